@@ -1,0 +1,57 @@
+//! The ways in which an archive can be wrong, and the limits that it must keep.
+
+use std::io;
+
+use crate::error::Error;
+use crate::report;
+
+/// NVIDIA's largest archives have a few thousand members and unpack to a few gigabytes.
+pub const MAX_MEMBERS: usize = 100_000;
+pub const MAX_UNPACKED_BYTES: u64 = 32_000_000_000;
+pub const MAX_PATH_BYTES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ArchiveError {
+    #[error("its name does not end in .whl, .zip, .tar, .tar.gz or .tar.xz")]
+    UnknownKind,
+    #[error("the member {0:?} escapes the tree")]
+    Escapes(String),
+    #[error("the link {path:?} to {target:?} escapes the tree")]
+    LinkEscapes { path: String, target: String },
+    #[error("the member {path:?} lies below {parent:?}, which is a link or a file, and could escape the tree")]
+    BelowLink { path: String, parent: String },
+    #[error("the member {0:?} is a device, a pipe or another special file")]
+    Special(String),
+    #[error("the member name {0:?} holds control characters or is longer than the limit of {MAX_PATH_BYTES} bytes")]
+    BadName(String),
+    #[error("two members become {0:?}")]
+    Duplicate(String),
+    #[error("it has more members than the limit of {MAX_MEMBERS}")]
+    TooManyMembers,
+    #[error("it unpacks to more than the limit of {}", report::bytes(MAX_UNPACKED_BYTES))]
+    TooLarge,
+    #[error("the member {path:?} claims {claimed} bytes and holds another number")]
+    WrongSize { path: String, claimed: u64 },
+    #[error("it holds nothing for include/, lib/ or bin/; its first member is {0:?}")]
+    NothingUsable(String),
+    #[error("it cannot be read: {0}")]
+    Corrupt(String),
+    /// Our disk is at fault, not the archive.
+    #[error(transparent)]
+    Write(io::Error),
+}
+
+impl ArchiveError {
+    pub(super) fn corrupt(cause: impl std::fmt::Display) -> Self {
+        Self::Corrupt(cause.to_string())
+    }
+
+    pub fn about(self, filename: &str) -> Error {
+        let hint = match self {
+            Self::Write(error) => return error.into(),
+            Self::NothingUsable(_) => "give the override a strip_prefix, or an include_root",
+            _ => "pin another archive, or repack this one and pin the result as an override",
+        };
+        Error::new(format!("{filename} is refused: {self}")).with_hint(hint)
+    }
+}

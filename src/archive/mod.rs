@@ -1,0 +1,40 @@
+//! Wheels and tarballs, from any reader, to checked parts in a staging folder. Knows nothing of HTTP.
+
+mod error;
+mod inventory;
+mod layout;
+mod staging;
+pub mod tarball;
+pub mod wheel;
+
+pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
+pub use inventory::{Entry, FileFacts, Inventory, LICENSES};
+pub use staging::Staging;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Wheel,
+    Zip,
+    Tar,
+    TarGz,
+    TarXz,
+}
+
+impl Kind {
+    /// The kind, and the name without its extension.
+    pub fn of(filename: &str) -> Result<(Self, &str), ArchiveError> {
+        let endings = [
+            (".whl", Self::Wheel),
+            (".zip", Self::Zip),
+            (".tar", Self::Tar),
+            (".tar.gz", Self::TarGz),
+            (".tgz", Self::TarGz),
+            (".tar.xz", Self::TarXz),
+            (".txz", Self::TarXz),
+        ];
+        let lower = filename.to_ascii_lowercase();
+        let (ending, kind) =
+            endings.into_iter().find(|(ending, _)| lower.ends_with(ending)).ok_or(ArchiveError::UnknownKind)?;
+        Ok((kind, &filename[..filename.len() - ending.len()]))
+    }
+}

@@ -1,0 +1,238 @@
+//! Receives an archive's members, checks each, and writes them as `<part>/<path>`.
+//!
+//! Links are only recorded, never created, so no write can pass through one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+use sha2::Digest;
+
+use super::error::{ArchiveError, MAX_MEMBERS, MAX_UNPACKED_BYTES};
+use super::layout::{Mapper, link_stays_inside, normalize};
+use super::{Entry, FileFacts, Inventory, LICENSES};
+use crate::catalog::{Layout, Part, Parts};
+use crate::digest::{BUFFER, Sha256};
+use crate::parallel;
+
+type Result<T> = std::result::Result<T, ArchiveError>;
+
+/// From this size on, a file is written by a second thread while the first inflates.
+pub(super) const LARGE: u64 = 4 << 20;
+const BUFFERS_IN_FLIGHT: usize = 8;
+
+pub struct Staging {
+    folder: PathBuf,
+    mapper: Mapper,
+    wanted: Parts,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    first: Option<String>,
+    /// Whether it is shaped like NVIDIA's archives, whose other folders are meant as they are.
+    has_own_root: bool,
+    members: usize,
+    bytes: u64,
+    /// Names in the archive that are files or links, and the destinations of those that are kept.
+    leaves: BTreeSet<String>,
+    destinations: BTreeSet<String>,
+    written: BTreeMap<String, Entry>,
+}
+
+impl Staging {
+    pub fn new(folder: &Path, filename: &str, layout: &Layout, wanted: Parts) -> Result<Self> {
+        Ok(Self { folder: folder.to_owned(), mapper: Mapper::new(filename, layout)?, wanted, seen: Mutex::default() })
+    }
+
+    pub(super) fn admit_folder(&self, name: &str) -> Result<()> {
+        self.count(name, 0).map(drop)
+    }
+
+    /// Checks a file or link, and gives its destination if it is wanted.
+    pub(super) fn admit(&self, name: &str, size: u64) -> Result<Option<String>> {
+        let member = self.count(name, size)?;
+        let destination = self.mapper.destination(&member);
+        let mut seen = self.seen.lock().unwrap();
+        seen.first.get_or_insert_with(|| member.clone());
+        seen.has_own_root |= self.mapper.is_below_own_root(&member);
+        insert_leaf(&mut seen.leaves, member)?;
+        if let Some(path) = &destination {
+            if path.starts_with(LICENSES) && seen.destinations.contains(path) {
+                return Ok(None);
+            }
+            insert_leaf(&mut seen.destinations, path.clone())?;
+        }
+        Ok(destination.filter(|path| path.starts_with(LICENSES) || self.wanted.contains(&Part::of(path))))
+    }
+
+    fn count(&self, name: &str, size: u64) -> Result<String> {
+        let mut seen = self.seen.lock().unwrap();
+        seen.members += 1;
+        seen.bytes = seen.bytes.saturating_add(size);
+        match &*seen {
+            Seen { members, .. } if *members > MAX_MEMBERS => Err(ArchiveError::TooManyMembers),
+            Seen { bytes, .. } if *bytes > MAX_UNPACKED_BYTES => Err(ArchiveError::TooLarge),
+            _ => normalize(name),
+        }
+    }
+
+    pub(super) fn link(&self, name: &str, destination: Option<String>, target: &str) -> Result<()> {
+        let member = normalize(name)?;
+        if !link_stays_inside(destination.as_ref().unwrap_or(&member), target) {
+            return Err(ArchiveError::LinkEscapes { path: member, target: target.to_owned() });
+        }
+        self.seen
+            .lock()
+            .unwrap()
+            .written
+            .extend(destination.map(|path| (path, Entry::Link { link: target.to_owned() })));
+        Ok(())
+    }
+
+    /// A tar hard link becomes a copy of the earlier member.
+    pub(super) fn copy(&self, name: &str, original: &str) -> Result<()> {
+        let escapes = |_| ArchiveError::LinkEscapes { path: name.to_owned(), target: original.to_owned() };
+        let original = self.mapper.destination(&normalize(original).map_err(escapes)?);
+        let written = original.and_then(|path| Some((self.seen.lock().unwrap().written.get(&path)?.clone(), path)));
+        match written {
+            Some((Entry::File(facts), original)) => self.admit(name, facts.size)?.map_or(Ok(()), |path| {
+                let reader = fs_err::File::open(self.path_of(&original)).map_err(ArchiveError::Write)?;
+                self.file(path, reader, facts.size, facts.executable, Some(facts.sha256))
+            }),
+            _ => self.admit(name, 0)?.map_or(Ok(()), |_| {
+                Err(ArchiveError::corrupt(format!("{name:?} is a hard link to no file that is kept")))
+            }),
+        }
+    }
+
+    /// `known` spares hashing the content.
+    pub(super) fn file(
+        &self,
+        path: String,
+        reader: impl Read,
+        size: u64,
+        executable: bool,
+        known: Option<Sha256>,
+    ) -> Result<()> {
+        let executable = executable && Part::of(&path) == Part::Tools && !path.starts_with(LICENSES);
+        let mut file = create(&self.path_of(&path)).map_err(ArchiveError::Write)?;
+        let mut hasher = sha2::Sha256::new();
+        let written = pump(reader.take(size + 1), size, |bytes| {
+            if known.is_none() {
+                hasher.update(bytes);
+            }
+            file.write_all(bytes)
+        })?;
+        if written != size {
+            return Err(ArchiveError::WrongSize { path, claimed: size });
+        }
+        let facts = FileFacts { sha256: known.unwrap_or_else(|| hasher.into()), size, executable };
+        self.seen.lock().unwrap().written.insert(path, Entry::File(facts));
+        Ok(())
+    }
+
+    fn path_of(&self, path: &str) -> PathBuf {
+        if path.starts_with(LICENSES) { self.folder.join(path) } else { self.folder_of(Part::of(path)).join(path) }
+    }
+
+    pub fn folder_of(&self, part: Part) -> PathBuf {
+        self.folder.join(part.to_string())
+    }
+
+    /// The inventory of every wanted part, empty ones too.
+    pub fn finish(&self) -> Result<BTreeMap<Part, Inventory>> {
+        let seen = self.seen.lock().unwrap();
+        // An override with the wrong prefix unpacks well, but to paths that nothing reads.
+        let is_usable =
+            |path: &String| ["include/", "lib/", "bin/", "nvvm/"].iter().any(|folder| path.starts_with(folder));
+        if !seen.destinations.iter().any(|path| is_usable(path) || (seen.has_own_root && !path.starts_with(LICENSES))) {
+            return Err(ArchiveError::NothingUsable(seen.first.clone().unwrap_or_default()));
+        }
+        let mut parts: BTreeMap<_, _> = self.wanted.iter().map(|part| (*part, Inventory::default())).collect();
+        let (licenses, contents): (Vec<_>, Vec<_>) =
+            seen.written.iter().partition(|(path, _)| path.starts_with(LICENSES));
+        for (path, entry) in contents {
+            parts.entry(Part::of(path)).or_default().files.insert(path.clone(), entry.clone());
+        }
+        for (part, inventory) in parts.iter_mut().filter(|(_, inventory)| !inventory.files.is_empty()) {
+            for (path, entry) in licenses.iter().filter(|(_, entry)| matches!(entry, Entry::File(_))) {
+                let copy = || {
+                    io::copy(
+                        &mut fs_err::File::open(self.path_of(path))?,
+                        &mut create(&self.folder_of(*part).join(path))?,
+                    )
+                };
+                copy().map_err(ArchiveError::Write)?;
+                inventory.files.insert((*path).clone(), (*entry).clone());
+            }
+        }
+        Ok(parts)
+    }
+}
+
+/// Adds a path that is no folder, unless it repeats another, or lies below or above one.
+fn insert_leaf(leaves: &mut BTreeSet<String>, path: String) -> Result<()> {
+    let inside = format!("{path}/");
+    if let Some(parent) = path.match_indices('/').map(|(end, _)| &path[..end]).find(|parent| leaves.contains(*parent)) {
+        return Err(ArchiveError::BelowLink { parent: parent.to_owned(), path });
+    }
+    if let Some(child) = leaves.range(inside.clone()..).next().filter(|next| next.starts_with(&inside)) {
+        return Err(ArchiveError::BelowLink { path: child.clone(), parent: path });
+    }
+    leaves.replace(path).map_or(Ok(()), |path| Err(ArchiveError::Duplicate(path)))
+}
+
+fn create(path: &Path) -> io::Result<fs_err::File> {
+    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+    let file = fs_err::File::create_new(path)?;
+    file.set_permissions(Permissions::from_mode(0o644))?;
+    Ok(file)
+}
+
+/// Moves all of `reader` into `write`, and returns the count.
+fn pump(mut reader: impl Read, size: u64, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> Result<u64> {
+    if size < LARGE {
+        let mut bytes = Vec::with_capacity(size as usize + 1);
+        reader.read_to_end(&mut bytes).map_err(ArchiveError::corrupt)?;
+        return write(&bytes).map(|()| bytes.len() as u64).map_err(ArchiveError::Write);
+    }
+    thread::scope(|scope| {
+        let (send_full, full) = mpsc::channel::<(Vec<u8>, usize)>();
+        let (send_empty, empty) = mpsc::channel();
+        let writer = scope.spawn(move || {
+            full.into_iter().try_for_each(|(buffer, length)| {
+                write(&buffer[..length])?;
+                send_empty.send(buffer).ok();
+                Ok(())
+            })
+        });
+        let mut total = 0;
+        // Ends early if the writer has failed; its error follows.
+        for mut buffer in (0..BUFFERS_IN_FLIGHT).map(|_| vec![0; BUFFER]).chain(empty) {
+            let length = fill(&mut reader, &mut buffer).map_err(ArchiveError::corrupt)?;
+            total += length as u64;
+            if length == 0 || send_full.send((buffer, length)).is_err() {
+                break;
+            }
+        }
+        drop(send_full);
+        parallel::join(writer).map(|()| total).map_err(ArchiveError::Write)
+    })
+}
+
+fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < buffer.len() {
+        match reader.read(&mut buffer[length..])? {
+            0 => break,
+            count => length += count,
+        }
+    }
+    Ok(length)
+}

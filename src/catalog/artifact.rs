@@ -1,0 +1,88 @@
+//! One pinned file: where it lives, what it must hash to, and how it is laid out.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{PartPins, Product};
+use crate::digest::Sha256;
+
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    pub remote: Remote,
+    pub sha256: Sha256,
+    /// Exact where a pin gives it, else rough: good for ordering work only.
+    pub size_hint: u64,
+    pub pinned_by: PinnedBy,
+    pub part_pins: Option<PartPins>,
+    pub layout: Layout,
+}
+
+/// A file as a source is asked for it.
+#[derive(Clone, Debug)]
+pub struct Remote {
+    pub filename: String,
+    pub home: Home,
+}
+
+#[derive(Clone, Debug)]
+pub enum Home {
+    Wheel {
+        project: String,
+    },
+    Redist {
+        product: Product,
+        path: String,
+    },
+    /// An override. With no URL, only its name is known.
+    Elsewhere(Option<Url>),
+}
+
+impl Remote {
+    pub fn redist(product: Product, path: &str) -> Self {
+        let filename = path.rsplit('/').next().unwrap_or(path).to_owned();
+        Self { filename, home: Home::Redist { product, path: path.to_owned() } }
+    }
+
+    /// Where its publisher serves it.
+    pub fn home_url(&self) -> Option<Url> {
+        match &self.home {
+            Home::Wheel { project } => Self::nvidia_index().join(&format!("{project}/{}", self.filename)).ok(),
+            Home::Redist { product, path } => {
+                format!("https://developer.download.nvidia.com/compute/{}/redist/{path}", product.key()).parse().ok()
+            }
+            Home::Elsewhere(url) => url.clone(),
+        }
+    }
+
+    pub fn nvidia_index() -> Url {
+        "https://pypi.nvidia.com/".parse().expect("this is a URL")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PinnedBy {
+    Lock,
+    Catalog,
+    Manifest,
+    Override,
+    Unpinned,
+}
+
+impl fmt::Display for PinnedBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How an override's members map to a toolkit-shaped tree. The default suits NVIDIA's own files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    pub strip_prefix: Option<String>,
+    /// Folders that are merged into `include/`. When there are any, nothing else is taken.
+    pub include_roots: Vec<String>,
+    /// With several roots, globs for what to take, since each root has its own README and tests.
+    pub only: Vec<String>,
+}

@@ -1,0 +1,251 @@
+//! The table of components, which lives in `bazel/private/components.bzl` so that Starlark can read it too.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Part, Product, Version};
+
+type Row = Map<String, Value>;
+
+static TABLE: LazyLock<BTreeMap<String, Row>> = LazyLock::new(|| {
+    let starlark = include_str!("../../bazel/private/components.bzl");
+    let json = starlark.rsplit("\"\"\"").nth(1).expect("the table is the last string in the file");
+    serde_json::from_str(json).expect("the table is JSON")
+});
+
+/// One row of the table, as it holds for one CUDA release.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Component {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub product: Product,
+    /// Its Bazel repository, if it has one.
+    pub repository: Option<String>,
+    /// Its keys in NVIDIA's manifests.
+    pub nvidia: Vec<String>,
+    /// Its wheel project, without the `-cu12` suffix.
+    pub wheel: Option<String>,
+    /// The first CUDA release that has it.
+    pub since: Option<Version>,
+    /// A rough size, to start large downloads first where no pin gives one.
+    pub megabytes: u64,
+    /// Fetched only when named.
+    pub on_demand: bool,
+    /// Taken from the release in `HERMETIC_CUDA_UMD_VERSION`.
+    pub user_mode_driver: bool,
+    /// Its Bazel repository is a real tree that holds what it needs.
+    pub toolkit_root: bool,
+    /// Its `tools` run on the host, whatever the target.
+    pub host_tools: bool,
+    /// The first is the one that it is useless without.
+    pub parts: Vec<Part>,
+    /// Parts that only the `.tar.xz` holds in full.
+    pub wheel_lacks: Vec<Part>,
+    /// Components that it needs to run.
+    pub needs: Vec<String>,
+    /// Components whose `static` part its static libraries need.
+    pub static_needs: Vec<String>,
+    /// Components whose headers it includes.
+    pub includes: Vec<String>,
+    /// The second spelling of its headers in Bazel.
+    pub include_prefix: String,
+    /// Its wheel installs libraries in `nvidia/<rpath>/lib`.
+    pub rpath: Option<String>,
+    /// What follows `.so.` in its main library's name.
+    pub suffix: String,
+    /// The `link_<flag>_static_libs` flag that picks its static libraries.
+    pub static_flag: String,
+    pub targets: BTreeMap<String, Target>,
+    /// Bazel targets of one file. Building one is an error when the component is absent.
+    pub executables: BTreeMap<String, String>,
+    /// Bazel targets of one file that are empty when the component is absent.
+    pub filegroups: BTreeMap<String, String>,
+    /// Files that Bazel users name by path.
+    pub exports: Vec<String>,
+    /// Prefixes for further names of its header targets, such as `thrust_headers`.
+    pub header_groups: Vec<String>,
+    /// Components whose executable its Bazel repository offers too.
+    pub borrows: Vec<String>,
+    /// A glob for the file that shows it is installed.
+    pub marker: String,
+    /// Globs that pick its files out of a local installation.
+    pub files: Vec<String>,
+}
+
+/// Something to link against. Library names are globs; shared ones stop before `.so`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    pub shared: Vec<String>,
+    /// Needed at run time, but must stay out of `DT_NEEDED`.
+    pub dlopened: Vec<String>,
+    pub r#static: Vec<String>,
+    pub stub: Option<String>,
+    /// Other targets of this component that it links.
+    pub siblings: Vec<String>,
+    pub static_linkopts: Vec<String>,
+    pub whole_archive: bool,
+    /// Its static libraries need zlib.
+    pub zlib: bool,
+    /// Also links the user-mode driver when that is switched on, and else, for rules_ml_toolchain, the driver's stub.
+    pub links_driver: bool,
+    /// Empty unless static linking is on.
+    pub optional: bool,
+    /// Programs also get `libX.so` in `DT_NEEDED`, so that `dlopen` of that name finds this copy.
+    pub needed_unversioned: bool,
+}
+
+impl Default for Component {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            aliases: Vec::new(),
+            product: Product::Cuda,
+            repository: None,
+            nvidia: Vec::new(),
+            wheel: None,
+            since: None,
+            megabytes: 0,
+            on_demand: false,
+            user_mode_driver: false,
+            toolkit_root: false,
+            host_tools: false,
+            parts: Part::ALL.to_vec(),
+            wheel_lacks: vec![Part::Static, Part::Stubs],
+            needs: Vec::new(),
+            static_needs: Vec::new(),
+            includes: Vec::new(),
+            include_prefix: "third_party/gpus/cuda/include".into(),
+            rpath: None,
+            suffix: "{major}".into(),
+            static_flag: "cuda".into(),
+            targets: BTreeMap::new(),
+            executables: BTreeMap::new(),
+            filegroups: BTreeMap::new(),
+            exports: Vec::new(),
+            header_groups: Vec::new(),
+            borrows: Vec::new(),
+            marker: String::new(),
+            files: Vec::new(),
+        }
+    }
+}
+
+impl Component {
+    /// Every row as it holds for `cuda`; with none, for the newest release.
+    pub fn table(cuda: Option<&Version>) -> Vec<Self> {
+        TABLE.iter().map(|(name, row)| Self::from_row(name, row.clone(), cuda)).collect()
+    }
+
+    pub fn find(name: &str, cuda: Option<&Version>) -> Option<Self> {
+        Self::table(cuda).into_iter().find(|component| component.is_called(name))
+    }
+
+    pub fn main_of(product: Product) -> Self {
+        let name = product.main_component();
+        Self::from_row(name, TABLE[name].clone(), None)
+    }
+
+    /// A component of NVIDIA's manifests that the table does not describe, such as `libnpp`.
+    pub fn undescribed(product: Product, typed: &str) -> Self {
+        let name = typed.strip_prefix("cuda_").or_else(|| typed.strip_prefix("lib")).unwrap_or(typed);
+        let targets = [(name.to_owned(), Target { shared: vec![format!("lib{name}*")], ..Target::default() })];
+        Self {
+            name: name.to_owned(),
+            product,
+            nvidia: ["", "lib", "cuda_"].map(|prefix| format!("{prefix}{name}")).to_vec(),
+            on_demand: true,
+            host_tools: true,
+            includes: vec!["cudart".into()],
+            targets: targets.into(),
+            ..Self::default()
+        }
+    }
+
+    fn from_row(name: &str, mut row: Row, cuda: Option<&Version>) -> Self {
+        let before: BTreeMap<Version, Row> = row.remove("before").map_or_else(BTreeMap::new, |before| {
+            serde_json::from_value(before).expect("`before` maps releases to fields")
+        });
+        for (release, fields) in before.into_iter().rev() {
+            if cuda.is_some_and(|cuda| !cuda.is_at_least(&release)) {
+                row.extend(fields);
+            }
+        }
+        row.insert("name".into(), name.into());
+        serde_json::from_value(row.into()).expect("a row has the fields of Component")
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.aliases.iter().chain(&self.repository).chain(&self.nvidia).any(|other| other == name)
+    }
+
+    pub fn exists_in(&self, cuda: &Version) -> bool {
+        self.since.as_ref().is_none_or(|since| cuda.is_at_least(since))
+    }
+
+    /// The toolkit's wheels dropped the `-cuNN` suffix with CUDA 13; the other products kept it.
+    pub fn wheel_project(&self, cuda_major: u32) -> Option<String> {
+        let project = self.wheel.as_ref()?;
+        let bare = self.product == Product::Cuda && cuda_major >= 13;
+        Some(if bare { project.clone() } else { format!("{project}-cu{cuda_major}") })
+    }
+
+    /// The folder of its libraries below `site-packages`.
+    pub fn wheel_library_folder(&self) -> Option<String> {
+        self.rpath.as_ref().map(|folder| format!("nvidia/{folder}/lib"))
+    }
+
+    /// `libnccl` for NCCL: the name of its main shared library, up to `.so`.
+    pub fn main_library(&self) -> Option<&str> {
+        let target = self.targets.get(&self.name).or_else(|| self.targets.values().next())?;
+        target.shared.first().map(String::as_str)
+    }
+
+    /// What follows `.so.` in the main library's name, or nothing if there is no such library.
+    pub fn library_suffix(&self, version: &Version) -> String {
+        self.main_library().map_or_else(String::new, |_| {
+            self.suffix
+                .replace("{major}", &version.major().to_string())
+                .replace("{minor}", &version.minor().to_string())
+                .replace("{version}", &version.to_string())
+        })
+    }
+
+    /// The parts that hold its static libraries.
+    pub fn static_parts(&self) -> Vec<Part> {
+        let archives = self.targets.values().flat_map(|target| &target.r#static);
+        let parts: super::Parts = archives.map(|name| Part::of(&format!("lib/{name}"))).collect();
+        parts.into_iter().filter(|part| self.parts.contains(part)).collect()
+    }
+}
+
+/// Compiles the table's globs, in which `*` stops at a slash.
+pub fn glob(patterns: &[impl AsRef<str>]) -> GlobSet {
+    let compile = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
+    let globs = patterns.iter().map(|pattern| compile(pattern.as_ref()).expect("the table's globs are valid"));
+    GlobSet::new(globs).expect("the table's globs are valid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_holds_together_in_every_era() {
+        for cuda in ["11.8.0", "12.1.1", "12.9.1", "13.0.2", "13.5.1"] {
+            let table = Component::table(Some(&cuda.parse().unwrap()));
+            assert_eq!(table.iter().filter(|row| row.repository.is_some()).count(), 24);
+            for row in &table {
+                assert!(!glob(&row.files).is_empty() && !glob(&[&row.marker]).is_empty());
+                for other in row.needs.iter().chain(&row.static_needs).chain(&row.includes) {
+                    assert!(table.iter().any(|row| row.name == *other), "{} names {other}", row.name);
+                }
+            }
+        }
+    }
+}

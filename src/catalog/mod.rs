@@ -1,0 +1,19 @@
+//! What exists: products, components, parts, platforms, and the pins of NVIDIA's files.
+
+mod artifact;
+mod component;
+mod part;
+mod pins;
+mod platform;
+mod product;
+pub mod redist;
+pub mod tables;
+mod version;
+
+pub use artifact::{Artifact, Home, Layout, PinnedBy, Remote};
+pub use component::{Component, Target, glob};
+pub use part::{Part, Parts};
+pub use pins::{ArchivePin, ManifestPin, PartPins, Pins, ReleasePin, WheelName, WheelPin};
+pub use platform::Platform;
+pub use product::Product;
+pub use version::Version;

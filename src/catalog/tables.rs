@@ -1,0 +1,59 @@
+//! The catalog's files: tab-separated tables in `third_party/nvidia/`, embedded in the binary.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Pins;
+use crate::error::{Error, Result};
+
+const NAMES: [&str; 5] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "archives.tsv"];
+
+pub static CATALOG: LazyLock<Pins> = LazyLock::new(|| {
+    parse([
+        include_str!("../../third_party/nvidia/releases.tsv"),
+        include_str!("../../third_party/nvidia/manifests.tsv"),
+        include_str!("../../third_party/nvidia/wheels.tsv"),
+        include_str!("../../third_party/nvidia/parts.tsv"),
+        include_str!("../../third_party/nvidia/archives.tsv"),
+    ])
+    .expect("the embedded catalog parses")
+});
+
+pub fn read(folder: &Path) -> Result<Pins> {
+    let [a, b, c, d, e] = NAMES.map(|name| fs_err::read_to_string(folder.join(name)));
+    parse([&a?, &b?, &c?, &d?, &e?]).map_err(|error| Error::from(error).context(folder.display()))
+}
+
+pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
+    pins.wheels.iter_mut().for_each(|wheel| wheel.from_server = false);
+    pins.manifests.iter_mut().for_each(|manifest| manifest.from_server = false);
+    let tables = [
+        print(&pins.releases)?,
+        print(&pins.manifests)?,
+        print(&pins.wheels)?,
+        print(&pins.parts)?,
+        print(&pins.archives)?,
+    ];
+    Ok(NAMES.iter().zip(tables).try_for_each(|(name, table)| fs_err::write(folder.join(name), table))?)
+}
+
+fn parse([releases, manifests, wheels, parts, archives]: [&str; 5]) -> std::io::Result<Pins> {
+    fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
+        csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
+    }
+    Ok(Pins {
+        releases: rows(releases)?,
+        manifests: rows(manifests)?,
+        wheels: rows(wheels)?,
+        parts: rows(parts)?,
+        archives: rows(archives)?,
+    })
+}
+
+fn print(rows: &[impl Serialize]) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().delimiter(b'\t').from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    writer.into_inner().map_err(|error| error.into_error())
+}

@@ -1,0 +1,65 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::options::{self, Selection};
+use crate::catalog::{Platform, Product, Version};
+use crate::error::Result;
+use crate::report;
+use crate::resolve::Known;
+
+/// Print the versions that the catalog and the lock know; with --cuda, those for that CUDA and platform
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cudapin list nccl --cuda 13")]
+pub struct Arguments {
+    /// Only this product
+    #[arg(ignore_case = true)]
+    product: Option<Product>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    version: Version,
+    /// The platforms, by CUDA major. Empty for CUDA itself, and where only a manifest is pinned.
+    builds: BTreeMap<u32, BTreeSet<Platform>>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let variables = self.selection.variables()?;
+        let (request, known) = (self.selection.request(&variables)?, options::known(&variables)?);
+        let build = request.versions.get(&Product::Cuda).map(|cuda| (cuda.major(), request.platform));
+        let products = Product::ALL.into_iter().filter(|product| self.product.is_none_or(|only| only == *product));
+        let all: BTreeMap<_, _> = products.map(|product| (product, listed(&known, product, build))).collect();
+        if self.json {
+            return report::result(report::json(&all)?);
+        }
+        let line = |product: &Product, listed: &Listed| {
+            let builds = listed.builds.iter().map(|(major, platforms)| {
+                format!(
+                    "CUDA {major}: {}",
+                    report::join(platforms.iter().map(|platform| platform.variable_value()), " ")
+                )
+            });
+            format!("{:8}{:22} {}", product.key(), listed.version, report::join(builds, "; ")).trim_end().to_owned()
+        };
+        report::result(report::join(
+            all.iter().flat_map(|(product, versions)| versions.iter().map(|listed| line(product, listed))),
+            "\n",
+        ))
+    }
+}
+
+fn listed(known: &Known, product: Product, build: Option<(u32, Platform)>) -> Vec<Listed> {
+    let builds = known.builds_by_version(product);
+    known
+        .versions(product, build)
+        .into_iter()
+        .map(|version| Listed { builds: builds.get(&version).cloned().unwrap_or_default(), version })
+        .collect()
+}

@@ -1,0 +1,86 @@
+//! The command line: one file a command.
+
+mod audit;
+mod bazel;
+mod cache;
+mod catalog;
+mod env;
+mod fetch;
+mod list;
+mod locate;
+mod lock;
+mod options;
+mod prewarm;
+mod repository;
+mod resolve;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::error::Result;
+use crate::report;
+
+/// Pinned, verified CUDA, cuDNN, NCCL and NVSHMEM for Bazel, wheel builds and clusters
+#[derive(Parser)]
+#[command(name = "cudapin", version, max_term_width = 110, args_override_self = true)]
+#[command(after_help = "Example:\n  cudapin fetch --cuda 13.0.2 --nccl 2.28.9 --component nccl --out cuda")]
+enum Command {
+    Fetch(fetch::Arguments),
+    Resolve(resolve::Arguments),
+    List(list::Arguments),
+    Lock(lock::Arguments),
+    Prewarm(prewarm::Arguments),
+    Verify(verify::Arguments),
+    Cache(cache::Arguments),
+    Bazel(bazel::Arguments),
+    Audit(audit::Arguments),
+    Env(env::Arguments),
+    Locate(locate::Arguments),
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(cudapin completions bash)")]
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Catalog(catalog::Arguments),
+    #[command(hide = true, subcommand)]
+    Repository(repository::Arguments),
+}
+
+/// Runs the `cudapin` command with this process's arguments.
+///
+/// The status is 0 for success and 1 for a failure. Wrong usage ends the process with status 2.
+pub fn run() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Fetch(arguments) => arguments.run(),
+        Command::Resolve(arguments) => arguments.run(),
+        Command::List(arguments) => arguments.run(),
+        Command::Lock(arguments) => arguments.run(),
+        Command::Prewarm(arguments) => arguments.run(),
+        Command::Verify(arguments) => arguments.run(),
+        Command::Cache(arguments) => arguments.run(),
+        Command::Bazel(arguments) => arguments.run(),
+        Command::Audit(arguments) => arguments.run(),
+        Command::Env(arguments) => arguments.run(),
+        Command::Locate(arguments) => arguments.run(),
+        Command::Completions { shell } => completions(shell),
+        Command::Catalog(arguments) => arguments.run(),
+        Command::Repository(arguments) => arguments.run(),
+    };
+    outcome.map_or_else(
+        |error| {
+            report::note(format!("error: {}", error.in_full()));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "cudapin", &mut script);
+    report::result(String::from_utf8_lossy(&script))
+}

@@ -1,0 +1,205 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use crate::catalog::{Part, Platform, Product};
+use crate::error::{Error, Result};
+use crate::output::LinkMode;
+use crate::request::{self, Override, Packaging, Request, Variables, bazelrc, choice};
+use crate::resolve::{Known, Lock};
+use crate::source::Sources;
+use crate::store::Store;
+
+pub const LOCK_VARIABLE: &str = "CUDAPIN_LOCK";
+pub const LOCKED_VARIABLE: &str = "CUDAPIN_LOCKED";
+pub const CACHE_VARIABLE: &str = "CUDAPIN_CACHE_DIR";
+pub const READ_ONLY_CACHES_VARIABLE: &str = "CUDAPIN_READ_ONLY_CACHES";
+pub const OFFLINE_VARIABLE: &str = "CUDAPIN_OFFLINE";
+const DEFAULT_LOCK: &str = "cudapin.lock";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Selection (a flag beats a variable, which beats --bazelrc)")]
+pub struct Selection {
+    /// The CUDA release [HERMETIC_CUDA_VERSION]
+    #[arg(long, visible_alias = "cuda_version", value_name = "V")]
+    cuda: Option<String>,
+    /// The NCCL version [HERMETIC_NCCL_VERSION]
+    #[arg(long, visible_alias = "nccl_version", value_name = "V")]
+    nccl: Option<String>,
+    /// The cuDNN version [HERMETIC_CUDNN_VERSION]
+    #[arg(long, visible_alias = "cudnn_version", value_name = "V")]
+    cudnn: Option<String>,
+    /// The NVSHMEM version [HERMETIC_NVSHMEM_VERSION]
+    #[arg(long, visible_alias = "nvshmem_version", value_name = "V")]
+    nvshmem: Option<String>,
+    /// The CUDA release whose user-mode driver is taken [HERMETIC_CUDA_UMD_VERSION]
+    #[arg(long, value_name = "V")]
+    cuda_umd: Option<String>,
+    /// The GPUs to compile for [HERMETIC_CUDA_COMPUTE_CAPABILITIES]
+    #[arg(long, alias = "cuda_compute_capabilities", value_name = "A,B")]
+    compute_capabilities: Option<String>,
+    /// amd64, aarch64 or tegra-aarch64; lock and prewarm take several [CUDA_REDIST_TARGET_PLATFORM]
+    #[arg(long, value_delimiter = ',', value_name = "P")]
+    pub platform: Vec<Platform>,
+    /// Only these, what they need to run, and the headers that they include
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub component: Vec<String>,
+    /// Of headers, tools, libs, static and stubs [default: headers,tools,libs]
+    #[arg(long, value_delimiter = ',', value_parser = choice::<Part>, value_name = "A,B")]
+    pub parts: Vec<Part>,
+    /// Take wheels or NVIDIA's archives [CUDAPIN_FROM]
+    #[arg(long, ignore_case = true)]
+    from: Option<Packaging>,
+    /// Your own archive: COMPONENT=URL#sha256=HEX[&strip_prefix=DIR][&include_root=DIR]...
+    #[arg(long = "override", value_name = "SPEC")]
+    pub overrides: Vec<String>,
+    /// Read the variables from this file's --repo_env options
+    #[arg(long, value_name = "FILE")]
+    bazelrc: Option<PathBuf>,
+    /// A config of that file; repeatable
+    #[arg(long, requires = "bazelrc", value_name = "NAME")]
+    config: Vec<String>,
+    /// The lock [CUDAPIN_LOCK] [default: ./cudapin.lock, if it is there]
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    /// Fail unless the lock pins everything [CUDAPIN_LOCKED]
+    #[arg(long)]
+    locked: bool,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sources and cache")]
+pub struct Access {
+    /// A folder, a URL, index+URL, mirror+URL, nvidia or pip; repeatable, tried in order [CUDAPIN_SOURCES]
+    #[arg(long = "source", value_name = "S")]
+    pub sources: Vec<String>,
+    /// The cache [CUDAPIN_CACHE_DIR] [default: the XDG cache folder]
+    #[arg(long, value_name = "DIR", global = true)]
+    cache_dir: Option<PathBuf>,
+    /// Another cache to read, but never write; repeatable [CUDAPIN_READ_ONLY_CACHES]
+    #[arg(long, value_name = "DIR", global = true)]
+    read_only_cache: Vec<PathBuf>,
+    /// Use only the cache and folders [CUDAPIN_OFFLINE]
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Selection {
+    pub fn variables(&self) -> Result<Variables> {
+        let mut variables = self.access.variables()?;
+        if let Some(file) = &self.bazelrc {
+            variables.bazelrc = bazelrc::repo_env(file, &self.config)?;
+        }
+        for (product, version) in Product::ALL.into_iter().zip([&self.cuda, &self.cudnn, &self.nccl, &self.nvshmem]) {
+            variables.set_flag(&format!("--{}", product.key()), &product.version_variable(), version.as_ref());
+        }
+        variables.set_flag("--cuda-umd", request::UMD_VARIABLE, self.cuda_umd.as_ref());
+        variables.set_flag(
+            "--compute-capabilities",
+            request::CAPABILITIES_VARIABLE,
+            self.compute_capabilities.as_ref(),
+        );
+        for variable in [request::PLATFORM_VARIABLE, request::NVSHMEM_PLATFORM_VARIABLE] {
+            variables.set_flag("--platform", variable, self.platform.first().map(|platform| platform.variable_value()));
+        }
+        variables.set_flag("--from", request::FROM_VARIABLE, self.from);
+        variables.set_flag("--lock", LOCK_VARIABLE, self.lock.as_ref().map(|lock| lock.display()));
+        variables.set_flag("--locked", LOCKED_VARIABLE, self.locked.then_some(1));
+        Ok(variables)
+    }
+
+    /// One request for each platform.
+    pub fn requests(&self, variables: &Variables) -> Result<Vec<Request>> {
+        let request = Request {
+            components: self
+                .component
+                .iter()
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect(),
+            parts: (!self.parts.is_empty()).then(|| self.parts.iter().copied().collect()),
+            overrides: self.overrides.iter().map(|text| Override::parse(text)).collect::<Result<_>>()?,
+            ..Request::read(variables)?
+        };
+        let on = |platform: &Platform| Request { platform: *platform, nvshmem_platform: None, ..request.clone() };
+        Ok(if self.platform.is_empty() { vec![request.clone()] } else { self.platform.iter().map(on).collect() })
+    }
+
+    pub fn request(&self, variables: &Variables) -> Result<Request> {
+        match <[Request; 1]>::try_from(self.requests(variables)?) {
+            Ok([request]) => Ok(request),
+            Err(_) => Err(Error::new("this command takes one platform").with_hint("run it once for each")),
+        }
+    }
+}
+
+impl Access {
+    pub fn variables(&self) -> Result<Variables> {
+        let mut variables = Variables::from_environment();
+        let absolute = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path)?.display().to_string());
+        let read_only = self.read_only_cache.iter().map(absolute).collect::<Result<Vec<_>>>()?;
+        variables.set_flag("--cache-dir", CACHE_VARIABLE, self.cache_dir.as_ref().map(absolute).transpose()?);
+        variables.set_flag(
+            "--read-only-cache",
+            READ_ONLY_CACHES_VARIABLE,
+            (!read_only.is_empty()).then(|| read_only.join(":")),
+        );
+        variables.set_flag("--offline", OFFLINE_VARIABLE, self.offline.then_some(1));
+        Ok(variables)
+    }
+
+    pub fn store(&self, variables: &Variables) -> Result<Store> {
+        let xdg = variables.value("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let default = || Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("cudapin"));
+        let root = variables.value(CACHE_VARIABLE).map(|folder| with_home(&folder)).or_else(default);
+        let root = root.ok_or_else(|| {
+            Error::new("there is no home folder to keep the cache in").with_hint("run again with --cache-dir")
+        })?;
+        let read_only = variables.value(READ_ONLY_CACHES_VARIABLE).unwrap_or_default();
+        let read_only =
+            read_only.split(':').map(str::trim).filter(|folder| !folder.is_empty()).map(with_home).collect();
+        Ok(Store {
+            root: std::path::absolute(root)?,
+            read_only,
+            sources: Sources::new(&self.sources, switch(variables, OFFLINE_VARIABLE)?, variables)?,
+        })
+    }
+}
+
+/// No shell expands the `~` in a `.bazelrc` or in a CI system's variables.
+fn with_home(folder: &str) -> PathBuf {
+    folder.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| folder.into())
+}
+
+pub fn switch(variables: &Variables, name: &str) -> Result<bool> {
+    match variables.value(name).map(|value| value.to_ascii_lowercase()).as_deref() {
+        None | Some("0" | "false" | "no" | "off") => Ok(false),
+        Some("1" | "true" | "yes" | "on") => Ok(true),
+        Some(other) => Err(Error::new(format!("{name}: {other:?} is neither 1 nor 0"))),
+    }
+}
+
+pub fn lock_path(variables: &Variables) -> PathBuf {
+    variables.value(LOCK_VARIABLE).unwrap_or(DEFAULT_LOCK.into()).into()
+}
+
+pub fn known(variables: &Variables) -> Result<Known> {
+    let (path, locked) = (lock_path(variables), switch(variables, LOCKED_VARIABLE)?);
+    if path.exists() {
+        return Known::new(Lock::read(&path)?, locked);
+    }
+    if locked || variables.value(LOCK_VARIABLE).is_some() {
+        return Err(Error::new(format!("there is no lock at {}", path.display()))
+            .with_hint("run `cudapin lock` with the same versions to write it"));
+    }
+    Ok(Known::default())
+}
+
+pub fn link_mode(flag: Option<LinkMode>, variables: &Variables) -> Result<Option<LinkMode>> {
+    let from_variable = variables
+        .get(&["CUDAPIN_LINK_MODE"])
+        .map(|setting| choice(&setting.value).map_err(|error| error.context(setting.origin)));
+    flag.map(Ok).or(from_variable).transpose()
+}

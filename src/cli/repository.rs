@@ -1,0 +1,144 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::options::{self, Access, Selection};
+use crate::catalog::{Part, Remote};
+use crate::digest::Sha256;
+use crate::discover::LocalFile;
+use crate::error::Result;
+use crate::output::LinkMode;
+use crate::output::repository::{self, ComponentPlan};
+use crate::report;
+use crate::resolve::{Known, Origin, Plan, Resolver};
+use crate::source::Sources;
+use crate::store::Store;
+
+/// What the Bazel module runs. Each writes into --out, and prints JSON: the paths to watch, and the files to download
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// Write @cuda_manifest
+    Plan {
+        #[arg(long)]
+        out: PathBuf,
+        #[command(flatten)]
+        selection: Box<Selection>,
+    },
+    /// Write one part of a component, or with no part the compiler's root
+    Files(Box<Files>),
+}
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// The component's file in @cuda_manifest//:plans
+    plan: PathBuf,
+    #[arg(long)]
+    out: PathBuf,
+    #[arg(long)]
+    part: Option<Part>,
+    /// A root for rules_ml_toolchain
+    #[arg(long)]
+    lean: bool,
+    /// The link mode, unless CUDAPIN_LINK_MODE gives another
+    #[arg(long)]
+    link_mode: LinkMode,
+    /// Never share a file with the cache, since patches follow
+    #[arg(long)]
+    unshared: bool,
+    /// Take files only from here. If any is missing, write nothing and ask for it
+    #[arg(long)]
+    downloads: Option<PathBuf>,
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Plan { out, selection } => {
+                let variables = selection.variables()?;
+                let (request, known) = (selection.request(&variables)?, options::known(&variables)?);
+                let resolver = Resolver::new(&request, &known)?;
+                repository::write_plans(&resolver, &out)?;
+                answer(&resolver.local_inputs, &[])
+            }
+            Self::Files(files) => files.run(),
+        }
+    }
+}
+
+impl Files {
+    fn run(self) -> Result<()> {
+        let variables = self.access.variables()?;
+        let mut store = self.access.store(&variables)?;
+        let component_plan = ComponentPlan::read(&self.plan)?;
+        let (request, mut known) = (&component_plan.request, Known::new(component_plan.lock.clone(), false)?);
+        let planner = |resolver: &Resolver| {
+            let component = resolver.component_called(&component_plan.name)?;
+            match self.part {
+                Some(part) => resolver.plan_part(&component, part),
+                None => resolver.plan_of(&repository::root_contents(&component, resolver, self.lean)),
+            }
+        };
+        if let Some(folder) = &self.downloads {
+            let first = planner(&Resolver::new(request, &known)?)?;
+            let manifest = first.unread_manifest().map(|pin| (pin.remote(), pin.sha256));
+            let sources = std::mem::replace(&mut store.sources, Sources::none());
+            store.sources.prefer_folder(folder)?;
+            let mut wanted = absent(manifest, folder, &sources);
+            if wanted.is_empty() {
+                let plan = known.settle(request, &store, planner)?;
+                wanted = absent(
+                    plan.artifacts().iter().map(|(artifact, _)| (artifact.remote.clone(), artifact.sha256)),
+                    folder,
+                    &sources,
+                );
+            }
+            if !wanted.is_empty() {
+                return answer(&[], &wanted);
+            }
+        }
+        let plan = known.settle(request, &store, planner)?;
+        let mode = if self.unshared {
+            LinkMode::Copy
+        } else {
+            options::link_mode(None, &variables)?.unwrap_or(self.link_mode)
+        };
+        self.write(&plan, &store, mode)?;
+        answer(&[local_files(&plan), Resolver::new(request, &known)?.local_inputs].concat(), &[])
+    }
+
+    fn write(&self, plan: &Plan, store: &Store, mode: LinkMode) -> Result<()> {
+        let held = store.obtain_all(&plan.artifacts())?;
+        match self.part {
+            Some(part) => repository::write_part(plan, &held, part, &self.out, mode),
+            None => repository::write_root(plan, &held, self.lean, &self.out, mode),
+        }
+    }
+}
+
+fn absent(
+    files: impl IntoIterator<Item = (Remote, Sha256)>,
+    folder: &Path,
+    sources: &Sources,
+) -> Vec<serde_json::Value> {
+    let missing = files.into_iter().filter(|(remote, _)| !folder.join(&remote.filename).exists());
+    missing
+        .map(|(remote, sha256)| json!({"filename": remote.filename, "sha256": sha256, "urls": sources.urls(&remote)}))
+        .collect()
+}
+
+fn local_files(plan: &Plan) -> Vec<PathBuf> {
+    let files = plan.supplies().filter_map(|(_, supply)| {
+        if let Origin::Local { files, .. } = &supply.origin { Some(files.values()) } else { None }
+    });
+    files
+        .flatten()
+        .filter_map(|file| if let LocalFile::File(path) = file { Some(path.clone()) } else { None })
+        .collect()
+}
+
+fn answer(watch: &[PathBuf], download: &[serde_json::Value]) -> Result<()> {
+    let watch: Vec<_> = watch.iter().map(|path| path.to_string_lossy()).collect();
+    report::result(json!({"watch": watch, "download": download}))
+}

@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::options::{self, Selection};
+use crate::error::Result;
+use crate::output::manifest::Manifest;
+use crate::report;
+use crate::request::Setting;
+use crate::resolve::Origin;
+
+/// Print the plan, and where each value came from; downloads no archive
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cudapin resolve --bazelrc .bazelrc --config cuda13")]
+pub struct Arguments {
+    /// Print the manifest, as far as it is known before a download
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Serialize)]
+struct Resolved<'a> {
+    #[serde(flatten)]
+    manifest: Manifest,
+    settings: &'a BTreeMap<String, Setting>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let variables = self.selection.variables()?;
+        let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
+        let plan = options::known(&variables)?.settle(&request, &store, |resolver| resolver.plan())?;
+        plan.warn();
+        if self.json {
+            return report::result(report::json(&Resolved {
+                manifest: Manifest::of(&plan),
+                settings: &request.settings,
+            })?);
+        }
+        let mut lines: Vec<_> = request
+            .settings
+            .iter()
+            .map(|(name, setting)| format!("{name} = {} (from {})", setting.value, setting.origin))
+            .collect();
+        if !request.settings.contains_key("platform") {
+            lines.push(format!("platform = {} (this machine)", plan.platform));
+        }
+        lines.push(String::new());
+        for (planned, supply) in plan.supplies() {
+            let origin = match &supply.origin {
+                Origin::Archive(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
+                Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
+                Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
+            };
+            lines.push(format!("{} {origin}", super::fetch::row(planned, supply)));
+        }
+        report::result(lines.join("\n"))
+    }
+}

@@ -1,0 +1,77 @@
+//! SHA-256 digests.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use sha2::Digest;
+
+use crate::error::{Error, Result};
+
+/// Large enough to make system calls rare, small enough to stay in a core's cache.
+pub const BUFFER: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Sha256(pub [u8; 32]);
+
+impl Sha256 {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(sha2::Sha256::digest(bytes).into())
+    }
+
+    pub fn of_reader(reader: impl Read) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(BUFFER, reader);
+        let mut hasher = sha2::Sha256::new();
+        loop {
+            let chunk = reader.fill_buf()?;
+            if chunk.is_empty() {
+                return Ok(hasher.into());
+            }
+            hasher.update(chunk);
+            let length = chunk.len();
+            reader.consume(length);
+        }
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        Self::of_reader(fs_err::File::open(path)?)
+    }
+}
+
+impl From<sha2::Sha256> for Sha256 {
+    fn from(hasher: sha2::Sha256) -> Self {
+        Self(hasher.finalize().into())
+    }
+}
+
+impl FromStr for Sha256 {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        hex::FromHex::from_hex(text.trim())
+            .map(Self)
+            .map_err(|_| Error::new(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")))
+    }
+}
+
+impl fmt::Display for Sha256 {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl TryFrom<String> for Sha256 {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Sha256> for String {
+    fn from(digest: Sha256) -> Self {
+        digest.to_string()
+    }
+}

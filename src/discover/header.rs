@@ -1,0 +1,34 @@
+//! Reads a product's version from the macros in its headers.
+
+use std::path::{Path, PathBuf};
+
+use crate::catalog::{Product, Version};
+
+/// The version, and the header that states it.
+pub fn version(product: Product, include: &Path) -> Option<(Version, PathBuf)> {
+    let (headers, macros): (&[&str], &[&str]) = match product {
+        Product::Cuda => (&["cuda.h"], &["CUDA_VERSION"]),
+        Product::Cudnn => (&["cudnn_version.h", "cudnn.h"], &["CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"]),
+        Product::Nccl => (&["nccl.h"], &["NCCL_MAJOR", "NCCL_MINOR", "NCCL_PATCH"]),
+        Product::Nvshmem => (
+            &["non_abi/nvshmem_version.h", "nvshmem_version.h"],
+            &["NVSHMEM_VENDOR_MAJOR_VERSION", "NVSHMEM_VENDOR_MINOR_VERSION", "NVSHMEM_VENDOR_PATCH_VERSION"],
+        ),
+    };
+    headers.iter().map(|header| include.join(header)).find_map(|header| {
+        let bytes = std::fs::read(&header).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let version = match macros.iter().map(|name| defined(&text, name)).collect::<Option<Vec<_>>>()?[..] {
+            [packed] => format!("{}.{}", packed / 1000, packed % 1000 / 10),
+            ref numbers => crate::report::join(numbers, "."),
+        };
+        Some((version.parse().ok()?, header))
+    })
+}
+
+fn defined(text: &str, name: &str) -> Option<u32> {
+    text.lines().find_map(|line| {
+        let mut words = line.trim_start().strip_prefix('#')?.split_whitespace();
+        (words.next()? == "define" && words.next()? == name).then(|| words.next()?.parse().ok())?
+    })
+}

@@ -1,0 +1,24 @@
+//! What is installed already: local toolkits, Python environments, and the ELF files in them.
+
+pub mod elf;
+mod header;
+mod installation;
+pub mod locate;
+mod python;
+
+pub use installation::{Installation, LocalFile};
+
+use std::path::{Path, PathBuf};
+
+/// A folder's entries whose names pass `keep`, in a fixed order. A folder that cannot be read has none.
+fn entries(folder: &Path, keep: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> =
+        all.filter(|entry| entry.file_name().to_str().is_some_and(&keep)).map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -1,0 +1,71 @@
+//! NVIDIA's wheels in a Python environment.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+
+use super::{entries, file_name};
+use crate::catalog::{Component, Version, WheelName};
+use crate::error::{Error, Result};
+
+/// Asks the import system where `nvidia` is, without importing it. The working folder is no part of the environment.
+const SCRIPT: &str = "\
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import importlib.util, json, os
+spec = importlib.util.find_spec('nvidia')
+importable = list(spec.submodule_search_locations or []) if spec else []
+on_path = [os.path.join(folder, 'nvidia') for folder in sys.path]
+print(json.dumps({'importable': importable, 'hidden': [folder for folder in on_path if folder not in importable]}))
+";
+
+/// The `nvidia` folders of an environment.
+#[derive(Deserialize)]
+pub struct Portions {
+    pub importable: Vec<PathBuf>,
+    /// On the search path, but not what `import nvidia` gives, if they exist at all.
+    pub hidden: Vec<PathBuf>,
+}
+
+pub fn active() -> PathBuf {
+    std::env::var_os("VIRTUAL_ENV")
+        .map(|prefix| Path::new(&prefix).join("bin/python"))
+        .filter(|python| python.exists())
+        .unwrap_or_else(|| "python3".into())
+}
+
+/// `python` may also be an environment's folder.
+pub fn portions(python: &Path) -> Result<Portions> {
+    let program = if python.is_dir() { python.join("bin/python") } else { python.to_owned() };
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::new(format!("cannot ask {} for its packages: {cause}", program.display()))
+            .with_hint("give --python the path of a Python 3 interpreter")
+    };
+    let output =
+        Command::new(&program).args(["-c", SCRIPT]).stdin(Stdio::null()).output().map_err(|error| failed(&error))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    // Start-up hooks may print first.
+    serde_json::from_str(stdout.lines().next_back().unwrap_or_default()).map_err(|_| failed(&output.status))
+}
+
+/// An installed wheel of a component.
+pub struct Distribution {
+    pub project: String,
+    pub version: Version,
+    pub cuda_major: Option<u32>,
+}
+
+/// The component's wheels that are recorded in `site`, by their `.dist-info` folders.
+pub fn distributions(site: &Path, component: &Component) -> Vec<Distribution> {
+    let parse = |folder: &PathBuf| {
+        let (project, version) = file_name(folder).strip_suffix(".dist-info")?.rsplit_once('-')?;
+        let project = WheelName::normalize(project);
+        let cuda_major = match project.strip_prefix(component.wheel.as_deref()?)? {
+            "" => None,
+            suffix => Some(suffix.strip_prefix("-cu")?.parse().ok()?),
+        };
+        Some(Distribution { project, version: version.parse().ok()?, cuda_major })
+    };
+    entries(site, |name| name.ends_with(".dist-info")).iter().filter_map(parse).collect()
+}

@@ -1,0 +1,44 @@
+//! Pinned, verified CUDA, cuDNN, NCCL and NVSHMEM for Bazel, wheel builds and clusters.
+//!
+//! cudapin is mainly a command. The library offers [`locate`], which finds an installed library such as NCCL,
+//! and [`run`], which is the command itself.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+// Each module uses only those above it; see docs/architecture.md.
+mod error;
+
+mod digest;
+mod files;
+mod parallel;
+mod report;
+
+mod catalog;
+
+mod request;
+
+mod source;
+
+mod archive;
+
+mod store;
+
+mod discover;
+
+mod resolve;
+
+mod output;
+
+mod cli;
+
+pub use cli::run;
+pub use discover::locate::{Library, Located, locate};
+pub use error::Error;
+
+/// Property tests see the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(2028), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,5 @@
+//! The `cudapin` command.
+
+fn main() -> std::process::ExitCode {
+    cudapin::run()
+}

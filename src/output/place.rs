@@ -1,0 +1,102 @@
+//! Puts a tree on disk, by reflink, hard link or copy.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::tree::{Node, Tree};
+use crate::archive::FileFacts;
+use crate::error::Result;
+use crate::{parallel, report};
+
+const MAX_THREADS: usize = 8;
+/// The same in every link mode, since a hard link shares the cache's mode.
+const READ_ONLY: u32 = 0o444;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum LinkMode {
+    /// A reflink, else a hard link, else a copy
+    #[default]
+    Auto,
+    /// A reflink, else a copy and a warning
+    Reflink,
+    /// A hard link, else a copy and a warning
+    Hardlink,
+    /// Files of its own
+    Copy,
+}
+
+struct Placer {
+    mode: LinkMode,
+    /// Cleared at the first refusal, which would repeat for every file.
+    may_reflink: AtomicBool,
+    has_warned: AtomicBool,
+}
+
+impl Tree {
+    pub fn write(&self, root: &Path, mode: LinkMode) -> Result<()> {
+        let folders: BTreeSet<&str> =
+            self.nodes.keys().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
+        for folder in folders.into_iter().map(|folder| root.join(folder)) {
+            fs_err::create_dir(&folder)?;
+            open_to_all(&folder)?;
+        }
+        let placer = Placer {
+            mode,
+            may_reflink: AtomicBool::new(mode != LinkMode::Hardlink),
+            has_warned: AtomicBool::new(false),
+        };
+        let place = |(path, node): &(&String, &Node)| placer.place(node, &root.join(path));
+        Ok(parallel::map(&self.nodes.iter().collect::<Vec<_>>(), parallel::cores().min(MAX_THREADS), place)
+            .map(drop)?)
+    }
+}
+
+/// Whatever the umask. A set-group-ID bit stays.
+pub fn open_to_all(folder: &Path) -> io::Result<()> {
+    fs_err::set_permissions(folder, Permissions::from_mode(fs_err::metadata(folder)?.mode() | 0o755))
+}
+
+impl Placer {
+    fn place(&self, node: &Node, path: &Path) -> io::Result<()> {
+        match node {
+            Node::Link(target) => fs_err::os::unix::fs::symlink(target, path),
+            Node::Text(text) => {
+                fs_err::write(path, text).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(0o644)))
+            }
+            Node::Local(source, facts) => self.file(source, facts, path, false),
+            // Executables are 0755 here and read-only in the cache, so they cannot share an inode.
+            Node::Cached(source, facts) => self.file(source, facts, path, !facts.executable),
+        }
+    }
+
+    fn file(&self, source: &Path, facts: &FileFacts, path: &Path, may_share: bool) -> io::Result<()> {
+        let is_reflinked = self.may_reflink.load(Relaxed)
+            && reflink_copy::reflink(source, path).inspect_err(|error| self.refused(LinkMode::Reflink, error)).is_ok();
+        if !is_reflinked {
+            self.may_reflink.store(false, Relaxed);
+            let may_link = may_share
+                && matches!(self.mode, LinkMode::Auto | LinkMode::Hardlink)
+                && fs_err::metadata(source)?.mode() & 0o777 == READ_ONLY;
+            if may_link
+                && std::fs::hard_link(source, path).inspect_err(|error| self.refused(LinkMode::Hardlink, error)).is_ok()
+            {
+                return Ok(());
+            }
+            fs_err::copy(source, path)?;
+        }
+        fs_err::set_permissions(path, Permissions::from_mode(if facts.executable { 0o755 } else { READ_ONLY }))
+    }
+
+    fn refused(&self, attempted: LinkMode, error: &io::Error) {
+        if self.mode == attempted && !self.has_warned.swap(true, Relaxed) {
+            report::warn(format!(
+                "copying, since the file system refuses the {}: {error}",
+                format!("{attempted:?}").to_lowercase()
+            ));
+        }
+    }
+}

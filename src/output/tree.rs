@@ -1,0 +1,198 @@
+//! A tree in memory: every path, and where its bytes come from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::archive::{Entry, FileFacts, Inventory, LICENSES};
+use crate::catalog::{Part, glob};
+use crate::digest::Sha256;
+use crate::discover::{LocalFile, elf};
+use crate::error::{Error, Result};
+use crate::resolve::{Origin, Plan};
+use crate::store::Held;
+
+const MAX_LINK_HOPS: usize = 16;
+
+#[derive(Clone)]
+pub enum Node {
+    Cached(PathBuf, FileFacts),
+    /// Someone else's file, so never shared with the output.
+    Local(PathBuf, FileFacts),
+    Link(String),
+    Text(String),
+}
+
+impl Node {
+    fn entry(&self) -> Entry {
+        match self {
+            Self::Cached(_, facts) | Self::Local(_, facts) => Entry::File(*facts),
+            Self::Link(link) => Entry::Link { link: link.clone() },
+            Self::Text(text) => {
+                Entry::File(FileFacts { sha256: Sha256::of(text), size: text.len() as u64, executable: false })
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub nodes: BTreeMap<String, Node>,
+    /// The paths of each component.
+    owned: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Tree {
+    /// `held` has the plan's artifacts, in order.
+    pub fn assemble(plan: &Plan, held: &[Held]) -> Result<Self> {
+        let mut tree = Self::default();
+        let mut held = held.iter();
+        for (planned, supply) in plan.supplies() {
+            let owner = &planned.component.name;
+            if let Origin::Local { files, .. } = &supply.origin {
+                for (path, file) in files.iter().filter(|(path, _)| supply.parts.contains(&Part::of(path))) {
+                    tree.add(owner, path, local_node(path, file)?)?;
+                }
+                continue;
+            }
+            for part in held.next().iter().flat_map(|held| &held.parts) {
+                for (path, entry) in &part.inventory.files {
+                    let node = match entry {
+                        Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
+                        Entry::Link { link } => Node::Link(link.clone()),
+                    };
+                    match path.strip_prefix(LICENSES).map(|name| format!("{LICENSES}{owner}/{name}")) {
+                        // A component's wheel and archive may word it differently.
+                        Some(path) if tree.nodes.contains_key(&path) => {}
+                        renamed => tree.add(owner, renamed.as_ref().unwrap_or(path), node)?,
+                    }
+                }
+            }
+        }
+        tree.drop_dangling_links();
+        tree.add_library_links();
+        Ok(tree)
+    }
+
+    fn add(&mut self, owner: &str, path: &str, node: Node) -> Result<()> {
+        let parent =
+            path.match_indices('/').map(|(end, _)| &path[..end]).find(|parent| self.nodes.contains_key(*parent));
+        let differing = self.nodes.get(path).filter(|other| other.entry() != node.entry()).map(|_| path);
+        if let Some(taken) = parent.or(differing).or_else(|| self.first_below(path)) {
+            let other = self.owned.iter().find(|(_, paths)| paths.contains(taken)).map_or("", |(other, _)| other);
+            return Err(Error::new(format!("{other} and {owner} both supply {path}, with different contents"))
+                .with_hint("leave one out with --component, or correct the override"));
+        }
+        self.nodes.insert(path.to_owned(), node);
+        self.owned.entry(owner.to_owned()).or_default().insert(path.to_owned());
+        Ok(())
+    }
+
+    pub fn add_text(&mut self, path: &str, text: String) -> Result<()> {
+        self.add("cudapin", path, Node::Text(text))
+    }
+
+    pub fn add_link(&mut self, path: &str, target: &str) -> Result<()> {
+        self.add("cudapin", path, Node::Link(target.to_owned()))
+    }
+
+    pub fn has_folder(&self, folder: &str) -> bool {
+        self.first_below(folder).is_some()
+    }
+
+    fn first_below(&self, folder: &str) -> Option<&str> {
+        let prefix = format!("{folder}/");
+        self.nodes
+            .range(prefix.clone()..)
+            .next()
+            .map(|(path, _)| path.as_str())
+            .filter(|path| path.starts_with(&prefix))
+    }
+
+    /// The component's files, with its links to files.
+    pub fn files_of(&self, owner: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let paths = self.owned.get(owner).into_iter().flatten();
+        paths.map(String::as_str).filter(|path| self.follow(path).is_some_and(|end| self.nodes.contains_key(&end)))
+    }
+
+    /// For each library that `stem` matches, the name that programs load it by: the shortest with a version.
+    pub fn shared_libraries(&self, owner: &str, stem: &str) -> Vec<&str> {
+        let pattern = glob(&[format!("lib/{stem}.so{{,.*}}")]);
+        let mut best: BTreeMap<&str, &str> = BTreeMap::new();
+        let rank = |path: &str| (path.ends_with(".so"), path.matches('.').count());
+        for path in self.files_of(owner).filter(|path| pattern.is_match(path)) {
+            let chosen = best.entry(path.rsplit_once(".so").map_or(path, |(stem, _)| stem)).or_insert(path);
+            if rank(path) <= rank(chosen) {
+                *chosen = path;
+            }
+        }
+        best.into_values().collect()
+    }
+
+    /// Where a chain of links ends.
+    fn follow(&self, path: &str) -> Option<String> {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINK_HOPS {
+            let Some(Node::Link(target)) = self.nodes.get(&path) else { return Some(path) };
+            path = join_lexically(Path::new(&path).parent()?, target)?;
+        }
+        None
+    }
+
+    /// A link may lead into a part that was not asked for.
+    fn drop_dangling_links(&mut self) {
+        let leads_somewhere =
+            |path: &String| self.follow(path).is_some_and(|end| self.nodes.contains_key(&end) || self.has_folder(&end));
+        let dangling: Vec<_> = self.nodes.keys().filter(|path| !leads_somewhere(path)).cloned().collect();
+        dangling.iter().for_each(|path| drop(self.nodes.remove(path)));
+    }
+
+    /// Wheels lack `libX.so`, which the linker wants; the driver's archive lacks the SONAME, which the loader wants.
+    fn add_library_links(&mut self) {
+        for paths in self.owned.values_mut() {
+            for path in paths.clone() {
+                let Some(name) = path.strip_prefix("lib/").filter(|name| !name.contains('/')) else { continue };
+                let (Some((stem, suffix)), Some(Node::Cached(source, _) | Node::Local(source, _))) =
+                    (name.split_once(".so."), self.nodes.get(&path))
+                else {
+                    continue;
+                };
+                let soname = suffix
+                    .contains('.')
+                    .then(|| elf::soname(source))
+                    .flatten()
+                    .filter(|soname| soname.starts_with(stem) && !soname.contains('/'));
+                for link in soname.into_iter().chain([format!("{stem}.so")]).map(|link| format!("lib/{link}")) {
+                    if !self.nodes.contains_key(&link) {
+                        self.nodes.insert(link.clone(), Node::Link(name.to_owned()));
+                        paths.insert(link);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        Inventory { files: self.nodes.iter().map(|(path, node)| (path.clone(), node.entry())).collect() }
+    }
+}
+
+fn local_node(path: &str, file: &LocalFile) -> Result<Node> {
+    use std::os::unix::fs::PermissionsExt;
+    Ok(match file {
+        LocalFile::Link(target) => Node::Link(target.clone()),
+        LocalFile::File(source) => {
+            let found = fs_err::metadata(source)?;
+            let executable = Part::of(path) == Part::Tools && found.permissions().mode() & 0o111 != 0;
+            Node::Local(source.clone(), FileFacts { sha256: Sha256::of_file(source)?, size: found.len(), executable })
+        }
+    })
+}
+
+/// `relative` as seen from `folder`, without asking the disk. `None` if it climbs out.
+pub fn join_lexically(folder: &Path, relative: &str) -> Option<String> {
+    let mut path = folder.to_owned();
+    for step in relative.split('/').filter(|step| !matches!(*step, "" | ".")) {
+        if step == ".." { path.pop().then_some(())? } else { path.push(step) }
+    }
+    path.into_os_string().into_string().ok()
+}

@@ -1,0 +1,255 @@
+//! Reads the `--repo_env` options that `bazel build` would take from an rc file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Setting;
+use crate::error::{Error, Result};
+use crate::report;
+
+/// Imports and configs can multiply each other, so both are counted against this.
+const MAX_STEPS: usize = 100_000;
+const MAX_DEPTH: usize = 100;
+const WORKSPACE_MARKERS: [&str; 4] = ["MODULE.bazel", "REPO.bazel", "WORKSPACE", "WORKSPACE.bazel"];
+
+struct Line {
+    /// `build`, or `build:cuda`.
+    command: String,
+    options: Vec<String>,
+    origin: String,
+}
+
+/// The variables after `configs` are given on the command line, in order.
+pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Setting>> {
+    let absolute = std::path::absolute(file)?;
+    let folders = || absolute.ancestors().skip(1);
+    let is_workspace = |folder: &&Path| WORKSPACE_MARKERS.iter().any(|marker| folder.join(marker).is_file());
+    let workspace = folders().find(is_workspace).or_else(|| folders().next()).unwrap_or(&absolute);
+    let mut reader = Reader { workspace, lines: Vec::new(), open: Vec::new(), steps: 0 };
+    reader.read(file)?;
+
+    let mut expansion = Expansion { lines: &reader.lines, open: Vec::new(), steps: 0, variables: BTreeMap::new() };
+    expansion.section(None)?;
+    for config in configs {
+        expansion.config(config).map_err(|error| error.context(file.display()))?;
+    }
+    Ok(expansion.variables)
+}
+
+fn step(steps: &mut usize, depth: usize) -> Result<()> {
+    *steps += 1;
+    if *steps > MAX_STEPS || depth > MAX_DEPTH {
+        return Err(Error::new(format!(
+            "imports and configs expand to more than {MAX_STEPS} lines or {MAX_DEPTH} levels"
+        )));
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    workspace: &'a Path,
+    lines: Vec<Line>,
+    open: Vec<PathBuf>,
+    steps: usize,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, file: &Path) -> Result<()> {
+        let bytes = fs_err::read(file)?;
+        let identity = fs_err::canonicalize(file)?;
+        if self.open.contains(&identity) {
+            return Err(
+                Error::new(format!("{} imports itself", file.display())).with_hint("remove one import of the loop")
+            );
+        }
+        if bytes.contains(&0) {
+            return Err(Error::new(format!("{} holds NUL bytes, so Bazel cannot read it either", file.display()))
+                .with_hint("save it as UTF-8"));
+        }
+        self.open.push(identity);
+        for (number, line) in logical_lines(&String::from_utf8_lossy(&bytes)) {
+            step(&mut self.steps, self.open.len())?;
+            let origin = format!("{}:{number}", file.display());
+            match words(&line).split_first() {
+                Some((command, paths)) if command == "import" || command == "try-import" => {
+                    self.import(paths, command == "import").map_err(|error| error.context(&origin))?;
+                }
+                Some((command, _)) if command == "try-import-if-bazel-version" => {
+                    report::warn(format!("{origin}: skipped, since it depends on Bazel's version"))
+                }
+                Some((command, options)) => {
+                    self.lines.push(Line { command: command.clone(), options: options.to_vec(), origin })
+                }
+                None => {}
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn import(&mut self, paths: &[String], required: bool) -> Result<()> {
+        let [path] = paths else {
+            return Err(Error::new("an import takes one path").with_hint("quote a path that holds spaces"));
+        };
+        // Bazel reads other relative paths from its working folder, which is normally the workspace.
+        let path = self.workspace.join(path.strip_prefix("%workspace%/").unwrap_or(path));
+        if required || path.is_file() { self.read(&path) } else { Ok(()) }
+    }
+}
+
+struct Expansion<'a> {
+    lines: &'a [Line],
+    open: Vec<String>,
+    steps: usize,
+    variables: BTreeMap<String, Setting>,
+}
+
+impl Expansion<'_> {
+    /// Applies the lines of one config, or those of none, and says whether there were any.
+    fn section(&mut self, config: Option<&str>) -> Result<bool> {
+        let mut found = false;
+        // The less specific command comes first, wherever it stands in the file.
+        for command in ["always", "common", "build"] {
+            let wanted = config.map_or_else(|| command.to_owned(), |config| format!("{command}:{config}"));
+            for line in self.lines.iter().filter(|line| line.command == wanted) {
+                found = true;
+                step(&mut self.steps, self.open.len())?;
+                self.apply(line)?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn config(&mut self, name: &str) -> Result<()> {
+        if self.open.iter().any(|open| open == name) {
+            return Err(Error::new(format!("the config {name} includes itself: {} > {name}", self.open.join(" > "))));
+        }
+        self.open.push(name.to_owned());
+        let found = self.section(Some(name))?;
+        self.open.pop();
+        let defined: std::collections::BTreeSet<_> =
+            self.lines.iter().filter_map(|line| Some(line.command.split_once(':')?.1)).collect();
+        if found || defined.contains(name) {
+            return Ok(());
+        }
+        Err(Error::new(format!("no config is called {name:?}"))
+            .with_hint(format!("the configs there are: {}", report::list(defined))))
+    }
+
+    fn apply(&mut self, line: &Line) -> Result<()> {
+        let mut options = line.options.iter().map(String::as_str);
+        while let Some(option) = options.next() {
+            let (name, attached) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+            let mut value = || {
+                attached
+                    .or_else(|| options.next())
+                    .ok_or_else(|| Error::new(format!("{}: {name} has no value", line.origin)))
+            };
+            match name {
+                "--config" => self.config(value()?)?,
+                "--repo_env" => self.assign(value()?, &line.origin),
+                "--enable_platform_specific_config"
+                    if self.open.is_empty() && matches!(attached, None | Some("true" | "yes" | "1")) =>
+                {
+                    self.open.push("linux".into());
+                    self.section(Some("linux"))?;
+                    self.open.pop();
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// `NAME` alone inherits from the environment and `=NAME` unsets: either way the file no longer decides.
+    fn assign(&mut self, assignment: &str, origin: &str) {
+        match assignment.split_once('=') {
+            Some(("", name)) => self.variables.remove(name),
+            Some((name, value)) => {
+                self.variables.insert(name.to_owned(), Setting { value: value.to_owned(), origin: origin.to_owned() })
+            }
+            None => self.variables.remove(assignment),
+        };
+    }
+}
+
+/// Joins continued lines, keeping the number of the first.
+fn logical_lines(text: &str) -> Vec<(usize, String)> {
+    let mut lines: Vec<(usize, String)> = Vec::new();
+    let mut continues = false;
+    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        let content = line.strip_suffix('\\').unwrap_or(line);
+        match lines.last_mut() {
+            Some((_, joined)) if continues => joined.push_str(content),
+            _ => lines.push((index + 1, content.to_owned())),
+        }
+        continues = line.ends_with('\\');
+    }
+    lines
+}
+
+/// Splits as Bazel does. Unlike in a shell, `#` starts a comment even inside a word, and a backslash escapes inside any quotes.
+fn words(line: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    let mut quote = None;
+    let mut characters = line.chars();
+    while let Some(character) = characters.next() {
+        let last = words.len() - 1;
+        match (character, quote) {
+            ('\\', _) => words[last].extend(characters.next()),
+            (_, Some(open)) if character == open => quote = None,
+            ('"' | '\'', None) => quote = Some(character),
+            ('#', None) => break,
+            (' ' | '\t' | '\r', None) => words.push(String::new()),
+            _ => words[last].push(character),
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn value_of_v(text: &str, configs: &[&str]) -> Result<Option<String>> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("rc"), text).unwrap();
+        let configs: Vec<_> = configs.iter().map(|config| config.to_string()).collect();
+        Ok(repo_env(&folder.path().join("rc"), &configs)?.remove("V").map(|setting| setting.value))
+    }
+
+    #[test]
+    fn loops_and_explosions_are_refused() {
+        let doubling: String = (0..40).map(|n| format!("build:c{n} --config=c{0} --config=c{0}\n", n + 1)).collect();
+        for (text, cause) in [
+            ("build:c0 --config=b\nbuild:b --config=c0", "includes itself"),
+            ("import %workspace%/rc", "imports itself"),
+            ("build:other --x", "no config is called"),
+            ("build:c0 --repo_env", "has no value"),
+            (&format!("{doubling}build:c40 --x"), "more than"),
+        ] {
+            let error = value_of_v(text, &["c0"]).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn escaped_text_arrives_unchanged(value in "[ -~]{1,20}", quote in "[\"']?", end in "( # note)?\r?\n") {
+            let escaped: String = value.chars().flat_map(|c| ['\\', c]).collect();
+            let text = format!("build \\\r\n --repo_env {quote}V={escaped}{quote} {end}");
+            prop_assert_eq!(value_of_v(&text, &[]).unwrap(), Some(value));
+        }
+
+        #[test]
+        fn comments_change_nothing(comment in "[ -\\[\\]-~é]{0,30}") {
+            let text = format!("#{comment}\ncommon --repo_env=V=1 #{comment}\n");
+            prop_assert_eq!(value_of_v(&text, &[]).unwrap(), Some("1".into()));
+        }
+    }
+}

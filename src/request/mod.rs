@@ -1,0 +1,167 @@
+//! Flags, variables and a `.bazelrc` become one typed request.
+
+pub mod bazelrc;
+pub mod capabilities;
+mod overrides;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use overrides::{Override, without_secrets};
+pub use variables::{Setting, Variables};
+
+use crate::catalog::{Parts, Platform, Product, Version};
+use crate::error::{Error, Result};
+use crate::report;
+
+pub const UMD_VARIABLE: &str = "HERMETIC_CUDA_UMD_VERSION";
+pub const PLATFORM_VARIABLE: &str = "CUDA_REDIST_TARGET_PLATFORM";
+pub const NVSHMEM_PLATFORM_VARIABLE: &str = "NVSHMEM_REDIST_TARGET_PLATFORM";
+pub const CAPABILITIES_VARIABLE: &str = "HERMETIC_CUDA_COMPUTE_CAPABILITIES";
+pub const FROM_VARIABLE: &str = "CUDAPIN_FROM";
+
+/// Which of NVIDIA's two kinds of file to take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Packaging {
+    /// The wheel where it holds the part, else the archive
+    #[default]
+    Auto,
+    /// Wheels only
+    Wheels,
+    /// NVIDIA's .tar.xz archives; NCCL is always a wheel
+    Redist,
+}
+
+impl fmt::Display for Packaging {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// As typed, so perhaps short.
+    pub versions: BTreeMap<Product, Version>,
+    /// The CUDA release whose user-mode driver is taken.
+    pub umd: Option<Version>,
+    pub locals: BTreeMap<Product, PathBuf>,
+    pub platform: Platform,
+    pub nvshmem_platform: Option<Platform>,
+    pub host: Platform,
+    /// Empty for every product that is set.
+    pub components: Vec<String>,
+    /// `None` for the default parts.
+    pub parts: Option<Parts>,
+    pub packaging: Packaging,
+    pub overrides: Vec<Override>,
+    pub capabilities: Vec<String>,
+    /// The values above, each with where it came from.
+    #[serde(skip)]
+    pub settings: BTreeMap<String, Setting>,
+}
+
+impl Request {
+    pub fn read(variables: &Variables) -> Result<Self> {
+        let mut reader = Reader { variables, settings: BTreeMap::new() };
+        let mut request = Self::empty();
+        for product in Product::ALL {
+            let mut names = vec![product.version_variable()];
+            if matches!(product, Product::Cuda | Product::Cudnn) {
+                names.push(format!("TF_{}_VERSION", product.upper()));
+            }
+            request.versions.extend(reader.read(product.key(), &names, str::parse)?.map(|version| (product, version)));
+            let local = reader.read(&format!("local_{}", product.key()), &[product.local_variable()], |path| {
+                Ok(std::path::absolute(path)?)
+            })?;
+            request.locals.extend(local.map(|path| (product, path)));
+        }
+        request.umd = reader.read("cuda_umd", &[UMD_VARIABLE], str::parse)?;
+        request.platform = reader.read("platform", &[PLATFORM_VARIABLE], str::parse)?.unwrap_or(request.host);
+        request.nvshmem_platform = reader.read("nvshmem_platform", &[NVSHMEM_PLATFORM_VARIABLE], str::parse)?;
+        request.packaging = reader.read("from", &[FROM_VARIABLE], choice)?.unwrap_or_default();
+        let names = [CAPABILITIES_VARIABLE, "TF_CUDA_COMPUTE_CAPABILITIES"];
+        request.capabilities = reader.read("compute_capabilities", &names, capabilities::parse)?.unwrap_or_default();
+        if variables.get(&["LOCAL_CCCL_PATH"]).is_some() {
+            report::warn("LOCAL_CCCL_PATH is not read; give cccl an override instead");
+        }
+        Ok(Self { settings: reader.settings, ..request })
+    }
+
+    /// Asks for nothing, on this machine.
+    pub fn empty() -> Self {
+        let host = Platform::host();
+        Self {
+            versions: BTreeMap::new(),
+            umd: None,
+            locals: BTreeMap::new(),
+            platform: host,
+            nvshmem_platform: None,
+            host,
+            components: Vec::new(),
+            parts: None,
+            packaging: Packaging::Auto,
+            overrides: Vec::new(),
+            capabilities: Vec::new(),
+            settings: BTreeMap::new(),
+        }
+    }
+
+    pub fn has(&self, product: Product) -> bool {
+        self.versions.contains_key(&product) || self.locals.contains_key(&product)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.versions.is_empty() && self.locals.is_empty()
+    }
+
+    pub fn platform_of(&self, product: Product) -> Platform {
+        self.nvshmem_platform.filter(|_| product == Product::Nvshmem).unwrap_or(self.platform)
+    }
+
+    /// The command that makes a lock cover this request.
+    pub fn lock_command(&self) -> String {
+        let mut words = vec!["cudapin lock".to_owned()];
+        words.extend(self.versions.iter().map(|(product, version)| format!("--{} {version}", product.key())));
+        words.extend(self.umd.iter().map(|umd| format!("--cuda-umd {umd}")));
+        if self.platform != self.host {
+            words.push(format!("--platform {}", self.platform.variable_value()));
+        }
+        if !self.components.is_empty() {
+            words.push(format!("--component {}", self.components.join(",")));
+        }
+        words.join(" ")
+    }
+}
+
+/// Parses one of an enum's names, in any letter case.
+pub fn choice<T: clap::ValueEnum>(text: &str) -> Result<T> {
+    T::from_str(text.trim(), true).map_err(|_| {
+        let names =
+            T::value_variants().iter().filter_map(T::to_possible_value).map(|value| value.get_name().to_owned());
+        Error::new(format!("{text:?} is not one of {}", report::list(names)))
+    })
+}
+
+struct Reader<'a> {
+    variables: &'a Variables,
+    settings: BTreeMap<String, Setting>,
+}
+
+impl Reader<'_> {
+    fn read<T>(
+        &mut self,
+        key: &str,
+        names: &[impl AsRef<str>],
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(setting) = self.variables.get(names) else { return Ok(None) };
+        let value = parse(&setting.value).map_err(|error| error.context(&setting.origin))?;
+        self.settings.insert(key.to_owned(), setting);
+        Ok(Some(value))
+    }
+}

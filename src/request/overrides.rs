@@ -1,0 +1,95 @@
+//! A user's own archive in place of NVIDIA's.
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::catalog::{Component, Home, Layout, Product, Remote};
+use crate::digest::Sha256;
+use crate::error::{Error, Result};
+
+const SHAPE: &str = "write COMPONENT=URL#sha256=HEX, then perhaps &strip_prefix=DIR and &include_root=DIR";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    pub component: String,
+    pub filename: String,
+    /// With none, the sources are asked for `filename`.
+    pub url: Option<Url>,
+    /// Only `cudapin lock` takes an override without one.
+    pub sha256: Option<Sha256>,
+    pub strip_prefix: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub include_roots: Vec<String>,
+}
+
+impl Override {
+    pub fn parse(text: &str) -> Result<Self> {
+        // The text may hold a password, so no message repeats it.
+        let bad = |cause: &str| Error::new(format!("an override {cause}")).with_hint(SHAPE);
+        let (name, rest) =
+            text.split_once('=').filter(|(name, _)| !name.contains('/')).ok_or_else(|| bad("names no component"))?;
+        let (place, options) = rest.trim().split_once('#').unwrap_or((rest.trim(), ""));
+        let url = if place.contains("://") {
+            Url::parse(place).ok()
+        } else {
+            std::path::absolute(place).ok().and_then(|path| Url::from_file_path(path).ok())
+        };
+        let url = url
+            .filter(|url| matches!(url.scheme(), "http" | "https" | "file"))
+            .ok_or_else(|| bad("has no valid URL or path"))?;
+        let filename =
+            percent_decode_str(url.path()).decode_utf8_lossy().rsplit('/').next().unwrap_or_default().to_owned();
+        let name = name.trim().to_ascii_lowercase();
+        let component =
+            Component::find(&name, None).unwrap_or_else(|| Component::undescribed(Product::Cuda, &name)).name;
+        let mut parsed =
+            Self { component, filename, url: Some(url), sha256: None, strip_prefix: None, include_roots: Vec::new() };
+        for (key, value) in options
+            .split('&')
+            .filter(|option| !option.is_empty())
+            .map(|option| option.split_once('=').unwrap_or((option, "")))
+        {
+            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            match key {
+                "sha256" => parsed.sha256 = Some(value.parse()?),
+                "strip_prefix" => parsed.strip_prefix = Some(value),
+                "include_root" => parsed.include_roots.push(value),
+                _ => return Err(bad("has an unknown option")),
+            }
+        }
+        Ok(parsed)
+    }
+
+    pub fn remote(&self) -> Remote {
+        Remote { filename: self.filename.clone(), home: Home::Elsewhere(self.url.clone()) }
+    }
+
+    pub fn layout(&self, component: &Component) -> Layout {
+        let tidy =
+            |folder: &String| folder.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
+        Layout {
+            strip_prefix: self.strip_prefix.as_ref().map(tidy),
+            include_roots: self.include_roots.iter().map(tidy).collect(),
+            only: if self.include_roots.len() > 1 { component.files.clone() } else { Vec::new() },
+        }
+    }
+
+    /// As a lock may hold it: with no credentials and no path of this machine.
+    pub fn shareable(&self) -> Self {
+        let url = self.url.as_ref().filter(|url| url.scheme() != "file").map(without_secrets);
+        Self { url, ..self.clone() }
+    }
+}
+
+/// The URL less its user, password and query, any of which may be a secret.
+pub fn without_secrets(url: &Url) -> Url {
+    let mut url = url.clone();
+    // These fail only for URLs that can have no user.
+    url.set_username("").ok();
+    url.set_password(None).ok();
+    url.set_query(None);
+    url.set_fragment(None);
+    url
+}

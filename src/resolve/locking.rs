@@ -1,0 +1,312 @@
+//! Builds a lock from version sets, asking servers for what the catalog lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::known::Listing;
+use super::learn::{Learner, TOOLKIT_PROJECT, announce};
+use super::{Known, Lock, Resolver, VersionSet, Wanted, versions};
+use crate::catalog::{Artifact, Component, Part, Pins, Platform, Product, ReleasePin, Version};
+use crate::error::{Error, Result};
+use crate::request::{Override, Request};
+use crate::store::Store;
+use crate::{parallel, report};
+
+const PART_PIN_JOBS: usize = 4;
+
+pub struct Locker<'a> {
+    store: &'a Store,
+    /// Its lock is the old one, plus what servers say.
+    known: Known,
+    /// The catalog alone, to tell which releases are new.
+    catalog: Known,
+    new: Lock,
+    /// Locked wheels whose parts have no pins yet.
+    unsplit: BTreeMap<String, Artifact>,
+    asked: BTreeSet<String>,
+}
+
+impl<'a> Locker<'a> {
+    pub fn new(old: Lock, store: &'a Store) -> Result<Self> {
+        Ok(Self {
+            store,
+            known: Known::new(old, false)?,
+            catalog: Known::default(),
+            new: Lock::default(),
+            unsplit: BTreeMap::new(),
+            asked: BTreeSet::new(),
+        })
+    }
+
+    /// A later override of a component replaces an earlier one.
+    pub fn add_override(&mut self, replacement: &Override) -> Result<()> {
+        let mut shareable = replacement.shareable();
+        if replacement.url.as_ref().is_some_and(|url| url.query().is_some()) {
+            report::warn(format!(
+                "the lock omits the query of the URL for {}, which may be a secret",
+                replacement.component
+            ));
+        }
+        if shareable.sha256.is_none() {
+            let (sha256, source) = Learner(self.store).digest(&replacement.remote())?;
+            announce(&replacement.filename, sha256, &source);
+            let earlier = self
+                .known
+                .lock
+                .overrides
+                .iter()
+                .find(|old| (&old.url, &old.filename) == (&shareable.url, &shareable.filename));
+            if let Some(pinned) = earlier.and_then(|old| old.sha256).filter(|pinned| *pinned != sha256) {
+                return Err(Pins::changed_digest(&replacement.filename, pinned, sha256));
+            }
+            shareable.sha256 = Some(sha256);
+        }
+        self.new.overrides.retain(|other| other.component != shareable.component);
+        self.new.overrides.push(shareable);
+        self.new.overrides.sort_by(|one, other| one.component.cmp(&other.component));
+        Ok(())
+    }
+
+    /// Add overrides first.
+    pub fn add(&mut self, request: &Request) -> Result<()> {
+        if let Some((product, _)) = request.locals.first_key_value() {
+            return Err(Error::new(format!("{} is set, and local files cannot be locked", product.local_variable()))
+                .with_hint("unset it"));
+        }
+        self.known.lock.overrides = self.new.overrides.clone();
+        let request = &Request { parts: None, overrides: Vec::new(), ..request.clone() };
+        for (product, typed) in request.versions.iter().chain(request.umd.iter().map(|umd| (&Product::Cuda, umd))) {
+            self.learn_release(request, *product, typed)?;
+        }
+        self.read_manifests(request)?;
+        self.learn_toolkit_wheels(request)?;
+        self.record(request)
+    }
+
+    /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
+    pub fn finish(mut self, derive_part_pins: bool) -> Result<Lock> {
+        let unsplit: Vec<_> = self.unsplit.values().filter(|_| derive_part_pins).collect();
+        let derived =
+            parallel::map(&unsplit, PART_PIN_JOBS, |wheel| Ok::<_, Error>(self.store.derive_part_pins(wheel)))?;
+        let failures: Vec<_> = derived.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+        if let Some(first) = failures.first() {
+            report::warn(format!(
+                "the parts of {} have no pins, so each will be fetched whole: {first}",
+                report::count(failures.len(), "wheel")
+            ));
+        }
+        self.new.pins.merge(Pins { parts: derived.into_iter().flatten().collect(), ..Pins::default() })?;
+        for wheel in self.new.pins.wheels.iter().filter(|wheel| wheel.yanked) {
+            report::warn(format!("{} is yanked: its publisher has withdrawn it", wheel.filename.text));
+        }
+        Ok(self.new)
+    }
+
+    /// Asks again for what an earlier lock took from a server, so that a changed digest shows.
+    fn learn_release(&mut self, request: &Request, product: Product, typed: &Version) -> Result<()> {
+        let platform = request.platform_of(product);
+        let build = match request.versions.get(&Product::Cuda) {
+            _ if product == Product::Cuda => None,
+            Some(cuda) => Some((cuda.major(), platform)),
+            None => return Ok(()),
+        };
+        let component = Component::main_of(product);
+        let is_in = |known: &Known| known.versions(product, build).iter().any(|full| typed.may_mean(full));
+        let is_overridden = build.is_some() && self.new.overrides.iter().any(|other| other.component == component.name);
+        let is_new = !is_in(&self.catalog);
+        let chosen = versions::choose(&self.known, request, product, typed, build);
+        let version = chosen.as_ref().unwrap_or(typed).clone();
+        if is_overridden || (chosen.is_err() && !is_new) || !self.asked.insert(format!("{product} {version} {build:?}"))
+        {
+            return Ok(());
+        }
+        let learner = Learner(self.store);
+        let mut failures = Vec::new();
+        let project = build.map_or(Some(TOOLKIT_PROJECT.to_owned()), |(major, _)| component.wheel_project(major));
+        if let Some(project) = project.filter(|_| is_new) {
+            match learner.wheels(&project, Some(&version), platform) {
+                Ok((toolkits, _)) if product == Product::Cuda => {
+                    let releases: Vec<Vec<ReleasePin>> =
+                        toolkits.iter().map(|toolkit| learner.release(toolkit)).collect::<Result<_>>()?;
+                    self.known.lock.pins.merge(Pins { releases: releases.concat(), ..Pins::default() })?;
+                }
+                Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
+                Err(error) => failures.push(error),
+            }
+        }
+        let release = versions::choose(&self.known, request, product, typed, build).unwrap_or(version).release();
+        if !component.nvidia.is_empty() && self.catalog.manifest(product, &release).is_none() {
+            match learner.manifest(product, &release) {
+                Ok((pins, source)) => self.accept(pins, &source)?,
+                Err(error) => failures.push(error),
+            }
+        } else if is_new && let Some((pin, _)) = self.catalog.manifest(product, &release) {
+            match self.store.manifest(pin) {
+                Ok(json) => self.known.read_manifest(pin, &json)?,
+                Err(error) => failures.push(error),
+            }
+        }
+        if !is_in(&self.known) {
+            let hint = "check the version, or run again with a --source that has it: an index for wheels, `nvidia` or a folder for a manifest";
+            return Err(Error::new(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n")))
+                .with_hint(hint));
+        }
+        if is_new && chosen.is_ok() && !failures.is_empty() {
+            report::note(format!("not every source answered for {product} {typed}; its earlier pins stay"));
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, pins: Pins, source: &str) -> Result<()> {
+        let wheels = pins.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
+        let manifests = pins.manifests.iter().map(|row| (row.remote().filename, row.sha256));
+        let old = &self.known.lock.pins;
+        let is_old = |sha256| {
+            old.wheels.iter().any(|row| row.sha256 == sha256) || old.manifests.iter().any(|row| row.sha256 == sha256)
+        };
+        let fresh: Vec<_> = wheels.chain(manifests).filter(|(_, sha256)| !is_old(*sha256)).collect();
+        crate::catalog::tables::CATALOG.check_agrees(&pins)?;
+        self.known.lock.pins.merge(pins)?;
+        fresh.iter().for_each(|(file, sha256)| announce(file, *sha256, source));
+        Ok(())
+    }
+
+    /// A pinned manifest that no source has stays pinned, and is read when one of its archives is needed.
+    fn read_manifests(&mut self, request: &Request) -> Result<()> {
+        let resolver = Resolver::new(request, &self.known)?;
+        let unread = |wanted: &Wanted| {
+            if let Listing::Unread(pin) = resolver.listing(&wanted.component, request.platform) {
+                Some(pin.clone())
+            } else {
+                None
+            }
+        };
+        let pins: BTreeSet<_> = everything(&resolver)?.iter().filter_map(unread).collect();
+        for pin in pins.iter().filter(|pin| self.asked.insert(pin.sha256.to_string())) {
+            match self.store.manifest(pin) {
+                Ok(json) => self.known.read_manifest(pin, &json)?,
+                Err(_) => report::note(format!(
+                    "no source has {}'s {}, so the lock pins that file but does not list its archives",
+                    pin.product,
+                    pin.remote().filename
+                )),
+            }
+        }
+        Ok(())
+    }
+
+    fn learn_toolkit_wheels(&mut self, request: &Request) -> Result<()> {
+        let resolver = Resolver::new(request, &self.known)?;
+        let Some(cuda) = resolver.cuda().filter(|cuda| !self.catalog.versions(Product::Cuda, None).contains(cuda))
+        else {
+            return Ok(());
+        };
+        let mut questions = BTreeSet::new();
+        for Wanted { component, parts, .. } in
+            everything(&resolver)?.iter().filter(|wanted| wanted.component.product == Product::Cuda)
+        {
+            let Some((project, version)) = component.wheel_project(cuda.major()).zip(resolver.version_of(component))
+            else {
+                continue;
+            };
+            let platforms = parts.iter().map(|part| resolver.platform_for(component, *part));
+            questions.extend(
+                platforms
+                    .filter(|platform| self.catalog.wheel(&project, version, *platform).is_none())
+                    .map(|platform| (project.clone(), version.clone(), platform)),
+            );
+        }
+        for (project, version, platform) in questions {
+            // A component with no wheel comes from its archive, and planning reports one with neither.
+            if self.asked.insert(format!("{project} {version} {platform}"))
+                && let Ok((wheels, source)) = Learner(self.store).wheels(&project, Some(&version), platform)
+            {
+                self.accept(Pins { wheels, ..Pins::default() }, &source)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies every pin that any part or `--from` could use.
+    fn record(&mut self, request: &Request) -> Result<()> {
+        let resolver = Resolver::new(request, &self.known)?;
+        resolver.plan()?.warn();
+        let mut pins = Pins::default();
+        for Wanted { component, parts, .. } in
+            everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none())
+        {
+            let Some(release) = resolver.release_of(component) else { continue };
+            pins.manifests.extend(self.known.manifest(component.product, release).map(|(pin, _)| pin.clone()));
+            if let Some(version) = resolver
+                .version_of(component)
+                .filter(|_| component.product == Product::Cuda && component.wheel.is_some())
+            {
+                pins.releases.push(ReleasePin {
+                    cuda: release.clone(),
+                    component: component.name.clone(),
+                    version: version.clone(),
+                });
+            }
+            for platform in parts.iter().map(|part| resolver.platform_for(component, *part)).collect::<BTreeSet<_>>() {
+                // Without Tegra's row, a Tegra build would take the lock's row for Arm servers.
+                for platform in [platform].into_iter().chain((platform == Platform::Sbsa).then_some(Platform::Tegra)) {
+                    if let Listing::Found(row, _) = resolver.listing(component, platform) {
+                        pins.archives.push(row.clone());
+                    }
+                }
+                let Some((wheel, by)) = resolver.wheel(component, platform) else { continue };
+                let artifact = resolver.wheel_artifact(component, wheel, by);
+                pins.wheels.push(wheel.clone());
+                match &artifact.part_pins {
+                    Some(part_pins) => pins.parts.push(part_pins.clone()),
+                    None if request.packaging == crate::request::Packaging::Redist && !component.nvidia.is_empty() => {}
+                    None => drop(self.unsplit.insert(wheel.filename.text.clone(), artifact)),
+                }
+            }
+        }
+        self.new.pins.merge(pins)?;
+        let version = |product| resolver.versions.get(&product).cloned();
+        let set = VersionSet {
+            cuda: resolver.versions[&Product::Cuda].clone(),
+            cudnn: version(Product::Cudnn),
+            nccl: version(Product::Nccl),
+            nvshmem: version(Product::Nvshmem),
+            cuda_umd: resolver.umd.clone(),
+            platforms: [request.platform].into(),
+            hosts: [request.host].into(),
+            components: request
+                .components
+                .iter()
+                .map(|name| Ok(resolver.component_called(name)?.name))
+                .collect::<Result<_>>()?,
+        };
+        add_set(&mut self.new.sets, set);
+        Ok(())
+    }
+}
+
+/// Every part of the selection; with no component named, also those that are fetched on demand.
+fn everything(resolver: &Resolver) -> Result<Vec<Wanted>> {
+    let request = resolver.request;
+    let components: Vec<Component> = match &request.components[..] {
+        [] => resolver.table.iter().filter(|component| request.has(component.product)).cloned().collect(),
+        names => names.iter().map(|name| resolver.component_called(name)).collect::<Result<_>>()?,
+    };
+    Ok(resolver.with_dependencies(
+        components
+            .into_iter()
+            .map(|component| Wanted { component, parts: Part::ALL.into(), required: false })
+            .collect(),
+    ))
+}
+
+fn add_set(sets: &mut Vec<VersionSet>, mut set: VersionSet) {
+    let contents = |set: &VersionSet| VersionSet { platforms: BTreeSet::new(), hosts: BTreeSet::new(), ..set.clone() };
+    if let Some(index) = sets.iter().position(|other| contents(other) == contents(&set)) {
+        let other = sets.remove(index);
+        set.platforms.extend(other.platforms);
+        set.hosts.extend(other.hosts);
+    }
+    set.hosts.retain(|host| !set.platforms.contains(host));
+    sets.push(set);
+    sets.sort();
+}

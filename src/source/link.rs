@@ -1,0 +1,59 @@
+//! A URL that keeps its credentials out of messages and away from other hosts.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use url::{Origin, Url};
+
+use crate::request::without_secrets;
+
+#[derive(Clone)]
+pub struct Link {
+    /// With no user or password.
+    pub url: Url,
+    /// Where the user pointed us. Only it gets `login`.
+    named: Origin,
+    login: Option<(String, String)>,
+}
+
+impl Link {
+    pub fn new(url: &Url) -> Self {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let has_login = !url.username().is_empty() || url.password().is_some();
+        let login = has_login.then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
+        let mut bare = without_secrets(url);
+        bare.set_query(url.query());
+        Self { url: bare, named: url.origin(), login }
+    }
+
+    /// A path below this folder. A query, such as an access token, carries over.
+    pub fn below(&self, path: &str) -> Self {
+        let mut link = self.clone();
+        if let Ok(mut segments) = link.url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/'));
+        }
+        link
+    }
+
+    /// Where a redirect or a page's link leads.
+    pub fn follow(&self, target: &Url) -> Self {
+        let next = Self::new(target);
+        if next.login.is_some() { next } else { Self { url: next.url, ..self.clone() } }
+    }
+
+    pub fn login(&self, netrc: &netrc::Netrc) -> Option<(String, String)> {
+        let is_named = self.url.origin() == self.named;
+        let from_netrc = || {
+            let entry =
+                netrc.hosts.get(self.url.host_str()?).or_else(|| netrc.hosts.get("default").filter(|_| is_named))?;
+            Some((entry.login.clone(), entry.password.clone()))
+        };
+        self.login.clone().filter(|_| is_named).or_else(from_netrc)
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        without_secrets(&self.url).fmt(f)
+    }
+}

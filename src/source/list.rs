@@ -1,0 +1,270 @@
+//! The list of sources, and where each one keeps a file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tempfile::TempDir;
+use url::Url;
+
+use super::fault::Fault;
+use super::http::Http;
+use super::link::Link;
+use super::{index, pip};
+use crate::catalog::{Home, Remote, WheelName};
+use crate::digest::Sha256;
+use crate::error::{Error, Result};
+use crate::request::{Variables, without_secrets};
+
+pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";
+/// A drip is noticed within two such periods.
+const DEFAULT_STALL: Duration = Duration::from_secs(6);
+
+#[derive(Clone)]
+pub(super) enum Source {
+    /// Files by their base name.
+    Flat(Link),
+    Index(Link),
+    Mirror(Link),
+    /// The file's own publisher: NVIDIA, or an override's URL.
+    Home,
+    Pip,
+}
+
+pub(super) enum Place {
+    Link(Link),
+    File(PathBuf),
+    /// Brought whole by pip, into a folder that lasts as long as this does.
+    Brought(PathBuf, TempDir),
+}
+
+pub struct Sources {
+    list: Vec<Source>,
+    pub(super) offline: bool,
+    pub(super) http: Http,
+}
+
+impl Sources {
+    /// `named` replaces the variable, which replaces the default list.
+    pub fn new(named: &[String], offline: bool, variables: &Variables) -> Result<Self> {
+        let mut texts = named.to_vec();
+        if texts.is_empty() {
+            let listed = variables.value(SOURCES_VARIABLE).unwrap_or_default();
+            texts.extend(listed.split(',').map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned));
+        }
+        if texts.is_empty() {
+            texts.extend(
+                variables
+                    .get(&["PIP_INDEX_URL", "UV_DEFAULT_INDEX"])
+                    .map(|index| format!("index+{}", without_index_name(&index.value))),
+            );
+            texts.extend(["nvidia".into(), "pip".into()]);
+        }
+        let stall = match variables.value("CUDAPIN_STALL_SECONDS") {
+            None => DEFAULT_STALL,
+            Some(text) => {
+                let seconds = text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds));
+                Duration::from_secs_f64(seconds.ok_or_else(|| {
+                    Error::new(format!("CUDAPIN_STALL_SECONDS: {text:?} is not a number from 0.1 to 3600"))
+                })?)
+            }
+        };
+        let list = texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?;
+        Ok(Self { list, offline, http: Http::new(stall) })
+    }
+
+    /// `named` as the value of the variable, for a process in another folder.
+    pub fn variable_value(named: &[String]) -> Result<String> {
+        let portable = |text: &String| {
+            let is_path = !text.contains("://");
+            Ok(match Source::parse(text)? {
+                Source::Flat(link) if is_path => link.url.to_string(),
+                Source::Index(link) if is_path => format!("index+{}", link.url),
+                Source::Mirror(link) if is_path => format!("mirror+{}", link.url),
+                _ => text.clone(),
+            }
+            .replace(',', "%2C"))
+        };
+        Ok(named.iter().map(portable).collect::<Result<Vec<_>>>()?.join(","))
+    }
+
+    /// Offline, and with no folder either.
+    pub fn none() -> Self {
+        Self { list: Vec::new(), offline: true, http: Http::new(DEFAULT_STALL) }
+    }
+
+    /// Looks in `folder` before any other source.
+    pub fn prefer_folder(&mut self, folder: &Path) -> Result<()> {
+        self.list.insert(0, Source::Flat(link_to_path(folder)?));
+        Ok(())
+    }
+
+    /// The sources that could have a file of this kind, in order.
+    pub(super) fn serving(&self, remote: &Remote) -> Vec<Source> {
+        let serves = |source: &&Source| match source {
+            Source::Flat(_) => true,
+            Source::Mirror(_) => remote.home_url().is_some_and(|url| url.has_host()),
+            Source::Index(_) | Source::Pip => matches!(remote.home, Home::Wheel { .. }),
+            Source::Home => !matches!(remote.home, Home::Elsewhere(_)),
+        };
+        let mut sources: Vec<_> = self.list.iter().filter(serves).cloned().collect();
+        if matches!(remote.home, Home::Elsewhere(Some(_))) {
+            // After the folders, which cost nothing to ask, and before servers that probably lack it.
+            sources.insert(sources.iter().take_while(|source| source.is_local(remote)).count(), Source::Home);
+        }
+        sources
+    }
+
+    /// `scratch` is where pip may write.
+    pub(super) fn place(
+        &self,
+        source: &Source,
+        remote: &Remote,
+        sha256: Option<Sha256>,
+        scratch: &Path,
+    ) -> Result<Place, Fault> {
+        self.check_allowed(source, remote)?;
+        let link = match (source, &remote.home) {
+            (Source::Pip, _) => {
+                let (file, folder) =
+                    pip::download_wheel(&WheelName::try_from(remote.filename.clone())?, sha256, scratch)?;
+                return Ok(Place::Brought(file, folder));
+            }
+            (Source::Index(base), Home::Wheel { project }) => {
+                let listed = index::files(&self.http, &base.below(&format!("{project}/")))?;
+                listed
+                    .into_iter()
+                    .find(|file| file.name.text == remote.filename)
+                    .ok_or(Fault::Refused("the index does not list it".into()))?
+                    .link
+            }
+            _ => source.link(remote).ok_or(Fault::Refused("has no such file".into()))?,
+        };
+        match local_path(&link) {
+            Some(path) if path.is_file() => Ok(Place::File(path)),
+            Some(_) => Err(Fault::Refused("has no such file".into())),
+            None => self.check_allowed(&Source::Flat(link.clone()), remote).map(|()| Place::Link(link)),
+        }
+    }
+
+    pub(super) fn check_allowed(&self, source: &Source, remote: &Remote) -> Result<(), Fault> {
+        if self.offline && !source.is_local(remote) {
+            Err(Fault::Refused("not asked, since cudapin is offline".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The URLs, without credentials, at which another downloader would find the file.
+    pub fn urls(&self, remote: &Remote) -> Vec<Url> {
+        let link = |source: &Source| {
+            let listed = matches!(source, Source::Index(_))
+                .then(|| self.place(source, remote, None, Path::new("")).ok())
+                .flatten();
+            match listed {
+                Some(Place::Link(link)) => Some(link),
+                _ => source.link(remote),
+            }
+        };
+        self.serving(remote).iter().filter_map(link).map(|link| without_secrets(&link.url)).collect()
+    }
+}
+
+impl Source {
+    fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        match text.split_once('+') {
+            _ if text.eq_ignore_ascii_case("nvidia") => Ok(Self::Home),
+            _ if text.eq_ignore_ascii_case("pip") => Ok(Self::Pip),
+            Some((kind, place)) if kind.eq_ignore_ascii_case("index") => parse_place(place).map(Self::Index),
+            Some((kind, place)) if kind.eq_ignore_ascii_case("mirror") => parse_place(place).map(Self::Mirror),
+            _ => parse_place(text).map(Self::Flat),
+        }
+    }
+
+    /// Where the file is, as far as that can be told without asking.
+    pub(super) fn link(&self, remote: &Remote) -> Option<Link> {
+        match (self, &remote.home) {
+            (Self::Flat(base), _) => Some(base.below(&remote.filename)),
+            (Self::Index(base), Home::Wheel { project }) => Some(base.below(&format!("{project}/{}", remote.filename))),
+            (Self::Mirror(base), _) => remote.home_url().map(|url| mirrored(base, &url)),
+            (Self::Home, _) => remote.home_url().as_ref().map(Link::new),
+            _ => None,
+        }
+    }
+
+    fn is_local(&self, remote: &Remote) -> bool {
+        self.link(remote).is_some_and(|link| link.url.scheme() == "file")
+    }
+
+    /// Its name in messages.
+    pub(super) fn describe(&self, remote: &Remote) -> String {
+        match (self, &remote.home) {
+            (Self::Home, Home::Elsewhere(Some(url))) => Link::new(url).to_string(),
+            _ => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Flat(link) => match local_path(link) {
+                Some(path) => path.display().fmt(f),
+                None => link.fmt(f),
+            },
+            Self::Index(link) => write!(f, "index+{link}"),
+            Self::Mirror(link) => write!(f, "mirror+{link}"),
+            Self::Home => f.write_str("nvidia"),
+            Self::Pip => f.write_str("pip"),
+        }
+    }
+}
+
+pub(super) fn mirrored(base: &Link, url: &Url) -> Link {
+    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+    base.below(&format!("{}{path}", without_secrets(url).authority()))
+}
+
+pub(super) fn local_path(link: &Link) -> Option<PathBuf> {
+    (link.url.scheme() == "file").then(|| link.url.to_file_path().ok())?
+}
+
+/// uv allows `name=URL`.
+fn without_index_name(text: &str) -> &str {
+    text.split_once('=').filter(|(name, _)| !name.contains([':', '/'])).map_or(text, |(_, url)| url)
+}
+
+fn parse_place(text: &str) -> Result<Link> {
+    // The text may hold a password, so no message repeats it.
+    let bad = |cause: &dyn fmt::Display| {
+        Error::new(format!("a source is not valid: {cause}"))
+            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, nvidia or pip; percent-encode / # ? , in a password")
+    };
+    if !text.contains("://") && !text.starts_with("file:") {
+        let is_url_like = text.contains('@') && text.contains(':') && !Path::new(text).exists();
+        return if text.is_empty() || is_url_like {
+            Err(bad(&"it is neither a folder nor a URL"))
+        } else {
+            link_to_path(Path::new(text))
+        };
+    }
+    match Url::parse(text) {
+        Ok(url)
+            if url.fragment().is_some_and(|rest| rest.contains('@'))
+                || (url.port().is_some() && url.path().contains('@')) =>
+        {
+            Err(bad(&"its @ comes after the host"))
+        }
+        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(Link::new(&url)),
+        Ok(url) => Err(bad(&format_args!("{}: URLs are not supported", url.scheme()))),
+        Err(error) => Err(bad(&error)),
+    }
+}
+
+fn link_to_path(path: &Path) -> Result<Link> {
+    let absolute = fs_err::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let url =
+        Url::from_file_path(&absolute).map_err(|()| Error::new(format!("{} cannot be a source", path.display())))?;
+    Ok(Link::new(&url))
+}

@@ -1,0 +1,110 @@
+//! A cache entry on disk: `<key>/<part>/` holds read-only files and `inventory.json`.
+
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{Entry, FileFacts, Inventory};
+use crate::catalog::PartPins;
+use crate::error::Result;
+use crate::files::write_at_once;
+
+const INVENTORY: &str = "inventory.json";
+const PART_PINS: &str = "part-pins.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredPart {
+    #[serde(skip)]
+    pub folder: PathBuf,
+    archive: String,
+    /// The modification time of every file, in seconds. It lies before they appeared, so that any edit changes it.
+    sealed_at: u64,
+    pub inventory: Inventory,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Size, mode and modification time. Only a file that differs in those is hashed.
+    Metadata,
+    Content,
+}
+
+impl StoredPart {
+    /// `None` if the part is not there. The error describes damage.
+    pub fn open(folder: &Path, depth: Depth, may_write: bool) -> Result<Option<Self>, String> {
+        if !folder.exists() {
+            return Ok(None);
+        }
+        let read = || serde_json::from_slice::<Self>(&std::fs::read(folder.join(INVENTORY)).ok()?).ok();
+        let part = read().filter(|part| part.inventory.stays_inside());
+        let part = Self {
+            folder: folder.to_owned(),
+            ..part.ok_or_else(|| format!("the inventory of {} is damaged", folder.display()))?
+        };
+        for (path, facts) in part.files() {
+            let looks_sealed = path.symlink_metadata().is_ok_and(|found| {
+                found.is_file()
+                    && found.len() == facts.size
+                    && found.mtime() as u64 == part.sealed_at
+                    && found.mode() & 0o777 == mode(facts)
+            });
+            if depth == Depth::Content || !looks_sealed {
+                if let Some(difference) = (FileFacts { executable: false, ..*facts }).difference(&path) {
+                    return Err(format!("the cached {} is {difference}", path.display()));
+                }
+                // Copying a cache loses times and modes. Failing to restore them only costs the next run time.
+                (may_write && !looks_sealed).then(|| part.seal_file(&path, facts).ok());
+            }
+        }
+        Ok(Some(part))
+    }
+
+    /// Makes a staged part read-only and gives it its inventory.
+    pub(super) fn seal(folder: PathBuf, archive: &str, inventory: Inventory) -> Result<()> {
+        let sealed_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(2);
+        let part = Self { folder, archive: archive.to_owned(), sealed_at, inventory };
+        part.files().try_for_each(|(path, facts)| part.seal_file(&path, facts))?;
+        fs_err::create_dir_all(&part.folder)?;
+        fs_err::write(part.folder.join(INVENTORY), serde_json::to_vec(&part)?)?;
+        Ok(fs_err::set_permissions(part.folder.join(INVENTORY), Permissions::from_mode(0o444))?)
+    }
+
+    fn seal_file(&self, path: &Path, facts: &FileFacts) -> std::io::Result<()> {
+        let file = fs_err::File::open(path)?;
+        file.set_permissions(Permissions::from_mode(mode(facts)))?;
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_secs(self.sealed_at))
+            .map_or(Ok(()), |time| file.set_modified(time))
+    }
+
+    fn files(&self) -> impl Iterator<Item = (PathBuf, &FileFacts)> {
+        self.inventory.files.iter().filter_map(|(path, entry)| match entry {
+            Entry::File(facts) => Some((self.folder.join(path), facts)),
+            Entry::Link { .. } => None,
+        })
+    }
+}
+
+fn mode(facts: &FileFacts) -> u32 {
+    if facts.executable { 0o555 } else { 0o444 }
+}
+
+pub fn read_part_pins(entry: &Path) -> Option<PartPins> {
+    serde_json::from_slice(&std::fs::read(entry.join(PART_PINS)).ok()?).ok()
+}
+
+pub fn write_part_pins(entry: &Path, pins: &PartPins) -> Result<()> {
+    write_at_once(&serde_json::to_vec(pins)?[..], &entry.join(PART_PINS))?;
+    Ok(fs_err::set_permissions(entry.join(PART_PINS), Permissions::from_mode(0o444))?)
+}
+
+/// Pruning goes by this time. A cache that we cannot write is not ours to prune.
+pub fn mark_used(entry: &Path) {
+    use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+    // "Now" needs only write access; a stated time would need ownership.
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    utimensat(CWD, entry, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty()).ok();
+}

@@ -1,0 +1,197 @@
+//! The cache of unpacked parts, keyed by digest and shared between processes.
+
+mod entry;
+mod fill;
+mod locks;
+pub mod upkeep;
+
+use std::path::{Path, PathBuf};
+
+pub use entry::StoredPart;
+
+use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remote};
+use crate::digest::Sha256;
+use crate::error::{Error, Result};
+use crate::files::write_at_once;
+use crate::source::{Receipt, Sources};
+use crate::{parallel, report};
+use entry::Depth;
+use locks::{Lock, Locks};
+
+/// Each folder's name carries its format, so that releases of cudapin can share a cache.
+const PARTS: &str = "parts-v1";
+const DOWNLOADS: &str = "downloads-v1";
+const MANIFESTS: &str = "manifests-v1";
+const STAGING: &str = "staging-v1";
+const LOCKS: &str = "locks-v1";
+
+/// More than the cores of a small machine, so that the network is busy while they are.
+const MIN_JOBS: usize = 4;
+const MAX_JOBS: usize = 8;
+
+pub struct Store {
+    pub root: PathBuf,
+    /// Searched after `root`, and never written.
+    pub read_only: Vec<PathBuf>,
+    pub sources: Sources,
+}
+
+/// Parts of one archive, safe from pruning while this lives.
+pub struct Held {
+    pub parts: Vec<StoredPart>,
+    /// `None` if the cache had them.
+    pub receipt: Option<Receipt>,
+    _in_use: Option<Lock>,
+}
+
+impl Store {
+    /// Largest first, several at once. The results are in the order given.
+    pub fn obtain_all(&self, wanted: &[(&Artifact, &Parts)]) -> Result<Vec<Held>> {
+        let mut order: Vec<usize> = (0..wanted.len()).collect();
+        order.sort_by_key(|index| std::cmp::Reverse(wanted[*index].0.size_hint));
+        let obtain = |index: &usize| Ok::<_, Error>((*index, self.obtain(wanted[*index].0, wanted[*index].1)?));
+        let mut held = parallel::map(&order, parallel::cores().clamp(MIN_JOBS, MAX_JOBS), obtain)?;
+        held.sort_by_key(|(index, _)| *index);
+        Ok(held.into_iter().map(|(_, held)| held).collect())
+    }
+
+    fn obtain(&self, artifact: &Artifact, parts: &Parts) -> Result<Held> {
+        let key = key(artifact);
+        // A cache that we cannot write is still good for what it holds.
+        let in_use = self.locks().in_use(&key).ok();
+        let mut receipt = None;
+        let mut found = self.find(artifact, parts);
+        if !found.missing.is_empty() {
+            let _filling = self.lock_for_filling(&key, &artifact.remote)?;
+            found = self.find(artifact, parts);
+            if !found.missing.is_empty() {
+                found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
+                receipt = Some(self.fill(artifact, &key, &found.missing)?);
+                found = self.find(artifact, parts);
+            }
+        }
+        if !found.missing.is_empty() {
+            return Err(Error::new(format!(
+                "the cache entry of {} changed while it was in use",
+                artifact.remote.filename
+            ))
+            .with_hint("run again"));
+        }
+        entry::mark_used(&self.root.join(PARTS).join(&key));
+        Ok(Held { parts: found.parts, receipt, _in_use: in_use })
+    }
+
+    /// The parts that no cache holds in a sound state.
+    pub fn missing(&self, artifact: &Artifact, parts: &Parts) -> Parts {
+        self.find(artifact, parts).missing
+    }
+
+    fn find(&self, artifact: &Artifact, parts: &Parts) -> Found {
+        let mut found = Found::default();
+        let exists = |part: &&Part| artifact.part_pins.as_ref().is_none_or(|pins| pins.digest(**part).is_some());
+        for part in parts.iter().filter(exists) {
+            let in_root = |root: &Path| {
+                let folder = root.join(PARTS).join(key(artifact)).join(part.to_string());
+                let checked = StoredPart::open(&folder, Depth::Metadata, root == self.root);
+                checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?
+            };
+            match self.roots().find_map(in_root) {
+                Some(stored) => found.parts.push(stored),
+                None => drop(found.missing.insert(*part)),
+            }
+        }
+        found
+    }
+
+    /// The pins of a wheel's parts, from the whole verified wheel.
+    pub fn derive_part_pins(&self, artifact: &Artifact) -> Result<PartPins> {
+        let whole = Artifact { part_pins: None, ..artifact.clone() };
+        let key = key(&whole);
+        let recorded = || self.roots().find_map(|root| entry::read_part_pins(&root.join(PARTS).join(&key)));
+        if let Some(pins) = recorded() {
+            return Ok(pins);
+        }
+        let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, &whole.remote)?);
+        self.fill(&whole, &key, &Part::ALL.into())?;
+        recorded().ok_or_else(|| Error::new(format!("{} is not a wheel", whole.remote.filename)))
+    }
+
+    pub fn cached_manifest(&self, pin: &ManifestPin) -> Option<Vec<u8>> {
+        let read = |root: &Path| std::fs::read(root.join(MANIFESTS).join(pin.sha256.to_string())).ok();
+        self.roots().filter_map(read).find(|bytes| Sha256::of(bytes) == pin.sha256)
+    }
+
+    pub fn manifest(&self, pin: &ManifestPin) -> Result<Vec<u8>> {
+        let path = self.root.join(MANIFESTS).join(pin.sha256.to_string());
+        if let Some(bytes) = self.cached_manifest(pin) {
+            entry::mark_used(&path);
+            return Ok(bytes);
+        }
+        let _in_use = self.locks().in_use(&pin.sha256.to_string()).ok();
+        self.save(&pin.remote(), pin.sha256, &path)?;
+        Ok(fs_err::read(path)?)
+    }
+
+    /// Writes the verified file itself to `path`, all at once.
+    pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<Receipt> {
+        let key = sha256.to_string();
+        let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, remote)?);
+        let copy = |transfer: &crate::source::Transfer| {
+            transfer.verify(sha256)?;
+            Ok(write_at_once(transfer.reader(), path)?)
+        };
+        Ok(self.sources.download(remote, Some(sha256), &self.root.join(DOWNLOADS).join(&key), copy)?.1)
+    }
+
+    /// A folder for files that have no pin yet. It goes away when dropped, or at the next prune after a kill.
+    pub fn scratch(&self) -> Result<Scratch> {
+        let unusable = |error: std::io::Error| self.unwritable(error);
+        fs_err::create_dir_all(self.root.join(STAGING)).map_err(unusable)?;
+        let key = "scratch";
+        let in_use = self.locks().in_use(key).map_err(unusable)?;
+        fs_err::create_dir_all(self.root.join(STAGING).join(key)).map_err(unusable)?;
+        Ok(Scratch {
+            folder: tempfile::tempdir_in(self.root.join(STAGING).join(key)).map_err(unusable)?,
+            _in_use: in_use,
+        })
+    }
+
+    fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<Lock> {
+        let waiting = || report::note(format!("waiting for another job that is fetching {}", remote.filename));
+        self.locks().filling(key, waiting).map_err(|error| self.unwritable(error))
+    }
+
+    fn unwritable(&self, error: std::io::Error) -> Error {
+        let error = Error::from(error).context(format!("cannot write to the cache {}", self.root.display()));
+        error.with_hint("run again with a --cache-dir that is writable and has room; a read-only cache can go under it with --read-only-cache")
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&self.root).chain(&self.read_only).map(PathBuf::as_path)
+    }
+
+    fn locks(&self) -> Locks {
+        Locks(self.root.join(LOCKS))
+    }
+}
+
+pub struct Scratch {
+    pub folder: tempfile::TempDir,
+    _in_use: Lock,
+}
+
+#[derive(Default)]
+struct Found {
+    parts: Vec<StoredPart>,
+    missing: Parts,
+    damage: Vec<String>,
+}
+
+fn key(artifact: &Artifact) -> String {
+    if artifact.layout == Layout::default() {
+        return artifact.sha256.to_string();
+    }
+    let Layout { strip_prefix, include_roots, only } = &artifact.layout;
+    let layout = Sha256::of(serde_json::json!([strip_prefix, include_roots, only]).to_string());
+    format!("{}-{}", artifact.sha256, &layout.to_string()[..16])
+}

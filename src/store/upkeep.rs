@@ -1,0 +1,148 @@
+//! Measuring, checking and pruning the cache, safely beside running jobs.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::entry::{Depth, StoredPart};
+use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store};
+use crate::catalog::Part;
+use crate::digest::Sha256;
+use crate::error::{Error, Result};
+use crate::files::remove_folder;
+use crate::parallel;
+
+#[derive(Default, Serialize)]
+pub struct Usage {
+    pub entries: usize,
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Pruned {
+    pub removed: Usage,
+    pub in_use: usize,
+}
+
+pub struct Damage {
+    pub description: String,
+    pub removed: bool,
+}
+
+/// Something that is removed as one.
+struct Item {
+    bucket: &'static str,
+    key: String,
+    path: PathBuf,
+    bytes: u64,
+    used: SystemTime,
+}
+
+impl Store {
+    pub fn usage(&self) -> BTreeMap<&'static str, Usage> {
+        let mut usage = BTreeMap::new();
+        for (name, bucket) in [("archives", PARTS), ("manifests", MANIFESTS), ("unfinished downloads", DOWNLOADS)] {
+            let items = self.items(bucket);
+            usage.insert(name, Usage { entries: items.len(), bytes: items.iter().map(|item| item.bytes).sum() });
+        }
+        usage
+    }
+
+    /// Removes what killed jobs left, what is older than `max_age`, and the least recently used beyond `max_bytes`.
+    pub fn prune(&self, max_age: Option<Duration>, max_bytes: Option<u64>) -> Result<Pruned> {
+        let mut items: Vec<_> =
+            [STAGING, DOWNLOADS, PARTS, MANIFESTS].into_iter().flat_map(|bucket| self.items(bucket)).collect();
+        items.sort_by_key(|item| (item.bucket != STAGING, item.used));
+        let mut left: u64 = items.iter().map(|item| item.bytes).sum();
+        let mut pruned = Pruned::default();
+        for item in items {
+            let is_old = max_age.is_some_and(|age| item.used.elapsed().unwrap_or_default() >= age);
+            if item.bucket != STAGING && !is_old && max_bytes.is_none_or(|limit| left <= limit) {
+                continue;
+            }
+            if self.remove_unless_in_use(&item.key, &item.path)? {
+                left -= item.bytes;
+                pruned.removed.entries += usize::from(item.bucket != STAGING);
+                pruned.removed.bytes += item.bytes;
+            } else {
+                pruned.in_use += 1;
+            }
+        }
+        Ok(pruned)
+    }
+
+    /// Hashes every file, and removes what is damaged so that the next fetch replaces it. Also gives the count checked.
+    pub fn verify(&self) -> Result<(usize, Vec<Damage>)> {
+        let mut jobs = Vec::new();
+        for root in self.roots() {
+            for (key, entry) in children(&root.join(PARTS)) {
+                jobs.extend(Part::ALL.map(|part| (root, key.clone(), entry.join(part.to_string()))));
+            }
+            jobs.extend(
+                children(&root.join(MANIFESTS))
+                    .filter(|(key, _)| key.parse::<Sha256>().is_ok())
+                    .map(|(key, path)| (root, key, path)),
+            );
+        }
+        jobs.retain(|(_, _, path)| path.exists());
+        let check = |(root, key, path): &(&Path, String, PathBuf)| {
+            let is_ours = *root == self.root;
+            let in_use = is_ours.then(|| self.locks().in_use(key).ok());
+            let description = match path.is_file() {
+                true => (Sha256::of_file(path).ok() != key.parse().ok())
+                    .then(|| format!("the cached {} is changed", path.display())),
+                false => StoredPart::open(path, Depth::Content, is_ours).err(),
+            };
+            drop(in_use);
+            Ok::<_, Error>(description.map(|description| (description, is_ours, key.clone(), path.clone())))
+        };
+        let damaged = parallel::map(&jobs, parallel::cores(), check)?.into_iter().flatten();
+        let damage = damaged.map(|(description, is_ours, key, path)| Damage {
+            description,
+            removed: is_ours && self.remove_unless_in_use(&key, &path).unwrap_or(false),
+        });
+        Ok((jobs.len(), damage.collect()))
+    }
+
+    fn remove_unless_in_use(&self, key: &str, path: &Path) -> Result<bool> {
+        let Some(_lock) = self.locks().unless_in_use(key).map_err(|error| self.unwritable(error))? else {
+            return Ok(false);
+        };
+        let trash = self.root.join(STAGING).join(key);
+        if path.is_file() {
+            fs_err::remove_file(path)?;
+        }
+        remove_folder(&trash)?;
+        if path.exists() {
+            // Moved first, so that a kill leaves no half of an entry.
+            fs_err::create_dir_all(self.root.join(STAGING))?;
+            fs_err::rename(path, &trash)?;
+            remove_folder(&trash)?;
+        }
+        Ok(true)
+    }
+
+    /// Running jobs add and remove files meanwhile, so what cannot be read counts as not there.
+    fn items(&self, bucket: &'static str) -> Vec<Item> {
+        let item = |(key, path): (String, PathBuf)| {
+            let files = walkdir::WalkDir::new(&path)
+                .into_iter()
+                .filter_map(|entry| entry.ok()?.path().symlink_metadata().ok())
+                .filter(|found| found.is_file());
+            // Unfinished downloads have holes.
+            let bytes = files.map(|file| file.len().min(file.blocks() * 512)).sum();
+            Some(Item { bucket, key, bytes, used: path.metadata().ok()?.modified().ok()?, path })
+        };
+        children(&self.root.join(bucket)).filter_map(item).collect()
+    }
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .filter(|(name, _)| !name.starts_with('.'))
+}
