@@ -8,7 +8,8 @@ COMPONENTS = json.decode("""{
 "cccl": {
   "repository": "cuda_cccl", "nvidia": ["cuda_cccl", "cccl"], "wheel": "nvidia-cuda-cccl",
   "parts": ["headers"], "header_groups": ["cub", "cuda", "nv", "thrust"],
-  "marker": "include/{,cccl/}thrust/version.h", "files": ["include/{cccl,cub,cuda,nv,thrust}/**"]
+  "marker": "include/cccl/thrust/version.h", "files": ["include/{cccl,cub,cuda,nv,thrust}/**"],
+  "before": {"13": {"marker": "include/thrust/version.h"}}
 },
 "crt": {
   "repository": "cuda_crt", "nvidia": ["cuda_crt"], "wheel": "nvidia-cuda-crt", "since": "13",

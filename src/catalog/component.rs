@@ -71,7 +71,7 @@ pub struct Component {
     pub header_groups: Vec<String>,
     /// Components whose executable its Bazel repository offers too.
     pub borrows: Vec<String>,
-    /// A glob for the file that shows it is installed.
+    /// The file that shows it is installed.
     pub marker: String,
     /// Globs that pick its files out of a local installation.
     pub files: Vec<String>,

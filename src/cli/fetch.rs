@@ -28,7 +28,7 @@ impl Arguments {
         let variables = self.selection.variables()?;
         let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
         let mode = options::link_mode(self.link_mode, &variables)?.unwrap_or_default();
-        let plan = options::known(&variables)?.settle(&request, &store, |resolver| resolver.plan())?;
+        let plan = options::known(&variables)?.plan(&request, &store)?;
         plan.warn();
         let destination = Destination::claim(&self.out)?;
         let held = store.obtain_all(&plan.artifacts())?;

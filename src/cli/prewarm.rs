@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Instant;
 
 use super::options::{self, Selection};
-use crate::catalog::{Artifact, Part, PinnedBy, Remote};
+use crate::catalog::{Artifact, ManifestPin, Part, PinnedBy, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::output::bazel_caches::BazelCaches;
@@ -41,15 +41,15 @@ impl Arguments {
         let requests =
             with_lock_sets(self.selection.requests(&variables)?, &known, !self.selection.platform.is_empty());
         let caches = BazelCaches { repository_cache: self.repository_cache, distdir: self.distdir };
-        if self.check {
-            store.sources = crate::source::Sources::none();
-        }
+        let read = |pin: &ManifestPin| {
+            if self.check { Ok(store.cached_manifest(pin.sha256)) } else { store.manifest(pin).map(Some) }
+        };
         let mut plans = Vec::new();
         let mut files = BTreeMap::new();
         for request in &requests {
-            plans.push(known.settle(request, &store, |resolver| resolver.plan())?);
+            plans.push(known.settle(request, |resolver| resolver.plan(), read)?);
             if !caches.is_empty() {
-                files.extend(whole_files(&mut known, request, &store)?);
+                files.extend(whole_files(&mut known, request, read)?);
             }
         }
         plans.iter().for_each(Plan::warn);
@@ -106,9 +106,13 @@ fn with_lock_sets(selected: Vec<Request>, known: &Known, platform_is_named: bool
 }
 
 /// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
-fn whole_files(known: &mut Known, request: &Request, store: &Store) -> Result<BTreeMap<Sha256, Remote>> {
+fn whole_files(
+    known: &mut Known,
+    request: &Request,
+    read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+) -> Result<BTreeMap<Sha256, Remote>> {
     let as_incumbent = request.packaging == Packaging::Redist;
-    let plan = known.settle(request, store, |resolver| {
+    let planner = |resolver: &Resolver| {
         if !as_incumbent || !request.components.is_empty() {
             return resolver.plan();
         }
@@ -118,7 +122,8 @@ fn whole_files(known: &mut Known, request: &Request, store: &Store) -> Result<BT
             &all.map(|component| Wanted { component: component.clone(), parts: Part::ALL.into(), required: false })
                 .collect::<Vec<_>>(),
         )
-    })?;
+    };
+    let plan = known.settle(request, planner, read)?;
     let mut files: BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact.remote.clone())).collect();
     let resolver = Resolver::new(request, known)?;
@@ -126,12 +131,15 @@ fn whole_files(known: &mut Known, request: &Request, store: &Store) -> Result<BT
     let manifests = plan.supplies().filter_map(|(planned, supply)| {
         resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
     });
-    files.extend(manifests.map(|pin| (pin.sha256, pin.remote())));
+    files.extend(manifests.chain(plan.unread_manifest()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)
 }
 
 fn check(plans: &[Plan], files: &[(Sha256, Remote)], store: &Store, caches: &BazelCaches) -> Result<()> {
-    let mut missing = std::collections::BTreeSet::new();
+    let unread = plans.iter().filter_map(Plan::unread_manifest);
+    let mut missing: BTreeSet<_> = unread
+        .map(|pin| format!("the cache lacks {}'s {} and archives that it lists", pin.product, pin.remote().filename))
+        .collect();
     for (artifact, parts) in plans.iter().flat_map(Plan::artifacts) {
         let lacking = store.missing(artifact, parts);
         missing.extend(

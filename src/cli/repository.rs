@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -80,25 +80,24 @@ impl Files {
                 None => resolver.plan_of(&repository::root_contents(&component, resolver, self.lean)),
             }
         };
-        if let Some(folder) = &self.downloads {
-            let first = planner(&Resolver::new(request, &known)?)?;
-            let manifest = first.unread_manifest().map(|pin| (pin.remote(), pin.sha256));
-            let sources = std::mem::replace(&mut store.sources, Sources::none());
-            store.sources.prefer_folder(folder)?;
-            let mut wanted = absent(manifest, folder, &sources);
-            if wanted.is_empty() {
-                let plan = known.settle(request, &store, planner)?;
-                wanted = absent(
-                    plan.artifacts().iter().map(|(artifact, _)| (artifact.remote.clone(), artifact.sha256)),
-                    folder,
-                    &sources,
-                );
+        let plan = match &self.downloads {
+            None => known.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
+            Some(folder) => {
+                let sources = std::mem::replace(&mut store.sources, Sources::only(folder)?);
+                let is_here = |remote: &Remote| folder.join(&remote.filename).exists();
+                let plan = known
+                    .settle(request, planner, |pin| is_here(&pin.remote()).then(|| store.manifest(pin)).transpose())?;
+                let archives =
+                    plan.artifacts().into_iter().map(|(artifact, _)| (artifact.remote.clone(), artifact.sha256));
+                let files = archives.chain(plan.unread_manifest().map(|pin| (pin.remote(), pin.sha256)));
+                let ask = |(remote, sha256): (Remote, Sha256)| json!({"filename": remote.filename, "sha256": sha256, "urls": sources.urls(&remote)});
+                let wanted: Vec<_> = files.filter(|(remote, _)| !is_here(remote)).map(ask).collect();
+                if !wanted.is_empty() {
+                    return answer(&[], &wanted);
+                }
+                plan
             }
-            if !wanted.is_empty() {
-                return answer(&[], &wanted);
-            }
-        }
-        let plan = known.settle(request, &store, planner)?;
+        };
         let mode = if self.unshared {
             LinkMode::Copy
         } else {
@@ -115,17 +114,6 @@ impl Files {
             None => repository::write_root(plan, &held, self.lean, &self.out, mode),
         }
     }
-}
-
-fn absent(
-    files: impl IntoIterator<Item = (Remote, Sha256)>,
-    folder: &Path,
-    sources: &Sources,
-) -> Vec<serde_json::Value> {
-    let missing = files.into_iter().filter(|(remote, _)| !folder.join(&remote.filename).exists());
-    missing
-        .map(|(remote, sha256)| json!({"filename": remote.filename, "sha256": sha256, "urls": sources.urls(&remote)}))
-        .collect()
 }
 
 fn local_files(plan: &Plan) -> Vec<PathBuf> {

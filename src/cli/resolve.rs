@@ -31,7 +31,7 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let variables = self.selection.variables()?;
         let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
-        let plan = options::known(&variables)?.settle(&request, &store, |resolver| resolver.plan())?;
+        let plan = options::known(&variables)?.plan(&request, &store)?;
         plan.warn();
         if self.json {
             return report::result(report::json(&Resolved {

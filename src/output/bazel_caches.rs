@@ -31,7 +31,7 @@ impl BazelCaches {
         let mut bytes = 0;
         for place in places {
             if lacking.contains(&place) {
-                bytes += store.save(remote, sha256, &place)?.bytes;
+                bytes += store.save(remote, sha256, &place)?;
             }
             // Fails only if the name is taken, and then the sources are asked.
             std::os::unix::fs::symlink(std::path::absolute(place)?, local.join(&remote.filename)).ok();

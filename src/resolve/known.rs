@@ -32,17 +32,23 @@ impl Known {
         Ok(Self { lock, locked, from_manifests: Pins::default() })
     }
 
-    /// Plans, reading pinned manifests until the plan names every archive.
+    /// The request's plan, with every archive named.
+    pub fn plan(&mut self, request: &Request, store: &Store) -> Result<Plan> {
+        self.settle(request, |resolver| resolver.plan(), |pin| store.manifest(pin).map(Some))
+    }
+
+    /// Plans again after each pinned manifest that the plan needs, until none is unread or `read` lacks one.
     pub fn settle(
         &mut self,
         request: &Request,
-        store: &Store,
         plan: impl Fn(&Resolver) -> Result<Plan>,
+        read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
     ) -> Result<Plan> {
         loop {
             let plan = plan(&Resolver::new(request, self)?)?;
             let Some(pin) = plan.unread_manifest() else { return Ok(plan) };
-            self.read_manifest(pin, &store.manifest(pin)?)?;
+            let Some(json) = read(pin)? else { return Ok(plan) };
+            self.read_manifest(pin, &json)?;
         }
     }
 

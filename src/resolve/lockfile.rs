@@ -50,11 +50,12 @@ impl VersionSet {
 
     /// Every build that the set covers, whatever this machine is.
     pub fn requests(&self) -> Vec<Request> {
-        let hosts = |platform: &Platform| self.hosts.iter().copied().chain([*platform]).collect::<Vec<_>>();
-        self.platforms
-            .iter()
-            .flat_map(|platform| hosts(platform).into_iter().map(|host| Request { host, ..self.request(*platform) }))
-            .collect()
+        let from_each_host = |platform: &Platform| {
+            let hosts = if self.hosts.is_empty() { vec![*platform] } else { self.hosts.iter().copied().collect() };
+            let request = self.request(*platform);
+            hosts.into_iter().map(move |host| Request { host, ..request.clone() })
+        };
+        self.platforms.iter().flat_map(from_each_host).collect()
     }
 
     /// What a build on this machine for `platform` asks for.

@@ -78,8 +78,13 @@ impl<'a> Locker<'a> {
             self.learn_release(request, *product, typed)?;
         }
         self.read_manifests(request)?;
-        self.learn_toolkit_wheels(request)?;
-        self.record(request)
+        // A lock for a platform serves a build on it, as well as a cross build from here.
+        for host in BTreeSet::from([request.host, request.platform]) {
+            let request = &Request { host, ..request.clone() };
+            self.learn_toolkit_wheels(request)?;
+            self.record(request)?;
+        }
+        Ok(())
     }
 
     /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
@@ -229,7 +234,10 @@ impl<'a> Locker<'a> {
     /// Copies every pin that any part or `--from` could use.
     fn record(&mut self, request: &Request) -> Result<()> {
         let resolver = Resolver::new(request, &self.known)?;
-        resolver.plan()?.warn();
+        let plan = resolver.plan()?;
+        if request.host == request.platform {
+            plan.warn();
+        }
         let mut pins = Pins::default();
         for Wanted { component, parts, .. } in
             everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none())

@@ -14,8 +14,8 @@ pub struct Plan {
     pub versions: BTreeMap<Product, Version>,
     pub capabilities: Vec<String>,
     pub components: Vec<Planned>,
-    /// Why parts that nobody named are missing.
-    pub left_out: Vec<String>,
+    /// Why parts that nobody named are missing, by component.
+    pub left_out: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,13 @@ impl Plan {
 
     pub fn warn(&self) {
         self.warn_of_capabilities();
-        self.left_out.iter().for_each(report::warn);
+        for (name, reason) in &self.left_out {
+            // The list of folders searched is for the error that naming it gives.
+            report::warn(format!(
+                "{name} is incomplete or left out: {}",
+                reason.split("; searched").next().unwrap_or(reason)
+            ));
+        }
     }
 
     pub fn supplies(&self) -> impl Iterator<Item = (&Planned, &Supply)> {

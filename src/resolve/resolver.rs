@@ -117,7 +117,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn plan_of(&self, wanted: &[Wanted]) -> Result<Plan> {
-        let mut left_out = Vec::new();
+        let mut left_out = BTreeMap::new();
         let mut components =
             wanted.iter().map(|wanted| self.planned(wanted, &mut left_out)).collect::<Result<Vec<_>>>()?;
         components.retain(|planned| !planned.supplies.is_empty());
@@ -134,7 +134,7 @@ impl<'a> Resolver<'a> {
         Ok(plan)
     }
 
-    fn planned(&self, wanted: &Wanted, left_out: &mut Vec<String>) -> Result<Planned> {
+    fn planned(&self, wanted: &Wanted, left_out: &mut BTreeMap<String, String>) -> Result<Planned> {
         let component = &wanted.component;
         let mut supplies: Vec<Supply> = Vec::new();
         for part in component.parts.iter().copied().filter(|part| wanted.parts.contains(part)) {
@@ -144,8 +144,7 @@ impl<'a> Resolver<'a> {
                 Ok(origin) => origin,
                 Err(error) if wanted.required && (is_essential || self.request.parts.is_some()) => return Err(error),
                 Err(error) => {
-                    let reason = format!("{} is incomplete or left out: {error}", component.name);
-                    left_out.extend((!left_out.contains(&reason)).then_some(reason));
+                    left_out.entry(component.name.clone()).or_insert(error.to_string());
                     continue;
                 }
             };

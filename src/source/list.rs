@@ -88,9 +88,9 @@ impl Sources {
         Ok(named.iter().map(portable).collect::<Result<Vec<_>>>()?.join(","))
     }
 
-    /// Offline, and with no folder either.
-    pub fn none() -> Self {
-        Self { list: Vec::new(), offline: true, http: Http::new(DEFAULT_STALL) }
+    /// Offline, with one folder.
+    pub fn only(folder: &Path) -> Result<Self> {
+        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, http: Http::new(DEFAULT_STALL) })
     }
 
     /// Looks in `folder` before any other source.

@@ -116,14 +116,14 @@ impl Store {
         recorded().ok_or_else(|| Error::new(format!("{} is not a wheel", whole.remote.filename)))
     }
 
-    pub fn cached_manifest(&self, pin: &ManifestPin) -> Option<Vec<u8>> {
-        let read = |root: &Path| std::fs::read(root.join(MANIFESTS).join(pin.sha256.to_string())).ok();
-        self.roots().filter_map(read).find(|bytes| Sha256::of(bytes) == pin.sha256)
+    pub fn cached_manifest(&self, sha256: Sha256) -> Option<Vec<u8>> {
+        let read = |root: &Path| std::fs::read(root.join(MANIFESTS).join(sha256.to_string())).ok();
+        self.roots().filter_map(read).find(|bytes| Sha256::of(bytes) == sha256)
     }
 
     pub fn manifest(&self, pin: &ManifestPin) -> Result<Vec<u8>> {
         let path = self.root.join(MANIFESTS).join(pin.sha256.to_string());
-        if let Some(bytes) = self.cached_manifest(pin) {
+        if let Some(bytes) = self.cached_manifest(pin.sha256) {
             entry::mark_used(&path);
             return Ok(bytes);
         }
@@ -132,15 +132,18 @@ impl Store {
         Ok(fs_err::read(path)?)
     }
 
-    /// Writes the verified file itself to `path`, all at once.
-    pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<Receipt> {
+    /// Writes the verified file itself to `path`, all at once. Returns the bytes downloaded.
+    pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<u64> {
+        if let Some(manifest) = self.cached_manifest(sha256) {
+            return Ok(write_at_once(&manifest[..], path).map(|()| 0)?);
+        }
         let key = sha256.to_string();
         let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, remote)?);
         let copy = |transfer: &crate::source::Transfer| {
             transfer.verify(sha256)?;
             Ok(write_at_once(transfer.reader(), path)?)
         };
-        Ok(self.sources.download(remote, Some(sha256), &self.root.join(DOWNLOADS).join(&key), copy)?.1)
+        Ok(self.sources.download(remote, Some(sha256), &self.root.join(DOWNLOADS).join(&key), copy)?.1.bytes)
     }
 
     /// A folder for files that have no pin yet. It goes away when dropped, or at the next prune after a kill.

@@ -1,0 +1,59 @@
+//! What users stored with an earlier release still opens. Never regenerate a fixture: add one for a new format.
+
+use crate::support::release::SELECTION;
+use crate::support::sandbox::{Sandbox, component};
+
+fn format_1() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.shell(concat!("cp -RP '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/.' .")).succeeds();
+    sandbox
+}
+
+#[test]
+fn a_lock_and_a_cache_of_format_1_give_the_same_files_with_no_source() {
+    let sandbox = format_1();
+    sandbox.run("cache verify").succeeds();
+    sandbox.run("lock --check --offline").succeeds();
+    sandbox.run(&format!("fetch {SELECTION} --component nccl,nvcc,npp --locked --offline --out out")).succeeds();
+    for folder in ["bin", "include", "nvvm", "licenses"] {
+        let digests = |tree: &str| {
+            sandbox
+                .snapshot(&format!("{tree}/{folder}"))
+                .into_iter()
+                .map(|(path, facts)| (path, facts[4..].to_owned()))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(digests("out"), digests("tree"));
+    }
+}
+
+#[test]
+fn part_pins_of_format_1_still_match() {
+    let sandbox = format_1();
+    sandbox
+        .run(&format!("fetch {SELECTION} --component nccl --parts libs --cache-dir empty --out out"))
+        .succeeds()
+        .never_says("whole");
+}
+
+#[test]
+fn a_tree_of_format_1_is_verified_read_and_replaced() {
+    let sandbox = format_1();
+    sandbox.run("verify tree").succeeds();
+    sandbox.run("env tree --easybuild").succeeds().says("EBVERSIONNCCL='2.99.0'");
+    let old = sandbox.json("tree/manifest.json");
+    sandbox.run(&format!("fetch {SELECTION} --component nccl,nvcc,npp --out tree")).succeeds();
+    let new = sandbox.json("tree/manifest.json");
+    for entry in old["components"].as_array().unwrap() {
+        for (key, value) in entry.as_object().unwrap() {
+            assert_eq!(&component(&new, entry["name"].as_str().unwrap())[key], value, "{key}");
+        }
+    }
+}
+
+#[test]
+fn a_manifest_of_a_newer_format_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/manifest.json", "{\"schema\": 2}");
+    sandbox.run("env tree").fails().says("newer format version 2");
+}

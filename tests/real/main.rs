@@ -1,0 +1,14 @@
+//! The real binary with real wheels, Bazel, nginx, compilers and module systems. Run by `tests/run`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bazel_caches;
+mod bazel_linking;
+mod bazel_module;
+mod bazel_settings;
+mod installed;
+mod machine;
+mod modules;
+mod tree;
+mod wheel;

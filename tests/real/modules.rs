@@ -1,0 +1,91 @@
+//! `env`, read by the real shells and module systems.
+
+use crate::support::bazel::NCCL_PROGRAM;
+use crate::support::kit::kit;
+use crate::support::release::SELECTION;
+use crate::support::sandbox::{Run, Sandbox};
+use crate::tree::fetch_real;
+
+/// Each defines `module` in bash, and has a format that it reads.
+fn module_systems() -> [(String, &'static str, &'static str); 3] {
+    let lmod = "export LMOD_IGNORE_CACHE=1; source /usr/share/lmod/lmod/init/bash".to_owned();
+    let modulecmd = kit("environment-modules/usr/lib/x86_64-linux-gnu/modulecmd.tcl");
+    let environment_modules = format!("module() {{ eval \"$(tclsh {modulecmd:?} bash \"$@\")\"; }}");
+    [(lmod.clone(), "lua", "1.lua"), (lmod, "tcl", "1"), (environment_modules, "tcl", "1")]
+}
+
+#[test]
+fn a_loaded_module_builds_a_program_and_unloads_without_trace() {
+    let sandbox = Sandbox::new();
+    fetch_real(&sandbox, "--cuda 13.0.2 --nccl 2.28.9 --component nccl --out tree");
+    sandbox.write("prog.cc", NCCL_PROGRAM);
+    for (init, format, filename) in module_systems() {
+        let script = format!(
+            "rm -rf modules prog; mkdir -p modules/NCCL; $CUDAPIN env tree --format {format} --easybuild >modules/NCCL/{filename}
+             export MODULEPATH=$PWD/modules CPATH=/mine; {init}
+             visible() {{ env | grep -Ev '^_|^LOADEDMODULES=|^MODULE|^LMOD' | sort; }}
+             visible >before; module load NCCL/1
+             test \"$NCCL_HOME\" = $PWD/tree; test \"$EBVERSIONNCCL\" = 2.28.9
+             g++ prog.cc -lnccl -o prog; ./prog 22809
+             module whatis NCCL/1; module help NCCL/1; module show NCCL/1
+             module unload NCCL/1; visible | diff before -"
+        );
+        let outcome = sandbox
+            .shell(&script)
+            .succeeds()
+            .says("library 22809")
+            .says("NCCL 2.28.9 for CUDA 13")
+            .says("Sets EBROOTNCCL");
+        assert!(
+            outcome.stderr.lines().any(|line| line.contains("conflict") && line.contains("NCCL")),
+            "{}",
+            outcome.stderr
+        );
+    }
+    let with_pkg_config = "g++ prog.cc $(PKG_CONFIG_PATH=$tree/lib/pkgconfig pkg-config --cflags --libs nccl) -o prog; LD_LIBRARY_PATH=$tree/lib ./prog 22809";
+    sandbox
+        .shell(&format!("tree=$PWD/tree; {with_pkg_config}; mv tree moved; tree=$PWD/moved; {with_pkg_config}"))
+        .succeeds();
+}
+
+#[test]
+fn an_awkward_path_arrives_unchanged_in_every_format() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let tree = sandbox.path("a b'c\"d$HOME[pwd]{e}(f)`id`;\\g é");
+    sandbox.command(&format!("fetch {SELECTION} --out")).arg(&tree).outcome().succeeds();
+    let settings = |format: &str, path: &str| {
+        sandbox.write(
+            path,
+            sandbox
+                .command("env --format")
+                .arg(format)
+                .arg(&tree)
+                .env("LD_LIBRARY_PATH", "/mine")
+                .outcome()
+                .succeeds()
+                .stdout,
+        )
+    };
+    let expected = format!("{0}\n{0}/lib:/mine\n{0}/lib\n", tree.display());
+    let show = "printenv NCCL_HOME LD_LIBRARY_PATH LIBRARY_PATH";
+    let check = |program: &str, script: &str| {
+        let outcome =
+            sandbox.program(program).args(["-c", script]).env("LD_LIBRARY_PATH", "/mine").outcome().succeeds();
+        assert_eq!(outcome.stdout, expected, "{script}");
+    };
+    settings("sh", "settings");
+    check("dash", &format!("set -u; . ./settings; {show}"));
+    check("bash", &format!("eval \"$(cat settings)\"; {show}"));
+    settings("fish", "settings");
+    check("fish", &format!("source settings; {show}"));
+    settings("github", "settings");
+    // The runner takes all that follows the first `=` as the value.
+    check("bash", &format!("while IFS= read -r line; do export \"$line\"; done <settings; {show}"));
+    settings("json", "settings");
+    let python = "import json; e = json.load(open('settings')); print(e['set']['NCCL_HOME'], e['prepend']['LD_LIBRARY_PATH'][0] + ':/mine', *e['prepend']['LIBRARY_PATH'], sep='\\n')";
+    check(crate::support::kit::python().to_str().unwrap(), python);
+    for (index, (init, format, filename)) in module_systems().into_iter().enumerate() {
+        settings(format, &format!("modules{index}/cuda/{filename}"));
+        check("bash", &format!("export MODULEPATH=$PWD/modules{index}; {init}; module load cuda/1; {show}"));
+    }
+}

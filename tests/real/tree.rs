@@ -1,0 +1,168 @@
+//! Trees from NVIDIA's real wheels.
+
+use std::collections::BTreeMap;
+
+use crate::support::archives::{Member, file, link};
+use crate::support::bazel::{Flavor, Workspace};
+use crate::support::kit::{CUDA_13_SET, kit};
+use crate::support::nginx::{Nginx, total};
+use crate::support::sandbox::{Run, Sandbox};
+
+pub const KERNEL: &str = "#include <cub/cub.cuh>\n__global__ void k(float* x) { *x = sinf(*x); }\nint main(int n, char**) { if (n > 1) k<<<1, 1>>>(0); }\n";
+
+pub fn fetch_real(sandbox: &Sandbox, arguments: &str) {
+    sandbox.run(&format!("fetch {arguments} --source {}", kit("wheels").display())).succeeds();
+}
+
+#[test]
+fn pip_and_nginx_give_the_same_bytes() {
+    let (sandbox, nginx) = (Sandbox::new(), Nginx::serve(&kit("wheels")));
+    let mut by_pip = sandbox.command("fetch --component nccl --source pip --out first");
+    by_pip.envs([("HERMETIC_CUDA_VERSION", "13.0.2"), ("HERMETIC_NCCL_VERSION", "2.28.9"), ("PIP_NO_INDEX", "1")]);
+    by_pip.env("PIP_FIND_LINKS", kit("wheels")).env("PATH", kit("python/bin")).outcome().succeeds().says("from pip");
+    sandbox
+        .run(&format!(
+            "fetch --cuda 13.0.2 --nccl 2.28.9 --component nccl --out second --cache-dir other --source {}",
+            nginx.url
+        ))
+        .succeeds();
+    sandbox.shell("diff -r --no-dereference first second; $CUDAPIN verify first; $CUDAPIN cache verify").succeeds();
+}
+
+#[test]
+fn bazel_builds_against_the_tree() {
+    let nginx = Nginx::serve(&kit("wheels"));
+    for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
+        let workspace = Workspace::new(flavor);
+        workspace.write("MODULE.bazel", "bazel_dep(name = 'rules_cc', version = '0.0.17')\nbazel_dep(name = 'cuda')\nlocal_path_override(module_name = 'cuda', path = '../cuda')\n");
+        workspace.add_nccl_test("@cuda//:nccl");
+        for (selection, code) in [("--cuda 13.0.2 --nccl 2.28.9", 22809), ("--cuda 12.9.1 --nccl 2.27.7", 22707)] {
+            workspace
+                .sandbox
+                .run(&format!("fetch {selection} --component nccl --out cuda --source {}", nginx.url))
+                .succeeds();
+            workspace.run(&format!("test //nccl --test_arg={code}")).succeeds();
+        }
+    }
+}
+
+#[test]
+fn the_whole_set_loads_and_builds_in_bazel_and_every_file_matches_its_components_globs() {
+    let workspace = Workspace::new(Flavor::Workspace7);
+    let sandbox = &workspace.sandbox;
+    fetch_real(sandbox, &format!("{CUDA_13_SET} --out cuda"));
+    workspace.write("WORKSPACE", "local_repository(name = 'cuda', path = '../cuda')\n");
+    workspace.run("build @cuda//:all").succeeds();
+
+    let mut local = sandbox.command("fetch --parts headers,tools --out local");
+    local
+        .envs(["CUDA", "CUDNN", "NCCL", "NVSHMEM"].map(|product| (format!("LOCAL_{product}_PATH"), "cuda")))
+        .outcome()
+        .succeeds()
+        .never_says("warning");
+    sandbox.shell("for folder in include bin nvvm; do diff -r cuda/$folder local/$folder; done").succeeds();
+}
+
+#[test]
+fn cuda_13_compiles_and_links_a_kernel() {
+    let sandbox = Sandbox::new();
+    fetch_real(&sandbox, "--cuda 13.0.2 --component nvcc --out cuda");
+    sandbox.write("kernel.cu", KERNEL);
+    sandbox
+        .shell("cuda/bin/nvcc -arch=sm_80 kernel.cu -o kernel; ./kernel; stat -c %a cuda/bin/nvcc")
+        .succeeds()
+        .says("755");
+}
+
+/// conda-forge has CUDA 12's real files, but in its own layout and with its own nvcc.profile.
+pub fn publish_cuda_12(sandbox: &Sandbox) {
+    const PROFILE: &str = "TOP = $(_HERE_)/..\nCICC_PATH = $(TOP)/nvvm/bin\nNVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice\nPATH += $(CICC_PATH):$(_HERE_):\n\
+                           INCLUDES += \"-I$(TOP)/$(_TARGET_DIR_)/include\"\nLIBRARIES =+ \"-L$(TOP)/$(_TARGET_DIR_)/lib$(_TARGET_SIZE_)\"\n";
+    let mut archives: BTreeMap<&str, Vec<Member>> = [("cuda_nvcc", vec![file("bin/nvcc.profile", PROFILE)])].into();
+    for root in [kit("conda-cuda12"), kit("conda-cuda12/targets/x86_64-linux")] {
+        for entry in walkdir::WalkDir::new(&root)
+            .sort_by_file_name()
+            .into_iter()
+            .map(Result::unwrap)
+            .filter(|entry| !entry.file_type().is_dir())
+        {
+            let path = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
+            let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
+            let key = match () {
+                () if starts(&["bin/nvcc.profile", "targets/", "conda-meta/", "nvvm/lib64"])
+                    || (root == kit("conda-cuda12") && starts(&["lib/"])) =>
+                {
+                    continue;
+                }
+                () if starts(&["bin/", "nvvm/", "include/crt/"]) => "cuda_nvcc",
+                () if starts(&["include/cub/", "include/cuda/", "include/nv/", "include/thrust/", "lib/cmake/"]) => {
+                    "cuda_cccl"
+                }
+                () => "cuda_cudart",
+            };
+            let member = match std::fs::read_link(entry.path()) {
+                Ok(target) => link(path, target.to_str().unwrap()),
+                Err(_) => file(path, std::fs::read(entry.path()).unwrap()),
+            };
+            archives.entry(key).or_default().push(member);
+        }
+    }
+    sandbox.publish_archives(
+        "12.99.0",
+        &archives.into_iter().map(|(key, members)| (key, "linux-x86_64", members)).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn cuda_12_compiles_and_links_a_kernel_from_archives_and_in_bazel() {
+    let workspace = Workspace::with_cudapin(Flavor::Bzlmod7, "../files");
+    let sandbox = &workspace.sandbox;
+    publish_cuda_12(sandbox);
+    sandbox.write("ws/kernel.cu", KERNEL);
+    sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
+    sandbox.run("fetch --cuda 12.99.0 --lock ws/cudapin.lock --component nvcc --out cuda").succeeds();
+    sandbox
+        .shell("cuda/bin/nvcc -arch=sm_80 ws/kernel.cu -o kernel; ./kernel; cuda/bin/nvcc --version")
+        .succeeds()
+        .says("release 12.9");
+
+    workspace.write("BUILD.bazel", crate::bazel_linking::COMPILE_KERNEL);
+    workspace.add_test(
+        "driver",
+        "#include <cuda.h>\nint main() { return cuInit(0); }",
+        "deps = ['@cuda_cudart//:cuda_driver']",
+    );
+    workspace
+        .run("build //:kernel //driver @cuda_nvvm//:cicc @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.99.0")
+        .succeeds();
+    sandbox.shell("readelf -d ws/bazel-bin/driver/driver").succeeds().says("[libcuda.so.1]");
+}
+
+#[test]
+fn a_cross_build_has_host_executables_and_arm_libraries() {
+    let sandbox = Sandbox::new();
+    fetch_real(&sandbox, "--cuda 13.0.2 --component nvcc --platform aarch64 --out cuda");
+    let machines = |files: &str| {
+        sandbox.shell(&format!("cd cuda; readelf -h {files} | sed -n 's/ *Machine: *//p' | sort -u")).succeeds().stdout
+    };
+    assert_eq!(machines("$(find . -type f -perm -100)"), "Advanced Micro Devices X86-64\n");
+    assert_eq!(machines("nvvm/bin/cicc"), "Advanced Micro Devices X86-64\n");
+    assert_eq!(machines("lib/*.so* lib/libcudart_static.a"), "AArch64\n");
+}
+
+#[test]
+fn parts_cost_a_fraction_of_the_set() {
+    const WHOLE_SET: u64 = 1_918_000_000;
+    let nginx = Nginx::serve(&kit("wheels"));
+    for (parts, per_thousand) in [("headers,tools", 60), ("headers", 5)] {
+        Sandbox::new()
+            .run(&format!("fetch {CUDA_13_SET} --parts {parts} --out out --source {}", nginx.url))
+            .succeeds()
+            .never_says("whole");
+        let log = nginx.take_log();
+        assert!(total(&log) <= WHOLE_SET * per_thousand / 1000, "{parts}: {}", total(&log));
+        let most_requests =
+            log.iter().map(|one| log.iter().filter(|other| other.file == one.file).count()).max().unwrap();
+        assert!(parts != "headers" || most_requests <= 3, "{most_requests}");
+    }
+}

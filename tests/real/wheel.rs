@@ -1,0 +1,78 @@
+//! The example wheel: built, audited, installed and imported.
+
+use crate::support::archives::{file, wheel};
+use crate::support::bazel::{Flavor, Workspace};
+use crate::support::kit::{kit, python};
+use crate::support::sandbox::{CUDAPIN, Run, Sandbox};
+
+const WHEEL: &str = "ws/bazel-bin/nccl_example-1.0-py3-none-linux_x86_64.whl";
+const MANIFEST: &str = "--manifest ws/bazel-bin/manifest.json";
+
+#[test]
+fn the_example_wheel_reports_the_nccl_that_it_was_built_for() {
+    let workspace = Workspace::example(Flavor::Bzlmod7, kit("wheels").to_str().unwrap());
+    let sandbox = &workspace.sandbox;
+    sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
+    let mut build = workspace.program(CUDAPIN);
+    build
+        .args("bazel --bazel ../bazel --nccl_version=2.28.9 -- build --config=old //:wheel".split(' '))
+        .outcome()
+        .succeeds();
+    sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds().says("libnccl.so.2: its rpath reaches it");
+    assert!(
+        sandbox
+            .read(&format!("{}/requirements.txt", workspace.repository("cuda_manifest")))
+            .contains("nvidia-nccl-cu13>=2.28.9\n")
+    );
+
+    let install = format!(
+        "{:?} -m venv venv; venv/bin/pip install --quiet --no-index --find-links {:?} {WHEEL}",
+        python(),
+        kit("wheels")
+    );
+    sandbox.shell(&install).succeeds();
+    sandbox.shell("readelf -S venv/lib/*/site-packages/nccl_example/libnative.so").says(".nv_fatbin");
+    let import = sandbox
+        .shell("rm -rf ws/bazel-* cache; venv/bin/python -c 'import nccl_example; print(nccl_example.nccl_version())'")
+        .succeeds();
+    assert_eq!(import.stdout, "2.28.9\n");
+}
+
+#[test]
+fn audit_fails_for_each_way_of_getting_it_wrong() {
+    let sandbox = Sandbox::new();
+    crate::tree::fetch_real(&sandbox, "--cuda 13.0.2 --nccl 2.28.9 --component nccl,cudart --out cuda");
+    let link = |flags: &str| {
+        sandbox
+            .shell(&format!("echo 'int f;' | gcc -x c - -shared -Lcuda/lib -Wl,--no-as-needed {flags} -o out.so"))
+            .succeeds();
+        std::fs::read(sandbox.path("out.so")).unwrap()
+    };
+    let audit = |members: &[_], requirements: &[&str]| {
+        sandbox.write("a.whl", wheel("a-1", members, requirements));
+        sandbox.run("audit a.whl --manifest cuda/manifest.json")
+    };
+    let (library, required) = (link("-lnccl -Wl,-rpath,'$ORIGIN/../nvidia/nccl/lib'"), "nvidia-nccl-cu13>=2.28.9");
+    let right = [file("a/_a.so", &library)];
+    for spelling in [required, "NVIDIA_nccl.cu13 (<3, >=2.29) ; extra == 'cuda'", "nvidia-nccl-cu13==2.28.9"] {
+        audit(&right, &[spelling]).succeeds();
+    }
+    audit(&[file("a-1.data/platlib/a/_a.so", &library)], &[required]).succeeds();
+    audit(&[file("a/b/_a.so", &library)], &[required])
+        .fails()
+        .says("no rpath reaches nvidia/nccl/lib; add $ORIGIN/../../nvidia/nccl/lib");
+    audit(&right, &[]).fails().says("does not require it; add `Requires-Dist: nvidia-nccl-cu13>=2.28.9`");
+    audit(&right, &["nvidia-nccl-cu12>=2.28.9"]).fails().says("another CUDA major");
+    for low in ["nvidia-nccl-cu13>=2.27.7", "nvidia-nccl-cu13", "nvidia-nccl-cu13==2.28.*"] {
+        audit(&right, &[low]).fails().says("allows a lower version");
+    }
+    let bundled =
+        file("a.libs/libcudart-1a2b3c4d.so.13", std::fs::read(sandbox.path("cuda/lib/libcudart.so.13")).unwrap());
+    audit(&[right[0].clone(), bundled], &[required]).fails().says("is a bundled copy of NVIDIA's cudart");
+
+    let runtime = [file("a/_a.so", link("-lcudart -Wl,--disable-new-dtags,-rpath,'${ORIGIN}/../nvidia/cu13/lib'"))];
+    audit(&runtime, &["cuda-toolkit[cublas,cudart]==13.0.2"]).succeeds();
+    crate::tree::fetch_real(&sandbox, "--cuda 12.9.1 --component cudart --out cuda");
+    audit(&runtime, &["nvidia-cuda-runtime-cu12>=12.9.79"]).fails().says("it was built for another CUDA major");
+    sandbox.run("audit cuda/manifest.json --manifest cuda").fails().says("is not a wheel");
+}

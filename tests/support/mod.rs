@@ -1,0 +1,12 @@
+//! What the fast tests, the real tests and the benchmark share.
+
+// Each of those uses only some of this.
+#![allow(dead_code)]
+
+pub mod archives;
+pub mod bazel;
+pub mod kit;
+pub mod nginx;
+pub mod release;
+pub mod sandbox;
+pub mod server;
