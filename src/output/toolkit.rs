@@ -31,7 +31,7 @@ pub fn write(plan: &Plan, held: &[Held], destination: &Destination, mode: LinkMo
     }
     let build = build_file(&rules.text);
     tree.add_text("BUILD.bazel", build)?;
-    tree.add_text("MODULE.bazel", format!("\"\"\"{GENERATED}\"\"\"\n\nmodule(name = \"cuda\")\n\nbazel_dep(name = \"rules_cc\", version = \"0.0.17\")\n"))?;
+    tree.add_text("MODULE.bazel", format!("\"\"\"{GENERATED}\"\"\"\n\nmodule(name = \"cuda\")\n\nbazel_dep(name = \"rules_cc\", version = \"0.0.9\")\n"))?;
     tree.add_text("version.bzl", manifest.version_bzl())?;
     tree.add_text(MANIFEST, report::json(&manifest)?)?;
     tree.add_text(INVENTORY, inventory_text(tree.inventory())?)?;

@@ -8,7 +8,9 @@ use crate::support::server::Server;
 fn after_prewarming_the_lock_any_smaller_request_works_offline() {
     let (sandbox, library) = Sandbox::with_release(100);
     sandbox.run("prewarm --check").fails().says(&format!("the cache lacks the headers, libs of {NCCL_WHEEL}"));
-    sandbox.run(&format!("prewarm --source {}", Server::of_folder(sandbox.path("files")).url)).succeeds();
+    let server = Server::of_folder(sandbox.path("files"));
+    sandbox.run(&format!("prewarm --source {}", server.url)).succeeds();
+    drop(server);
     sandbox.run("prewarm --check").succeeds();
     for selection in ["", "--component nccl", "--component nccl --parts libs"] {
         sandbox.run(&format!("fetch {SELECTION} {selection} --offline --source nowhere --out out")).succeeds();

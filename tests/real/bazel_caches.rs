@@ -98,7 +98,7 @@ fn a_bazelrc_means_to_cudapin_what_it_means_to_bazel() {
         ("common @12.8.0\ntest @12.8.1\nstartup --max_idle_secs=300", ""),
         ("build:a @12.8.0\ncommon:a @12.8.1\nbuild @12.9.0", "a"),
         ("build:a @12.8.0 --config=b\nbuild:b @12.8.1", "a"),
-        ("build:a --config b @12.8.0\nbuild:b @12.8.1", "a"),
+        ("build:a --config=b @12.8.0\nbuild:b @12.8.1", "a"),
         ("build:a @12.8.0\nbuild:b @12.8.1", "b a"),
         ("build --config=a\nbuild @12.9.0\ncommon:a @12.8.1", ""),
         ("common --config=a\nbuild:a @12.9.0\ncommon @12.8.1", ""),

@@ -85,6 +85,10 @@ fn an_awkward_path_arrives_unchanged_in_every_format() {
     let python = "import json; e = json.load(open('settings')); print(e['set']['NCCL_HOME'], e['prepend']['LD_LIBRARY_PATH'][0] + ':/mine', *e['prepend']['LIBRARY_PATH'], sep='\\n')";
     check(crate::support::kit::python().to_str().unwrap(), python);
     for (index, (init, format, filename)) in module_systems().into_iter().enumerate() {
+        // Lmod turns Tcl into Lua without escaping quotes. Lua is its own format.
+        if init.contains("lmod") && format == "tcl" {
+            continue;
+        }
         settings(format, &format!("modules{index}/cuda/{filename}"));
         check("bash", &format!("export MODULEPATH=$PWD/modules{index}; {init}; module load cuda/1; {show}"));
     }

@@ -34,7 +34,7 @@ fn bazel_builds_against_the_tree() {
     let nginx = Nginx::serve(&kit("wheels"));
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
         let workspace = Workspace::new(flavor);
-        workspace.write("MODULE.bazel", "bazel_dep(name = 'rules_cc', version = '0.0.17')\nbazel_dep(name = 'cuda')\nlocal_path_override(module_name = 'cuda', path = '../cuda')\n");
+        workspace.write("MODULE.bazel", "bazel_dep(name = 'rules_cc', version = '0.0.9')\nbazel_dep(name = 'cuda')\nlocal_path_override(module_name = 'cuda', path = '../cuda')\n");
         workspace.add_nccl_test("@cuda//:nccl");
         for (selection, code) in [("--cuda 13.0.2 --nccl 2.28.9", 22809), ("--cuda 12.9.1 --nccl 2.27.7", 22707)] {
             workspace
@@ -89,12 +89,22 @@ pub fn publish_cuda_12(sandbox: &Sandbox) {
             let path = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
             let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
             let key = match () {
-                () if starts(&["bin/nvcc.profile", "targets/", "conda-meta/", "nvvm/lib64"])
-                    || (root == kit("conda-cuda12") && starts(&["lib/"])) =>
+                () if starts(&["bin/nvcc.profile", "nvvm/lib64"])
+                    || root.ends_with("conda-cuda12") != starts(&["bin/", "nvvm/"]) =>
                 {
                     continue;
                 }
-                () if starts(&["bin/", "nvvm/", "include/crt/"]) => "cuda_nvcc",
+                () if starts(&[
+                    "bin/",
+                    "nvvm/",
+                    "include/crt/",
+                    "include/fatbinary",
+                    "include/nvPTX",
+                    "lib/libnvptx",
+                ]) =>
+                {
+                    "cuda_nvcc"
+                }
                 () if starts(&["include/cub/", "include/cuda/", "include/nv/", "include/thrust/", "lib/cmake/"]) => {
                     "cuda_cccl"
                 }

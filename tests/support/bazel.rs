@@ -37,6 +37,10 @@ impl Workspace {
             ),
         );
         sandbox.write("ws/BUILD.bazel", "");
+        if flavor == Flavor::Bzlmod7 {
+            // Keeps Bazel from loading its default WORKSPACE, which downloads.
+            sandbox.write("ws/WORKSPACE.bzlmod", "");
+        }
         sandbox.write(if flavor == Flavor::Workspace7 { "ws/WORKSPACE" } else { "ws/MODULE.bazel" }, "");
         Self { sandbox, environment: [("CUDAPIN_TOOL", CUDAPIN.to_owned())].into(), flavor }
     }
@@ -69,7 +73,7 @@ impl Workspace {
             );
         } else {
             let dependencies = format!(
-                "bazel_dep(name = 'rules_cc', version = '0.0.17')\nbazel_dep(name = 'cudapin')\nlocal_path_override(module_name = 'cudapin', path = {MODULE:?})"
+                "bazel_dep(name = 'rules_cc', version = '0.0.9')\nbazel_dep(name = 'cudapin')\nlocal_path_override(module_name = 'cudapin', path = {MODULE:?})"
             );
             let extension = "cudapin = use_extension('@cudapin//bazel:extensions.bzl', 'cudapin')";
             self.write(
