@@ -32,6 +32,9 @@ mod output;
 
 mod cli;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 pub use cli::run;
 pub use discover::locate::{Library, Located, locate};
 pub use error::Error;

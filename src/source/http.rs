@@ -198,7 +198,7 @@ fn header<'a>(response: &'a Response, name: &HeaderName) -> Option<&'a str> {
 }
 
 /// `bytes 0-9/100`
-fn content_range(text: &str) -> Option<(Range<u64>, u64)> {
+pub(super) fn content_range(text: &str) -> Option<(Range<u64>, u64)> {
     let (unit, rest) = text.split_once(' ')?;
     let (range, size) = rest.split_once('/')?;
     let (first, last) = range.split_once('-')?;
@@ -219,7 +219,7 @@ fn check_status(response: &Response) -> Result<(), Fault> {
     }
 }
 
-fn retry_after(text: &str) -> Option<Duration> {
+pub(super) fn retry_after(text: &str) -> Option<Duration> {
     let until = || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
     text.parse().ok().map(Duration::from_secs).or_else(until)
 }

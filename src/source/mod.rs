@@ -16,3 +16,16 @@ pub use failover::Receipt;
 pub use fault::Fault;
 pub use list::{SOURCES_VARIABLE, Sources};
 pub use transfer::Transfer;
+
+#[cfg(fuzzing)]
+pub fn fuzz(bytes: &[u8]) {
+    let page = link::Link::new(&"http://user:secret@localhost/simple/a/".parse().unwrap());
+    for file in index::parse(bytes, &page).unwrap_or_default() {
+        assert!(file.link.url.scheme() != "file" && !file.name.text.contains('/'));
+        let login = file.link.login(&netrc::Netrc::default());
+        assert!(file.link.url.origin() == page.url.origin() || login.is_none_or(|(_, password)| password != "secret" || bytes.contains(&b'@')));
+    }
+    let text = String::from_utf8_lossy(bytes);
+    assert!(http::content_range(&text).is_none_or(|(range, size)| !range.is_empty() && range.end <= size));
+    http::retry_after(&text);
+}

@@ -1,0 +1,56 @@
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  binary:
+    strategy:
+      matrix:
+        include:
+          - {cpu: x86_64, runner: ubuntu-24.04}
+          - {cpu: aarch64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    env:
+      CPU: ${{ matrix.cpu }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install the toolchain
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes musl-tools
+          rustup update stable
+          rustup target add "$CPU-unknown-linux-musl"
+      - name: Build
+        run: |
+          mkdir dist
+          tools/release-binary "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" >"dist/pins-$CPU.txt"
+          test "v$(dist/cudapin-*-linux --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.cpu }}
+          path: dist
+
+  publish:
+    needs: binary
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          # The registry wants a source archive whose digest never changes.
+          git archive --prefix "cudapin-${GITHUB_REF_NAME#v}/" --output "dist/cudapin-$GITHUB_REF_NAME.tar.gz" HEAD
+          { echo '```starlark'; cat dist/pins-*.txt; echo '```'; } >notes.md
+          gh release create "$GITHUB_REF_NAME" --notes-file notes.md dist/cudapin-*

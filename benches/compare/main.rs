@@ -1,0 +1,100 @@
+//! The table of docs/performance.md. Run by `benches/run`.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod contenders;
+mod inputs;
+
+use std::time::Instant;
+
+use contenders::{Contenders, Work, median};
+use support::bazel::{Flavor, Workspace};
+use support::kit::{CUDA_13_SET, kit};
+use support::nginx::{Nginx, total};
+
+const ROUNDS: usize = 5;
+/// nginx sleeps after each send, so small sends keep each request at the rate from its first byte.
+const SLOW: &str = "limit_rate 25000000; sendfile_max_chunk 256k;";
+
+fn main() {
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let served = inputs::prepare();
+    let (fast, slow) = (Nginx::serve(&served), Nginx::start(&served, "http", SLOW));
+    let contenders = Contenders::new(&served);
+    let [cu12, cu13, set] = inputs::wheel_work(&contenders.sandbox);
+    let xz = |name: &str| inputs::override_work(&served, name, &fast.url);
+
+    let cases: [(&str, &dyn Fn() -> String); 15] = [
+        ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
+        ("set, headers", &|| bytes_of(&contenders, &fast, "headers", &set)),
+        ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, ROUNDS, false)),
+        ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, ROUNDS, false)),
+        ("set, cold", &|| contenders.race(&set, &fast.url, ROUNDS, false)),
+        ("set, warm", &|| contenders.race(&set, &fast.url, ROUNDS, true)),
+        ("NCCL cu12 2.27.7, 25 MB/s a connection", &|| contenders.race(&cu12, &slow.url, 3, false)),
+        ("NCCL cu13 2.28.9, 25 MB/s a connection", &|| contenders.race(&cu13, &slow.url, 3, false)),
+        ("xz, one block", &|| contenders.race(&xz("one-block.tar.xz"), &fast.url, ROUNDS, false)),
+        ("xz, many blocks", &|| contenders.race(&xz("many-blocks.tar.xz"), &fast.url, ROUNDS, false)),
+        ("example wheel in Bazel", &|| example_wheel(&contenders, &fast, &set)),
+        ("memory, set", &|| contenders.peak_memory(&[&set], &fast.url)),
+        ("memory, wheel and ten times that", &|| contenders.peak_memory(&[&cu13, &xz("tenfold.whl")], &fast.url)),
+        ("memory, xz of one block and ten times that", &|| {
+            contenders.peak_memory(&[&xz("one-block.tar.xz"), &xz("tenfold-one-block.tar.xz")], &fast.url)
+        }),
+        ("memory, xz of many blocks and ten times that", &|| {
+            contenders.peak_memory(&[&xz("many-blocks.tar.xz"), &xz("tenfold-many-blocks.tar.xz")], &fast.url)
+        }),
+    ];
+    for (name, measure) in cases.iter().filter(|(name, _)| name.contains(&filter)) {
+        println!("{name}: {}", measure());
+    }
+}
+
+fn size_of(work: &Work) -> u64 {
+    work.files.iter().map(|(name, _)| kit("wheels").join(name).metadata().unwrap().len()).sum()
+}
+
+fn bytes_of(contenders: &Contenders, nginx: &Nginx, parts: &str, set: &Work) -> String {
+    contenders.clear();
+    nginx.take_log();
+    contenders.sandbox.run(&format!("fetch {CUDA_13_SET} --parts {parts} --out out --source {}", nginx.url)).succeeds();
+    let log = nginx.take_log();
+    let requests = log.iter().map(|one| log.iter().filter(|other| other.file == one.file).count()).max().unwrap();
+    let (sent, whole) = (total(&log) as f64, size_of(set) as f64);
+    format!(
+        "{:.1} MB of {:.0} MB, {:.2}%; at most {requests} requests a wheel",
+        sent / 1e6,
+        whole / 1e6,
+        100.0 * sent / whole
+    )
+}
+
+/// The eager figure is Bazel fetching the whole set, plus the same build with nothing left to fetch.
+fn example_wheel(contenders: &Contenders, nginx: &Nginx, set: &Work) -> String {
+    let workspace = Workspace::example(Flavor::Bzlmod7, &nginx.url);
+    let build = || {
+        let started = Instant::now();
+        workspace.run("build //:wheel --repo_env=HERMETIC_NCCL_VERSION=2.28.9").succeeds();
+        started.elapsed().as_secs_f64()
+    };
+    build();
+    let (mut lazy, mut eager, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..3 {
+        workspace.run("clean").succeeds();
+        eager.push(build() + contenders.bazel(set, &nginx.url));
+        contenders.clear();
+        workspace.run("clean").succeeds();
+        workspace.sandbox.shell("rm -rf cache base/external/*cudapin~*cuda*; sync").succeeds();
+        nginx.take_log();
+        lazy.push(build());
+        bytes = total(&nginx.take_log());
+    }
+    format!(
+        "lazy {:.0} MB in {:.1} s; eager {:.0} MB in {:.1} s",
+        bytes as f64 / 1e6,
+        median(&lazy),
+        size_of(set) as f64 / 1e6,
+        median(&eager)
+    )
+}

@@ -1,0 +1,56 @@
+//! Entry points for `tests/fuzz`. Compiled only by `cargo fuzz`.
+
+use std::io::Cursor;
+
+use crate::archive::{Kind, Staging, tarball, wheel::Zip};
+use crate::catalog::{Layout, ManifestPin, Part, Product, Version, redist};
+use crate::request::{Override, bazelrc, capabilities};
+
+/// Versions, capabilities, overrides, locks and manifests.
+pub fn text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if let Ok(version) = text.parse::<Version>() {
+        assert_eq!(version.to_string().parse::<Version>().ok().as_ref(), Some(&version));
+        assert!(version.may_mean(&version) && version.is_at_least(&version.release()));
+    }
+    if let Ok(names) = capabilities::parse(&text) {
+        assert_eq!(capabilities::parse(&names.join(",")).ok(), Some(names));
+    }
+    if let Ok(replacement) = Override::parse(&text) {
+        assert!(replacement.shareable().url.is_none_or(|url| url.password().is_none()));
+        Kind::of(&replacement.filename).ok();
+    }
+    if let Ok(lock) = crate::resolve::Lock::parse(&text) {
+        assert_eq!(crate::resolve::Lock::parse(&lock.to_text().unwrap()).ok(), Some(lock));
+    }
+    let release = "1".parse().unwrap();
+    let pin = ManifestPin { product: Product::Cuda, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
+    redist::parse(&pin, bytes).ok();
+}
+
+/// A `.bazelrc` that imports nothing outside its folder.
+pub fn rc(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let contained: Vec<u8> = String::from_utf8_lossy(bytes).replace('/', "").replace('%', "%workspace%/").into();
+    std::fs::write(folder.path().join("rc"), contained).unwrap();
+    bazelrc::repo_env(&folder.path().join("rc"), &["a".into()]).ok();
+}
+
+/// Index pages, and the headers of a ranged answer.
+pub fn http(bytes: &[u8]) {
+    crate::source::fuzz(bytes);
+}
+
+/// Whatever is accepted stays inside its tree.
+pub fn archive(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let is_zip = bytes.starts_with(b"PK");
+    let staging = Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into()).unwrap();
+    let unpacked = match is_zip {
+        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
+        false => tarball::unpack(bytes, Kind::Tar, 0, &staging),
+    };
+    for inventory in unpacked.and_then(|()| staging.finish()).into_iter().flat_map(|parts| parts.into_values()) {
+        assert!(inventory.stays_inside());
+    }
+}

@@ -1,0 +1,17 @@
+//! Fuzzes the parser that PARSER names. See tests/fuzz/run.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use cudapin::fuzzing;
+
+static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
+    Ok("text") => fuzzing::text,
+    Ok("rc") => fuzzing::rc,
+    Ok("http") => fuzzing::http,
+    Ok("archive") => fuzzing::archive,
+    _ => panic!("set PARSER to text, rc, http or archive"),
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));
