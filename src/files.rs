@@ -4,13 +4,13 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// Writes a file that everyone can read, and that appears complete or not at all.
-pub fn write_at_once(content: impl io::Read, path: &Path) -> io::Result<()> {
+/// Writes a file that appears complete or not at all.
+pub fn write_at_once(content: impl io::Read, path: &Path, mode: u32) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new().prefix(".cudapin-").tempfile_in(folder)?;
     io::copy(&mut io::BufReader::with_capacity(crate::digest::BUFFER, content), &mut file)?;
-    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
+    file.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 

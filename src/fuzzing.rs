@@ -24,7 +24,8 @@ pub fn text(bytes: &[u8]) {
         assert_eq!(crate::resolve::Lock::parse(&lock.to_text().unwrap()).ok(), Some(lock));
     }
     let release = "1".parse().unwrap();
-    let pin = ManifestPin { product: Product::Cuda, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
+    let pin =
+        ManifestPin { product: Product::Cuda, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
     redist::parse(&pin, bytes).ok();
 }
 
@@ -45,7 +46,9 @@ pub fn http(bytes: &[u8]) {
 pub fn archive(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let is_zip = bytes.starts_with(b"PK");
-    let staging = Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into()).unwrap();
+    let staging =
+        Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into())
+            .unwrap();
     let unpacked = match is_zip {
         true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
         false => tarball::unpack(bytes, Kind::Tar, 0, &staging),

@@ -1,6 +1,6 @@
 """Gets the binary, and runs it."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "read_user_netrc", "use_netrc")
+load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 
 _BINARY = Label("@cudapin_tool//:cudapin")
 _CARGO_TOML = Label("//:Cargo.toml")
@@ -17,8 +17,8 @@ def variable(ctx, name):
     return ctx.getenv(name, "").strip(" \t\r\n\"'")
 
 def download(ctx, urls, output, sha256, executable = False):
-    """Downloads through Bazel, with the credentials of ~/.netrc as `http_archive` does."""
-    ctx.download(urls, output, sha256, executable = executable, auth = use_netrc(read_user_netrc(ctx), urls, {}))
+    """Downloads through Bazel, with the credentials of `.netrc`, as `http_archive` does."""
+    ctx.download(urls, output, sha256, executable = executable, auth = get_auth(ctx, urls))
 
 def run_tool(ctx, arguments, environment = {}):
     """Runs `cudapin repository ...` in the repository's folder.

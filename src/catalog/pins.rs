@@ -76,6 +76,8 @@ pub struct ArchivePin {
 #[serde(deny_unknown_fields)]
 pub struct PartPins {
     pub wheel: WheelName,
+    /// The wheel that these were derived from.
+    pub wheel_sha256: Sha256,
     pub size: u64,
     /// From here to the end lies the zip directory, and usually the licence.
     pub tail: u64,
@@ -87,9 +89,9 @@ pub struct PartPins {
 }
 
 impl PartPins {
-    pub fn new(wheel: WheelName, size: u64, tail: u64, digests: &BTreeMap<Part, Sha256>) -> Self {
+    pub fn new(wheel: WheelName, wheel_sha256: Sha256, size: u64, tail: u64, digests: &BTreeMap<Part, Sha256>) -> Self {
         let [headers, tools, libs, r#static, stubs] = Part::ALL.map(|part| digests.get(&part).copied());
-        Self { wheel, size, tail, headers, tools, libs, r#static, stubs }
+        Self { wheel, wheel_sha256, size, tail, headers, tools, libs, r#static, stubs }
     }
 
     pub fn digest(&self, part: Part) -> Option<Sha256> {
@@ -135,7 +137,7 @@ impl WheelName {
 
     /// A project's name as indexes and requirements compare it.
     pub fn normalize(project: &str) -> String {
-        project.to_ascii_lowercase().replace(['_', '.'], "-")
+        crate::report::join(project.to_ascii_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()), "-")
     }
 }
 

@@ -54,7 +54,11 @@ impl Arguments {
         }
         if new != old {
             // Through a link, the file that it leads to is the one to replace.
-            write_at_once(new.to_text()?.as_bytes(), &std::fs::canonicalize(&path).unwrap_or_else(|_| path.clone()))?;
+            write_at_once(
+                new.to_text()?.as_bytes(),
+                &std::fs::canonicalize(&path).unwrap_or_else(|_| path.clone()),
+                0o644,
+            )?;
         }
         let counts =
             [(new.sets.len(), "version set"), (new.pins.wheels.len(), "wheel"), (new.pins.archives.len(), "archive")];

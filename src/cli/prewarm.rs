@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::options::{self, Selection};
-use crate::catalog::{Artifact, ManifestPin, Part, PinnedBy, Remote};
+use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::output::bazel_caches::BazelCaches;
@@ -96,7 +96,7 @@ fn with_lock_sets(selected: Vec<Request>, known: &Known, platform_is_named: bool
             versions: request.versions,
             umd: request.umd,
             platform: request.platform,
-            nvshmem_platform: None,
+            nvshmem_platform: request.nvshmem_platform,
             components,
             ..first.clone()
         }
@@ -156,7 +156,11 @@ fn check(plans: &[Plan], files: &[(Sha256, Remote)], store: &Store, caches: &Baz
         );
     }
     if missing.is_empty() {
-        return report::result("an offline build has all that it needs");
+        let parts: Parts = plans.iter().flat_map(Plan::artifacts).flat_map(|(_, parts)| parts).copied().collect();
+        return report::result(format!(
+            "an offline build has all that it needs of these parts: {}",
+            report::list(parts)
+        ));
     }
     report::result(report::join(&missing, "\n"))?;
     Err(Error::new(format!("an offline build would lack {}", report::count(missing.len(), "file")))

@@ -8,12 +8,15 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, CWD, RenameFlags, renameat_with};
 
 use super::place::open_to_all;
-use super::verify::INVENTORY;
+use super::verify::{INVENTORY, recorded_top_level};
 use crate::error::{Error, Result};
 use crate::files::remove_folder;
+use crate::report;
 
 /// Our working names start with this when they have to lie inside the folder.
 const INSIDE: &str = ".cudapin";
+/// A swap that was killed may leave these beside an inventory that does not list them.
+const USUAL_FOLDERS: [&str; 7] = ["bazel", "bin", "include", "lib", "lib64", "licenses", "nvvm"];
 
 pub struct Destination {
     folder: PathBuf,
@@ -92,10 +95,19 @@ impl Destination {
     }
 
     fn check_is_ours(&self) -> Result<()> {
-        if !self.folder.exists() || self.folder.join(INVENTORY).is_file() || names_in(&self.folder)?.is_empty() {
+        let mut names = if self.folder.exists() { names_in(&self.folder)? } else { Vec::new() };
+        let cause = if self.folder.join(INVENTORY).is_file() {
+            // People keep working in such a folder: a checkout or a lock may have joined the tree.
+            let recorded = if self.in_place { recorded_top_level(&self.folder)? } else { return Ok(()) };
+            names.retain(|name| !recorded.iter().map(String::as_str).chain(USUAL_FOLDERS).any(|ours| name == ours));
+            format!("also holds {}, which cudapin did not write", report::list(names.iter().map(|name| name.display())))
+        } else {
+            "is not empty, and cudapin did not write it".into()
+        };
+        if names.is_empty() {
             return Ok(());
         }
-        Err(Error::new(format!("{} is not empty, and cudapin did not write it", self.folder.display()))
+        Err(Error::new(format!("{} {cause}", self.folder.display()))
             .with_hint("run again with a new or empty --out folder"))
     }
 
@@ -120,7 +132,9 @@ fn is_mount_point(folder: &Path) -> bool {
 /// The entries other than our own bookkeeping.
 fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     let mut names = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| !name.to_string_lossy().starts_with(INSIDE));
+    names.retain(|name| {
+        name != INVENTORY && !["new", "old", "lock"].iter().any(|role| *name == *format!("{INSIDE}-{role}"))
+    });
     Ok(names)
 }
 

@@ -13,7 +13,7 @@ use super::starlark::{build_file, literal};
 use super::toolkit::add_lib64;
 use super::tree::Tree;
 use crate::catalog::{Component, Part, Parts, Product};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::report;
 use crate::request::Request;
 use crate::resolve::{Lock, Plan, Resolver, Wanted};
@@ -50,6 +50,15 @@ struct Facade {
 
 /// Downloads nothing.
 pub fn write_plans(resolver: &Resolver, out: &Path) -> Result<()> {
+    if let Some(replacement) = resolver.request.overrides.iter().find(|replacement| {
+        replacement.url.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty())
+    }) {
+        return Err(Error::new(format!(
+            "the override of {} holds credentials, which would be written into a repository",
+            replacement.component
+        ))
+        .with_hint("put them in ~/.netrc"));
+    }
     let plan = resolver.plan()?;
     plan.warn_of_capabilities();
     let manifest = Manifest::of(&plan);
@@ -172,7 +181,7 @@ pub fn write_part(plan: &Plan, held: &[Held], part: Part, out: &Path, mode: Link
                 .filter(|_| part == Part::Libs)
                 .or(target.stub.as_ref().filter(|_| part == Part::Stubs));
             if let Some(library) = library.filter(|_| deps.is_empty()) {
-                return Err(crate::error::Error::new(format!("the {part} of {} lack {library}", component.name))
+                return Err(Error::new(format!("the {part} of {} lack {library}", component.name))
                     .with_hint("check the override or the local installation"));
             }
             all.push(rules.add("cc_library", name, json!({"deps": deps})));

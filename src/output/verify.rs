@@ -24,6 +24,11 @@ pub(super) fn inventory_text(inventory: Inventory) -> Result<String> {
     report::json(&Recorded { schema: SCHEMA, inventory })
 }
 
+pub(super) fn recorded_top_level(root: &Path) -> Result<Vec<String>> {
+    let Recorded { inventory, .. } = read_versioned(&root.join(INVENTORY), SCHEMA)?;
+    Ok(inventory.files.keys().filter_map(|path| path.split('/').next()).map(str::to_owned).collect())
+}
+
 /// The count of entries checked, and a line for each that differs.
 pub fn differences(root: &Path) -> Result<(usize, Vec<String>)> {
     let Recorded { inventory, .. } = read_versioned(&root.join(INVENTORY), SCHEMA)?;

@@ -138,8 +138,13 @@ impl Known {
         })
     }
 
+    /// The catalog's come first, since a lock only copies them.
     pub fn part_pins(&self, wheel: &WheelPin) -> Option<&PartPins> {
-        self.rows(|pins| &pins.parts).map(|(row, _)| row).find(|row| row.wheel == wheel.filename)
+        CATALOG
+            .parts
+            .iter()
+            .chain(&self.lock.pins.parts)
+            .find(|row| row.wheel_sha256 == wheel.sha256 && row.tail < row.size)
     }
 
     /// `version` is that of the component's product.

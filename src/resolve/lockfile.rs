@@ -34,6 +34,8 @@ pub struct VersionSet {
     pub nccl: Option<Version>,
     pub nvshmem: Option<Version>,
     pub cuda_umd: Option<Version>,
+    /// If it is not that of the other products.
+    pub nvshmem_platform: Option<Platform>,
     pub platforms: BTreeSet<Platform>,
     /// Other machines that run the compiler, in a cross build.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -64,6 +66,7 @@ impl VersionSet {
         Request {
             versions: versions.collect(),
             umd: self.cuda_umd.clone(),
+            nvshmem_platform: self.nvshmem_platform,
             platform,
             components: self.components.iter().cloned().collect(),
             ..Request::empty()
@@ -174,7 +177,7 @@ impl Lock {
             .with_hint("unset it, or leave out --locked"));
         }
         for (product, version) in &plan.versions {
-            let platform = resolver.request.platform_of(*product);
+            let platform = resolver.request.platform;
             if !self.sets.iter().any(|set| {
                 set.version(*product) == Some(version)
                     && Some(&set.cuda) == resolver.cuda()

@@ -118,7 +118,7 @@ impl<'a> Locker<'a> {
         let is_in = |known: &Known| known.versions(product, build).iter().any(|full| typed.may_mean(full));
         let is_overridden = build.is_some() && self.new.overrides.iter().any(|other| other.component == component.name);
         let is_new = !is_in(&self.catalog);
-        let chosen = versions::choose(&self.known, request, product, typed, build);
+        let chosen = versions::choose(&self.known, request, product, typed, build, |set| set.version(product));
         let version = chosen.as_ref().unwrap_or(typed).clone();
         if is_overridden || (chosen.is_err() && !is_new) || !self.asked.insert(format!("{product} {version} {build:?}"))
         {
@@ -138,7 +138,9 @@ impl<'a> Locker<'a> {
                 Err(error) => failures.push(error),
             }
         }
-        let release = versions::choose(&self.known, request, product, typed, build).unwrap_or(version).release();
+        let release = versions::choose(&self.known, request, product, typed, build, |set| set.version(product))
+            .unwrap_or(version)
+            .release();
         if !component.nvidia.is_empty() && self.catalog.manifest(product, &release).is_none() {
             match learner.manifest(product, &release) {
                 Ok((pins, source)) => self.accept(pins, &source)?,
@@ -220,13 +222,21 @@ impl<'a> Locker<'a> {
                     .map(|platform| (project.clone(), version.clone(), platform)),
             );
         }
+        let mut failures = Vec::new();
         for (project, version, platform) in questions {
-            // A component with no wheel comes from its archive, and planning reports one with neither.
-            if self.asked.insert(format!("{project} {version} {platform}"))
-                && let Ok((wheels, source)) = Learner(self.store).wheels(&project, Some(&version), platform)
-            {
-                self.accept(Pins { wheels, ..Pins::default() }, &source)?;
+            if self.asked.insert(format!("{project} {version} {platform}")) {
+                match Learner(self.store).wheels(&project, Some(&version), platform) {
+                    Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
+                    Err(error) if self.known.wheel(&project, &version, platform).is_none() => failures.push(error),
+                    Err(_) => {}
+                }
             }
+        }
+        if !failures.is_empty() {
+            report::warn(format!(
+                "these components have no wheel in the lock, and will come from their archives:\n{}",
+                report::join(failures, "\n")
+            ));
         }
         Ok(())
     }
@@ -279,6 +289,7 @@ impl<'a> Locker<'a> {
             nccl: version(Product::Nccl),
             nvshmem: version(Product::Nvshmem),
             cuda_umd: resolver.umd.clone(),
+            nvshmem_platform: request.nvshmem_platform.filter(|platform| *platform != request.platform),
             platforms: [request.platform].into(),
             hosts: [request.host].into(),
             components: request

@@ -53,7 +53,7 @@ impl<'a> Resolver<'a> {
         resolver.umd = request
             .umd
             .as_ref()
-            .map(|typed| versions::choose(known, request, Product::Cuda, typed, None))
+            .map(|typed| versions::choose(known, request, Product::Cuda, typed, None, |set| set.cuda_umd.as_ref()))
             .transpose()?;
         let cuda = resolver.cuda();
         resolver.table = Component::table(cuda)
@@ -69,7 +69,7 @@ impl<'a> Resolver<'a> {
 
     fn choose(&self, product: Product, typed: &Version) -> Result<Version> {
         if product == Product::Cuda {
-            return versions::choose(self.known, self.request, product, typed, None);
+            return versions::choose(self.known, self.request, product, typed, None, |set| Some(&set.cuda));
         }
         let cuda = self.cuda().ok_or_else(|| {
             Error::new(format!(
@@ -86,6 +86,7 @@ impl<'a> Resolver<'a> {
             product,
             typed,
             Some((cuda.major(), self.request.platform_of(product))),
+            |set| set.version(product),
         )
     }
 
@@ -106,7 +107,15 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        self.plan_of(&self.wanted()?)
+        let plan = self.plan_of(&self.wanted()?)?;
+        if plan.components.is_empty() {
+            return Err(Error::new(format!(
+                "the selection comes to no file{}",
+                crate::report::lines(plan.left_out.values())
+            ))
+            .with_hint("run again with other --parts, or with `--from auto`"));
+        }
+        Ok(plan)
     }
 
     /// One part of one component, without what it needs.
@@ -221,7 +230,9 @@ impl<'a> Resolver<'a> {
         let is_listed = self
             .release_of(component)
             .is_some_and(|release| self.known.archives_of(component, release).next().is_some());
-        let is_overridden = component.product == Product::Cuda && self.override_of(component).is_some();
+        // An override may add a component of its own, if that is also asked for: otherwise it is probably misspelt.
+        let is_named = self.request.components.iter().any(|name| name.eq_ignore_ascii_case(&component.name));
+        let is_overridden = component.product == Product::Cuda && is_named && self.override_of(component).is_some();
         is_listed || is_overridden || matches!(self.listing(component, self.request.platform), Listing::Unread(_))
     }
 

@@ -32,14 +32,20 @@ impl Resolver<'_> {
             }
             roots.push(Wanted { component, parts, required: true });
         }
+        let overridden =
+            request.overrides.iter().chain(&self.known.lock.overrides).map(|replacement| &replacement.component);
+        let beyond_table = overridden
+            .filter(|name| Component::find(name, None).is_none())
+            .map(|name| self.undescribed(name))
+            .collect::<Result<Vec<_>>>()?;
         if roots.is_empty() {
-            let taken = self.table.iter().filter(|component| {
+            let taken = self.table.iter().chain(&beyond_table).filter(|component| {
                 request.has(component.product) && (!component.on_demand || self.override_of(component).is_some())
             });
             roots.extend(taken.map(|component| Wanted {
                 component: component.clone(),
                 parts: parts.clone(),
-                required: component.product != Product::Cuda,
+                required: component.product != Product::Cuda || self.override_of(component).is_some(),
             }));
         }
         Ok(self.with_dependencies(roots))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Known;
+use super::{Known, VersionSet};
 use crate::catalog::{Platform, Product, Version};
 use crate::error::{Error, Result};
 use crate::report;
@@ -10,17 +10,24 @@ use crate::request::Request;
 
 const NEIGHBOURS: usize = 2;
 
-/// `build` is the CUDA major and the platform, for products other than CUDA.
+/// `build` is the CUDA major and the platform, for products other than CUDA. `locked` reads this version from a set.
 pub fn choose(
     known: &Known,
     request: &Request,
     product: Product,
     typed: &Version,
     build: Option<(u32, Platform)>,
+    locked: impl Fn(&VersionSet) -> Option<&Version>,
 ) -> Result<Version> {
     let all = known.versions(product, build);
     let mut matches: Vec<&Version> = all.iter().filter(|full| typed.may_mean(full)).collect();
-    let is_locked = |full: &Version| known.lock.sets.iter().any(|set| set.version(product) == Some(full));
+    let is_locked = |full: &Version| {
+        known
+            .lock
+            .sets
+            .iter()
+            .any(|set| locked(set) == Some(full) && build.is_none_or(|(major, _)| set.cuda.major() == major))
+    };
     let preferences: [&dyn Fn(&Version) -> bool; 3] = [&|full| full == typed, &is_locked, &Version::is_final];
     for prefer in preferences {
         if matches.iter().any(|full| prefer(full)) {

@@ -20,7 +20,7 @@ pub enum Fault {
     Stalled(Duration),
     #[error("{status}{}", .wait.map(|wait| format!(", and asks to wait {} s", wait.as_secs())).unwrap_or_default())]
     Busy { status: String, wait: Option<Duration> },
-    #[error("answers a Range request with other bytes")]
+    #[error("its answer to a Range request does not fit")]
     WrongRange,
     #[error("the ranges that it sent are not the pinned files ({0})")]
     WrongParts(String),

@@ -46,6 +46,14 @@ pub(super) fn parse(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
     Ok(listed)
 }
 
+fn check_api_version(version: &str) -> Result<(), Fault> {
+    if version.starts_with("1.") {
+        Ok(())
+    } else {
+        Err(Fault::Refused(format!("it speaks version {version:?} of the simple API, and cudapin speaks 1")))
+    }
+}
+
 fn json(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
     #[derive(Deserialize)]
     struct Project {
@@ -65,11 +73,7 @@ fn json(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
     }
     let project: Project = serde_json::from_slice(body)
         .map_err(|error| Fault::Refused(format!("its page is not a simple index: {error}")))?;
-    if let Some(version) =
-        project.meta.get("api-version").and_then(Value::as_str).filter(|version| !version.starts_with("1."))
-    {
-        return Err(Fault::Refused(format!("it speaks version {version} of the simple API, and cudapin speaks 1")));
-    }
+    project.meta.get("api-version").and_then(Value::as_str).map_or(Ok(()), check_api_version)?;
     let listed = project.files.into_iter().filter_map(|file| {
         Some(Listed {
             name: file.filename.try_into().ok()?,
@@ -89,6 +93,9 @@ fn html(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
         let attribute =
             |name: &str| tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned());
         match (&tag.name[..], attribute("href").and_then(|href| base.join(&href).ok())) {
+            (b"meta", _) if attribute("name").as_deref() == Some("pypi:repository-version") => {
+                check_api_version(&attribute("content").unwrap_or_default())?
+            }
             (b"base", Some(url)) => base = url,
             (b"a", Some(url)) => {
                 let filename = percent_decode_str(url.path().rsplit('/').next().unwrap_or_default())

@@ -23,7 +23,10 @@ pub fn fuzz(bytes: &[u8]) {
     for file in index::parse(bytes, &page).unwrap_or_default() {
         assert!(file.link.url.scheme() != "file" && !file.name.text.contains('/'));
         let login = file.link.login(&netrc::Netrc::default());
-        assert!(file.link.url.origin() == page.url.origin() || login.is_none_or(|(_, password)| password != "secret" || bytes.contains(&b'@')));
+        assert!(
+            file.link.url.origin() == page.url.origin()
+                || login.is_none_or(|(_, password)| password != "secret" || bytes.contains(&b'@'))
+        );
     }
     let text = String::from_utf8_lossy(bytes);
     assert!(http::content_range(&text).is_none_or(|(range, size)| !range.is_empty() && range.end <= size));

@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread;
 
 use indicatif::ProgressBar;
+use sha2::Digest;
 
 use super::fault::Fault;
 use super::http::{CONNECTIONS_PER_HOST, Http};
@@ -88,6 +89,9 @@ impl<'a> Transfer<'a> {
 
     /// Asks for `first` alone, and learns whether more may be skipped. If not, says why.
     pub fn probe(&self, first: Range<u64>) -> Result<Option<&'static str>, Fault> {
+        if self.spool.size().is_none() && self.spool.held() > 0 {
+            return Ok(Some("an earlier download of it stated no size"));
+        }
         if self.state().whole_only.is_none() {
             self.want(first);
             self.size()?;
@@ -123,8 +127,13 @@ impl<'a> Transfer<'a> {
     }
 
     pub fn verify(&self, expected: Sha256) -> Result<(), Fault> {
-        let found = self.sha256()?;
-        if found == expected { Ok(()) } else { Err(Fault::WrongBytes { expected, found }) }
+        check_digest(expected, self.sha256()?)
+    }
+
+    /// Reads the whole file, and fails in place of its end unless those very bytes have the digest.
+    pub fn verifying_reader(&self, expected: Sha256) -> impl Read + '_ {
+        self.want_everything();
+        Verifying { reader: self.reader(), hasher: sha2::Sha256::new(), expected }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -203,7 +212,7 @@ impl<'a> Transfer<'a> {
             None => (None, body.length()),
         };
         let mut offset = range.as_ref().map_or(0, |range| range.start);
-        let end = range.as_ref().map(|range| range.end).or(size);
+        let end = range.as_ref().map(|range| range.end).or(size).or(self.spool.size());
         let mut buffer = vec![0; BUFFER];
         let mut count = body.read(&mut buffer)?;
         // No archive or manifest starts like this. Checked first, so that a login page costs no progress.
@@ -270,6 +279,27 @@ impl Drop for Transfer<'_> {
     }
 }
 
+fn check_digest(expected: Sha256, found: Sha256) -> Result<(), Fault> {
+    if found == expected { Ok(()) } else { Err(Fault::WrongBytes { expected, found }) }
+}
+
+struct Verifying<R> {
+    reader: R,
+    hasher: sha2::Sha256,
+    expected: Sha256,
+}
+
+impl<R: Read> Read for Verifying<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        if count == 0 && !buffer.is_empty() {
+            check_digest(self.expected, self.hasher.clone().into()).map_err(io::Error::other)?;
+        }
+        Ok(count)
+    }
+}
+
 fn check_limit(size: u64) -> Result<(), Fault> {
     if size > MAX_DOWNLOAD_BYTES {
         return Err(Fault::Refused(format!(
@@ -290,10 +320,10 @@ impl Read for Reader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let spool = self.transfer.spool;
         let ready = self.transfer.wait_for(|state| match (spool.run_from(self.offset), spool.size()) {
-            (0, Some(size)) if self.offset >= size => Ok(Some(0)),
+            (_, Some(size)) if self.offset >= size => Ok(Some(0)),
             (0, _) if state.wanted.iter().any(|wanted| wanted.contains(&self.offset)) => Ok(None),
             (0, _) => Err(Fault::WrongParts("the zip directory points outside the ranges".into())),
-            (ready, _) => Ok(Some(ready)),
+            (ready, size) => Ok(Some(ready.min(size.unwrap_or(u64::MAX) - self.offset))),
         });
         let length = ready.map_err(io::Error::other)?.min(buffer.len() as u64) as usize;
         let count = spool.read(self.offset, &mut buffer[..length])?;

@@ -22,6 +22,8 @@ pub struct StoredPart {
     archive: String,
     /// The modification time of every file, in seconds. It lies before they appeared, so that any edit changes it.
     sealed_at: u64,
+    /// Whether the archive's own digest was checked. If not, it is good only for those who pin these very files.
+    pub(super) from_whole: bool,
     pub inventory: Inventory,
 }
 
@@ -63,13 +65,15 @@ impl StoredPart {
     }
 
     /// Makes a staged part read-only and gives it its inventory.
-    pub(super) fn seal(folder: PathBuf, archive: &str, inventory: Inventory) -> Result<()> {
+    pub(super) fn seal(folder: PathBuf, archive: &str, from_whole: bool, inventory: Inventory) -> Result<()> {
         let sealed_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(2);
-        let part = Self { folder, archive: archive.to_owned(), sealed_at, inventory };
+        let part = Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory };
         part.files().try_for_each(|(path, facts)| part.seal_file(&path, facts))?;
-        fs_err::create_dir_all(&part.folder)?;
-        fs_err::write(part.folder.join(INVENTORY), serde_json::to_vec(&part)?)?;
-        Ok(fs_err::set_permissions(part.folder.join(INVENTORY), Permissions::from_mode(0o444))?)
+        part.record()
+    }
+
+    pub(super) fn record(&self) -> Result<()> {
+        write_read_only(self, &self.folder.join(INVENTORY))
     }
 
     fn seal_file(&self, path: &Path, facts: &FileFacts) -> std::io::Result<()> {
@@ -97,8 +101,11 @@ pub fn read_part_pins(entry: &Path) -> Option<PartPins> {
 }
 
 pub fn write_part_pins(entry: &Path, pins: &PartPins) -> Result<()> {
-    write_at_once(&serde_json::to_vec(pins)?[..], &entry.join(PART_PINS))?;
-    Ok(fs_err::set_permissions(entry.join(PART_PINS), Permissions::from_mode(0o444))?)
+    write_read_only(pins, &entry.join(PART_PINS))
+}
+
+fn write_read_only(value: &impl Serialize, path: &Path) -> Result<()> {
+    Ok(write_at_once(&serde_json::to_vec(value)?[..], path, 0o444)?)
 }
 
 /// Pruning goes by this time. A cache that we cannot write is not ours to prune.

@@ -24,6 +24,7 @@ struct Unpacked {
     parts: BTreeMap<Part, Inventory>,
     /// The size and tail of a zip file that was verified whole.
     whole_zip: Option<(u64, u64)>,
+    from_whole: bool,
 }
 
 struct Job<'a> {
@@ -40,14 +41,15 @@ impl Store {
         let filename = &artifact.remote.filename;
         let (kind, _) = Kind::of(filename).map_err(|error| error.about(filename))?;
         let job = Job { store: self, artifact, kind, missing, staging_folder: self.root.join(STAGING).join(key) };
-        let downloaded = self.sources.download(
-            &artifact.remote,
-            Some(artifact.sha256),
-            &self.root.join(DOWNLOADS).join(key),
-            |transfer| job.unpack(transfer),
-        );
-        let outcome = downloaded
-            .and_then(|(unpacked, receipt)| job.commit(unpacked, &self.root.join(PARTS).join(key)).map(|()| receipt));
+        let download = self.root.join(DOWNLOADS).join(key);
+        let outcome = self
+            .sources
+            .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
+            .and_then(|(unpacked, receipt)| {
+                job.commit(unpacked, &self.root.join(PARTS).join(key))?;
+                remove_folder(&download)?;
+                Ok(receipt)
+            });
         remove_folder(&job.staging_folder)?;
         outcome
     }
@@ -93,7 +95,7 @@ impl Job<'_> {
         {
             return Err(Fault::WrongParts(format!("the {part} have another digest")));
         }
-        Ok(Unpacked { staging, parts, whole_zip: None })
+        Ok(Unpacked { staging, parts, whole_zip: None, from_whole: false })
     }
 
     /// Receives, hashes and unpacks at once. Every part is kept, since its bytes have been paid for.
@@ -116,7 +118,7 @@ impl Job<'_> {
         };
         let whole_zip = unpacked.map_err(refused)?;
         let parts = staging.finish().map_err(refused)?;
-        Ok(Unpacked { staging, parts, whole_zip })
+        Ok(Unpacked { staging, parts, whole_zip, from_whole: true })
     }
 
     fn unpack_tar(&self, transfer: &Transfer, staging: &Staging) -> Result<(), ArchiveError> {
@@ -150,17 +152,21 @@ impl Job<'_> {
         for (part, inventory) in unpacked.parts {
             let (staged, destination) = (unpacked.staging.folder_of(part), entry.join(part.to_string()));
             match StoredPart::open(&destination, Depth::Metadata, true) {
-                // Another job may be reading it.
-                Ok(Some(_)) => continue,
+                // Left in place, since another job may be reading it.
+                Ok(Some(mut present)) if present.inventory == inventory => {
+                    present.from_whole |= unpacked.from_whole;
+                    present.record()?;
+                    continue;
+                }
                 Ok(None) => {}
-                Err(_) => fs_err::rename(&destination, self.staging_folder.join(format!("damaged-{part}")))?,
+                _ => fs_err::rename(&destination, self.staging_folder.join(format!("replaced-{part}")))?,
             }
-            StoredPart::seal(staged.clone(), filename, inventory)?;
+            StoredPart::seal(staged.clone(), filename, unpacked.from_whole, inventory)?;
             fs_err::rename(staged, destination)?;
         }
         match (unpacked.whole_zip, filename.clone().try_into()) {
             (Some((size, tail)), Ok(wheel)) => {
-                entry::write_part_pins(entry, &PartPins::new(wheel, size, tail, &digests))
+                entry::write_part_pins(entry, &PartPins::new(wheel, self.artifact.sha256, size, tail, &digests))
             }
             _ => Ok(()),
         }

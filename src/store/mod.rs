@@ -12,8 +12,8 @@ pub use entry::StoredPart;
 use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::files::write_at_once;
-use crate::source::{Receipt, Sources};
+use crate::files::{remove_folder, write_at_once};
+use crate::source::{Receipt, Sources, Transfer};
 use crate::{parallel, report};
 use entry::Depth;
 use locks::{Lock, Locks};
@@ -93,7 +93,9 @@ impl Store {
             let in_root = |root: &Path| {
                 let folder = root.join(PARTS).join(key(artifact)).join(part.to_string());
                 let checked = StoredPart::open(&folder, Depth::Metadata, root == self.root);
-                checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?
+                let pin = artifact.part_pins.as_ref().and_then(|pins| pins.digest(*part));
+                let is_pinned = |stored: &StoredPart| stored.from_whole || pin == Some(stored.inventory.digest());
+                checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?.filter(is_pinned)
             };
             match self.roots().find_map(in_root) {
                 Some(stored) => found.parts.push(stored),
@@ -135,15 +137,15 @@ impl Store {
     /// Writes the verified file itself to `path`, all at once. Returns the bytes downloaded.
     pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<u64> {
         if let Some(manifest) = self.cached_manifest(sha256) {
-            return Ok(write_at_once(&manifest[..], path).map(|()| 0)?);
+            return Ok(write_at_once(&manifest[..], path, 0o644).map(|()| 0)?);
         }
         let key = sha256.to_string();
         let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, remote)?);
-        let copy = |transfer: &crate::source::Transfer| {
-            transfer.verify(sha256)?;
-            Ok(write_at_once(transfer.reader(), path)?)
-        };
-        Ok(self.sources.download(remote, Some(sha256), &self.root.join(DOWNLOADS).join(&key), copy)?.1.bytes)
+        let download = self.root.join(DOWNLOADS).join(&key);
+        let copy = |transfer: &Transfer| Ok(write_at_once(transfer.verifying_reader(sha256), path, 0o644)?);
+        let ((), receipt) = self.sources.download(remote, Some(sha256), &download, copy)?;
+        remove_folder(&download)?;
+        Ok(receipt.bytes)
     }
 
     /// A folder for files that have no pin yet. It goes away when dropped, or at the next prune after a kill.

@@ -283,3 +283,41 @@ fn a_killed_run_keeps_what_it_had_downloaded() {
         assert!(servers[0].bytes() < path.wheel.len() * 9 / 10, "{}: {}", path.name, servers[0].bytes());
     }
 }
+
+#[test]
+fn a_source_that_stalls_and_has_wrong_bytes_is_given_up() {
+    let both: Behaviour = |request, wheel| midway(request, &vec![7; wheel.len()], Delivery::StallAfter);
+    PATHS[0].fetch(&Sandbox::new(), &[PATHS[0].serve(both)], "0.5").fails();
+}
+
+#[test]
+fn a_bad_first_source_costs_none_of_what_was_downloaded() {
+    let (path, sandbox) = (&PATHS[0], Sandbox::new());
+    let dies: Behaviour = |request, wheel| {
+        if request.number == 0 { midway(request, wheel, Delivery::CutAfter) } else { Reply::new(404, "") }
+    };
+    path.fetch(&sandbox, &[path.serve(dies)], "").fails();
+    let servers = [path.serve(|_, _| Reply::new(200, "{\"error\": 1}")), path.serve(good)];
+    path.fetch(&sandbox, &servers, "").succeeds();
+    assert_eq!(servers[1].bytes(), path.wheel.len() - path.wheel.len() / 2);
+}
+
+#[test]
+fn a_whole_download_that_never_learnt_its_size_is_finished_by_the_next_run() {
+    let (path, sandbox) = (&PATHS[1], Sandbox::new());
+    let folder = format!("cache/downloads-v1/{}", crate::support::sandbox::sha256(&path.wheel));
+    sandbox.write(&format!("{folder}/bytes"), &*path.wheel);
+    sandbox.write(&format!("{folder}/journal"), [0, path.wheel.len() as u64].map(u64::to_le_bytes).concat());
+    path.fetch(&sandbox, &[path.serve(good)], "").succeeds();
+    sandbox.assert_has_library("out", &path.library);
+}
+
+#[test]
+fn ranges_of_a_file_of_unstated_size_lead_to_a_plain_download() {
+    let unstated: Behaviour = |request, wheel| match request.range() {
+        Some(range) => Reply::new(206, &wheel[range.start..=range.start])
+            .header("Content-Range", format!("bytes {0}-{0}/*", range.start)),
+        None => good(request, wheel),
+    };
+    survives(&[unstated], |_, servers, _| assert_eq!(servers[0].requests().len(), 2));
+}

@@ -109,6 +109,25 @@ fn the_working_folder_stays_the_same_folder() {
         .shell(&format!("mkdir here; cd here; {twice}; $CUDAPIN verify .; cat include/nccl.h"))
         .succeeds()
         .says("nccl header");
+    sandbox.shell(&format!("cd here; mkdir .git; {twice}")).fails().says("also holds .git");
+}
+
+#[test]
+fn a_selection_that_would_silently_lack_something_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("fetch --cuda 13.0.2 --parts stubs --from wheels --out out")
+        .fails()
+        .says("comes to no file")
+        .says("--from auto");
+    sandbox
+        .run("fetch --cuda 13.0.2 --override cublas=a.tar --out out")
+        .fails()
+        .says("error: the override of cublas has no sha256");
+    sandbox
+        .run(&format!("fetch --cuda 13.0.2 --override ccccl=a.tar#sha256={} --out out", sha256(b"")))
+        .fails()
+        .says("the closest is cccl");
 }
 
 #[test]

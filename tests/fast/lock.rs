@@ -214,3 +214,12 @@ fn a_lock_reads_the_same_however_it_was_saved() {
         assert_eq!(sandbox.read("cudapin.lock"), saved);
     }
 }
+
+#[test]
+fn a_short_version_is_settled_by_the_set_of_its_own_cuda() {
+    let sandbox = Sandbox::new();
+    for selection in ["--cuda 12.9.1 --nccl 2.28.3", "--cuda 13.0.2 --nccl 2.28.9"] {
+        sandbox.run(&format!("lock {selection} --component nccl --no-part-pins")).succeeds();
+    }
+    assert_eq!(sandbox.run("resolve --json --cuda 12 --nccl 2.28").json()["nccl"], "2.28.3");
+}

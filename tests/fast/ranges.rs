@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::support::release::{NCCL_WHEEL, SELECTION};
-use crate::support::sandbox::{Outcome, Sandbox};
+use crate::support::sandbox::{Outcome, Sandbox, sha256};
 use crate::support::server::{Reply, Server};
 
 fn fetch(sandbox: &Sandbox, server: &Server, parts: &str) -> Outcome {
@@ -100,4 +100,22 @@ fn a_changed_byte_in_the_directory_never_reaches_the_output() {
 #[test]
 fn a_changed_byte_in_record_never_reaches_the_output() {
     assert_eq!(flip_bytes_of(|wheel| first(wheel, b"/RECORD") + 7..first(wheel, b"PK\x01\x02")), 0);
+}
+
+#[test]
+fn one_projects_part_pins_cannot_change_anothers_files() {
+    let (honest, _) = Sandbox::with_release(100);
+    let other = Sandbox::new();
+    other.publish(b"another library");
+    other.run(&format!("lock {SELECTION}")).succeeds();
+    let digest = |sandbox: &Sandbox| sha256(&std::fs::read(sandbox.path(&format!("files/{NCCL_WHEEL}"))).unwrap());
+    // Its part pins now claim to be those of the honest wheel.
+    other.write("cudapin.lock", other.read("cudapin.lock").replace(&digest(&other), &digest(&honest)));
+    let fetch = format!(
+        "fetch {SELECTION} --component nccl --parts libs --out out --cache-dir {}",
+        honest.path("cache").display()
+    );
+    other.run(&fetch).succeeds();
+    honest.run(&fetch).succeeds();
+    honest.assert_has_library("out", &crate::support::archives::noise(100, 1));
 }
