@@ -39,3 +39,9 @@ pub fn map<T: Sync, R: Send, E: Send>(
 pub fn join<T>(handle: thread::ScopedJoinHandle<'_, T>) -> T {
     handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
+
+/// Lets the thread that inflates go first, since one large member cannot be split and so sets the pace.
+/// On Linux this changes only the calling thread.
+pub fn give_way() {
+    rustix::process::nice(5).ok();
+}

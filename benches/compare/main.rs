@@ -13,7 +13,6 @@ use support::bazel::{Flavor, Workspace};
 use support::kit::{CUDA_13_SET, kit};
 use support::nginx::{Nginx, total};
 
-const ROUNDS: usize = 5;
 /// nginx sleeps after each send, so small sends keep each request at the rate from its first byte.
 const SLOW: &str = "limit_rate 25000000; sendfile_max_chunk 256k;";
 
@@ -28,14 +27,14 @@ fn main() {
     let cases: [(&str, &dyn Fn() -> String); 15] = [
         ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
         ("set, headers", &|| bytes_of(&contenders, &fast, "headers", &set)),
-        ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, ROUNDS, false)),
-        ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, ROUNDS, false)),
-        ("set, cold", &|| contenders.race(&set, &fast.url, ROUNDS, false)),
-        ("set, warm", &|| contenders.race(&set, &fast.url, ROUNDS, true)),
+        ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, 5, false)),
+        ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, 5, false)),
+        ("set, cold", &|| contenders.race(&set, &fast.url, 5, false)),
+        ("set, warm", &|| contenders.race(&set, &fast.url, 3, true)),
         ("NCCL cu12 2.27.7, 25 MB/s a connection", &|| contenders.race(&cu12, &slow.url, 3, false)),
         ("NCCL cu13 2.28.9, 25 MB/s a connection", &|| contenders.race(&cu13, &slow.url, 3, false)),
-        ("xz, one block", &|| contenders.race(&xz("one-block.tar.xz"), &fast.url, ROUNDS, false)),
-        ("xz, many blocks", &|| contenders.race(&xz("many-blocks.tar.xz"), &fast.url, ROUNDS, false)),
+        ("xz, one block", &|| contenders.race(&xz("one-block.tar.xz"), &fast.url, 3, false)),
+        ("xz, many blocks", &|| contenders.race(&xz("many-blocks.tar.xz"), &fast.url, 3, false)),
         ("example wheel in Bazel", &|| example_wheel(&contenders, &fast, &set)),
         ("memory, set", &|| contenders.peak_memory(&[&set], &fast.url)),
         ("memory, wheel and ten times that", &|| contenders.peak_memory(&[&cu13, &xz("tenfold.whl")], &fast.url)),

@@ -13,7 +13,7 @@ use super::http::{CONNECTIONS_PER_HOST, Http};
 use super::link::Link;
 use super::spool::Spool;
 use crate::digest::{BUFFER, Sha256};
-use crate::report;
+use crate::{parallel, report};
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
 /// What one request asks for. Connections take pieces in order, so a reader is never far behind.
@@ -69,6 +69,7 @@ impl<'a> Transfer<'a> {
             let _close = CloseOnDrop(self);
             for number in 0..CONNECTIONS_PER_HOST {
                 scope.spawn(move || {
+                    parallel::give_way();
                     if let Err(fault) = self.connection(http, link, number) {
                         self.update(|state| _ = state.fault.get_or_insert(fault));
                     }

@@ -103,7 +103,10 @@ impl Job<'_> {
         let staging = self.fresh_staging(Part::ALL.into())?;
         transfer.want_everything();
         let (verified, unpacked) = thread::scope(|scope| {
-            let verifier = scope.spawn(|| transfer.verify(self.artifact.sha256));
+            let verifier = scope.spawn(|| {
+                parallel::give_way();
+                transfer.verify(self.artifact.sha256)
+            });
             let unpacked = match self.kind {
                 Kind::Wheel | Kind::Zip => unpack_zip(transfer, &staging).map(Some),
                 _ => self.unpack_tar(transfer, &staging).map(|()| None),
