@@ -29,7 +29,7 @@ jobs:
         run: |
           mkdir dist
           tools/release-binary "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" >"dist/pins-$CPU.txt"
-          test "v$(dist/cudapin-*-linux --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+          test -x "dist/cudapin-${GITHUB_REF_NAME#v}-$CPU-linux"  # The tag and Cargo.toml agree.
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.cpu }}

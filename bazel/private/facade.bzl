@@ -116,6 +116,6 @@ def _compiler(facts, feature_rule):
     native.filegroup(name = "bin", srcs = native.glob(["bin/**", "nvvm/bin/**", "include/cuda.h"], allow_empty = True) + missing)
     native.filegroup(name = "toolkit", srcs = native.glob(["bin/**", "include/**", "lib/**", "lib64/**", "nvvm/**"], allow_empty = True) + missing)
     if feature_rule:
-        feature_rule(name = "feature", enabled = True, bin = ":bin/nvcc", version = facts.get("cuda", ""))
+        feature_rule(name = "feature", enabled = True, bin = ":bin/nvcc", version = facts.get("cuda") or "0.0")
     else:
         unavailable_file(name = "feature", reason = "this feature is for rules_ml_toolchain's toolchains; set rules_ml_toolchain = True")
