@@ -15,7 +15,7 @@ pub struct Arguments {
     /// A new or empty folder, or a tree that cudapin wrote
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// How files get from the cache to the tree [CUDAPIN_LINK_MODE]
+    /// How files get from the cache to the tree [env: CUDAPIN_LINK_MODE]
     #[arg(long, ignore_case = true)]
     link_mode: Option<LinkMode>,
     #[command(flatten)]

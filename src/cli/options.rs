@@ -20,25 +20,25 @@ const DEFAULT_LOCK: &str = "cudapin.lock";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection (a flag beats a variable, which beats --bazelrc)")]
 pub struct Selection {
-    /// The CUDA release [HERMETIC_CUDA_VERSION]
+    /// The CUDA release [env: HERMETIC_CUDA_VERSION]
     #[arg(long, visible_alias = "cuda_version", value_name = "V")]
     cuda: Option<String>,
-    /// The NCCL version [HERMETIC_NCCL_VERSION]
+    /// The NCCL version [env: HERMETIC_NCCL_VERSION]
     #[arg(long, visible_alias = "nccl_version", value_name = "V")]
     nccl: Option<String>,
-    /// The cuDNN version [HERMETIC_CUDNN_VERSION]
+    /// The cuDNN version [env: HERMETIC_CUDNN_VERSION]
     #[arg(long, visible_alias = "cudnn_version", value_name = "V")]
     cudnn: Option<String>,
-    /// The NVSHMEM version [HERMETIC_NVSHMEM_VERSION]
+    /// The NVSHMEM version [env: HERMETIC_NVSHMEM_VERSION]
     #[arg(long, visible_alias = "nvshmem_version", value_name = "V")]
     nvshmem: Option<String>,
-    /// The CUDA release whose user-mode driver is taken [HERMETIC_CUDA_UMD_VERSION]
+    /// The CUDA release whose user-mode driver is taken [env: HERMETIC_CUDA_UMD_VERSION]
     #[arg(long, value_name = "V")]
     cuda_umd: Option<String>,
-    /// The GPUs to compile for [HERMETIC_CUDA_COMPUTE_CAPABILITIES]
+    /// The GPUs to compile for [env: HERMETIC_CUDA_COMPUTE_CAPABILITIES]
     #[arg(long, alias = "cuda_compute_capabilities", value_name = "A,B")]
     compute_capabilities: Option<String>,
-    /// amd64, aarch64 or tegra-aarch64; lock and prewarm take several [CUDA_REDIST_TARGET_PLATFORM]
+    /// amd64, aarch64 or tegra-aarch64; lock and prewarm take several [env: CUDA_REDIST_TARGET_PLATFORM]
     #[arg(long, value_delimiter = ',', value_name = "P")]
     pub platform: Vec<Platform>,
     /// Only these, what they need to run, and the headers that they include
@@ -47,10 +47,10 @@ pub struct Selection {
     /// Of headers, tools, libs, static and stubs [default: headers,tools,libs]
     #[arg(long, value_delimiter = ',', value_parser = choice::<Part>, value_name = "A,B")]
     pub parts: Vec<Part>,
-    /// Take wheels or NVIDIA's archives [CUDAPIN_FROM]
+    /// Take wheels or NVIDIA's archives [env: CUDAPIN_FROM]
     #[arg(long, ignore_case = true)]
     from: Option<Packaging>,
-    /// Your own archive: COMPONENT=URL#sha256=HEX[&strip_prefix=DIR][&include_root=DIR]...
+    /// Your own archive: COMPONENT=URL#sha256=HEX, then perhaps &strip_prefix=DIR and &include_root=DIR
     #[arg(long = "override", value_name = "SPEC")]
     pub overrides: Vec<String>,
     /// Read the variables from this file's --repo_env options
@@ -59,10 +59,10 @@ pub struct Selection {
     /// A config of that file; repeatable
     #[arg(long, requires = "bazelrc", value_name = "NAME")]
     config: Vec<String>,
-    /// The lock [CUDAPIN_LOCK] [default: ./cudapin.lock, if it is there]
+    /// The lock [env: CUDAPIN_LOCK] [default: ./cudapin.lock, if it is there]
     #[arg(long, value_name = "FILE")]
     lock: Option<PathBuf>,
-    /// Fail unless the lock pins everything [CUDAPIN_LOCKED]
+    /// Fail unless the lock pins everything [env: CUDAPIN_LOCKED]
     #[arg(long)]
     locked: bool,
     #[command(flatten)]
@@ -72,16 +72,16 @@ pub struct Selection {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources and cache")]
 pub struct Access {
-    /// A folder, a URL, index+URL, mirror+URL, nvidia or pip; repeatable, tried in order [CUDAPIN_SOURCES]
+    /// A folder, a URL, index+URL, mirror+URL, nvidia or pip; repeatable, tried in order [env: CUDAPIN_SOURCES]
     #[arg(long = "source", value_name = "S")]
     pub sources: Vec<String>,
-    /// The cache [CUDAPIN_CACHE_DIR] [default: the XDG cache folder]
+    /// The cache [env: CUDAPIN_CACHE_DIR] [default: the XDG cache folder]
     #[arg(long, value_name = "DIR", global = true)]
     cache_dir: Option<PathBuf>,
-    /// Another cache to read, but never write; repeatable [CUDAPIN_READ_ONLY_CACHES]
+    /// Another cache to read, but never write; repeatable [env: CUDAPIN_READ_ONLY_CACHES]
     #[arg(long, value_name = "DIR", global = true)]
     read_only_cache: Vec<PathBuf>,
-    /// Use only the cache and folders [CUDAPIN_OFFLINE]
+    /// Use only the cache and folders [env: CUDAPIN_OFFLINE]
     #[arg(long)]
     offline: bool,
 }
