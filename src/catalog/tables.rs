@@ -2,11 +2,13 @@
 
 use std::path::Path;
 use std::sync::LazyLock;
+use std::thread;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Pins;
 use crate::error::{Error, Result};
+use crate::parallel;
 
 const NAMES: [&str; 5] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "archives.tsv"];
 
@@ -43,12 +45,16 @@ fn parse([releases, manifests, wheels, parts, archives]: [&str; 5]) -> std::io::
     fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
         csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
     }
-    Ok(Pins {
-        releases: rows(releases)?,
-        manifests: rows(manifests)?,
-        wheels: rows(wheels)?,
-        parts: rows(parts)?,
-        archives: rows(archives)?,
+    // Every run waits for this, and the archives are most of it.
+    thread::scope(|scope| {
+        let archives = scope.spawn(|| rows(archives));
+        Ok(Pins {
+            releases: rows(releases)?,
+            manifests: rows(manifests)?,
+            wheels: rows(wheels)?,
+            parts: rows(parts)?,
+            archives: parallel::join(archives)?,
+        })
     })
 }
 

@@ -76,11 +76,13 @@ impl FromStr for Version {
             _ => bare,
         };
         let parse = || {
-            let (numbers, stage) = match (text.split_once(".post"), text.split_once("rc"), text.split_once(".dev")) {
-                (Some((numbers, post)), ..) => (numbers, Stage::Post(number(post)?)),
-                (_, Some((numbers, candidate)), _) => (numbers, Stage::Candidate(number(candidate)?)),
-                (.., Some((numbers, dev))) => (numbers, Stage::Dev(number(dev)?)),
-                _ => (text, Stage::Final),
+            let (numbers, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+            let (numbers, stage) = match suffix.split_at(suffix.find(char::is_numeric).unwrap_or(0)) {
+                ("", "") => (numbers, Stage::Final),
+                ("post", post) => (numbers.strip_suffix('.')?, Stage::Post(number(post)?)),
+                ("rc", candidate) => (numbers, Stage::Candidate(number(candidate)?)),
+                ("dev", dev) => (numbers.strip_suffix('.')?, Stage::Dev(number(dev)?)),
+                _ => return None,
             };
             let numbers = numbers.split('.').map(number).collect::<Option<_>>()?;
             Some(Self { numbers, stage, text: text.to_owned() })

@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::{parallel, report};
 
 const MAX_THREADS: usize = 8;
+/// Threads take neighbouring files together, since those that write to one folder wait for each other.
+const FILES_IN_A_RUN: usize = 64;
 /// The same in every link mode, since a hard link shares the cache's mode.
 const READ_ONLY: u32 = 0o444;
 
@@ -49,9 +51,11 @@ impl Tree {
             may_reflink: AtomicBool::new(mode != LinkMode::Hardlink),
             has_warned: AtomicBool::new(false),
         };
-        let place = |(path, node): &(&String, &Node)| placer.place(node, &root.join(path));
-        Ok(parallel::map(&self.nodes.iter().collect::<Vec<_>>(), parallel::cores().min(MAX_THREADS), place)
-            .map(drop)?)
+        let nodes: Vec<_> = self.nodes.iter().collect();
+        let runs: Vec<_> = nodes.chunks(FILES_IN_A_RUN).collect();
+        let place =
+            |run: &&[(&String, &Node)]| run.iter().try_for_each(|(path, node)| placer.place(node, &root.join(path)));
+        Ok(parallel::map(&runs, parallel::cores().min(MAX_THREADS), place).map(drop)?)
     }
 }
 
