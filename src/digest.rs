@@ -50,7 +50,7 @@ impl FromStr for Sha256 {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        hex::FromHex::from_hex(text.trim())
+        const_hex::decode_to_array(text.trim())
             .map(Self)
             .map_err(|_| Error::new(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")))
     }
@@ -58,7 +58,7 @@ impl FromStr for Sha256 {
 
 impl fmt::Display for Sha256 {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        f.write_str(&const_hex::encode(self.0))
     }
 }
 

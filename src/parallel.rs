@@ -1,10 +1,16 @@
 //! Runs a list of jobs on a few threads.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
 
 pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+    // Asking reads several files of the control group.
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// Starts the jobs in order and returns their results in order. After a failure no further job starts.
@@ -44,4 +50,25 @@ pub fn join<T>(handle: thread::ScopedJoinHandle<'_, T>) -> T {
 /// On Linux this changes only the calling thread.
 pub fn give_way() {
     rustix::process::nice(5).ok();
+}
+
+/// How busy this process keeps the cores, from some moment on.
+pub struct Load {
+    started: Instant,
+    used_before: Duration,
+}
+
+impl Load {
+    pub fn start() -> Self {
+        Self { started: Instant::now(), used_before: processor_time() }
+    }
+
+    /// Whether more than a third of their time went unused.
+    pub fn left_cores_idle(&self) -> bool {
+        processor_time().saturating_sub(self.used_before) < self.started.elapsed() * cores() as u32 * 2 / 3
+    }
+}
+
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

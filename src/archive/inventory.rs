@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,17 @@ impl Inventory {
 }
 
 impl FileFacts {
+    pub fn sealed_mode(&self) -> u32 {
+        if self.executable { 0o555 } else { 0o444 }
+    }
+
+    /// Makes the file read-only, and sets its modification time, in seconds.
+    pub fn seal(&self, file: &fs_err::File, sealed_at: u64) -> std::io::Result<()> {
+        file.set_permissions(PermissionsExt::from_mode(self.sealed_mode()))?;
+        let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(sealed_at));
+        time.map_or(Ok(()), |time| file.set_modified(time))
+    }
+
     /// How the file at `path` differs, judged by its whole content.
     pub fn difference(&self, path: &Path) -> Option<&'static str> {
         match path.symlink_metadata() {

@@ -1,8 +1,11 @@
 //! Wheels and tarballs, from any reader, to checked parts in a staging folder. Knows nothing of HTTP.
 
+mod block_start;
 mod error;
+mod inflate;
 mod inventory;
 mod layout;
+mod pump;
 mod staging;
 pub mod tarball;
 pub mod wheel;

@@ -1,34 +1,31 @@
-//! Receives an archive's members, checks each, and writes them as `<part>/<path>`.
+//! Receives an archive's members, checks each, and writes them, sealed, as `<part>/<path>`.
 //!
 //! Links are only recorded, never created, so no write can pass through one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Permissions;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, mpsc};
-use std::thread;
+use std::sync::Mutex;
+use std::time::SystemTime;
 
 use sha2::Digest;
 
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_UNPACKED_BYTES};
 use super::layout::{Mapper, link_stays_inside, normalize};
+use super::pump::{LARGE, pump};
 use super::{Entry, FileFacts, Inventory, LICENSES};
 use crate::catalog::{Layout, Part, Parts};
-use crate::digest::{BUFFER, Sha256};
-use crate::parallel;
+use crate::digest::Sha256;
+use crate::files::reserve;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
-
-/// From this size on, a file is written by a second thread while the first inflates.
-pub(super) const LARGE: u64 = 4 << 20;
-const BUFFERS_IN_FLIGHT: usize = 8;
 
 pub struct Staging {
     folder: PathBuf,
     mapper: Mapper,
     wanted: Parts,
+    /// The modification time of every file, in seconds. It lies before they appear, so that any edit changes it.
+    pub sealed_at: u64,
     seen: Mutex<Seen>,
 }
 
@@ -47,7 +44,14 @@ struct Seen {
 
 impl Staging {
     pub fn new(folder: &Path, filename: &str, layout: &Layout, wanted: Parts) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), mapper: Mapper::new(filename, layout)?, wanted, seen: Mutex::default() })
+        let sealed_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(2);
+        Ok(Self {
+            folder: folder.to_owned(),
+            mapper: Mapper::new(filename, layout)?,
+            wanted,
+            sealed_at,
+            seen: Mutex::default(),
+        })
     }
 
     pub(super) fn admit_folder(&self, name: &str) -> Result<()> {
@@ -122,17 +126,23 @@ impl Staging {
     ) -> Result<()> {
         let executable = executable && Part::of(&path) == Part::Tools && !path.starts_with(LICENSES);
         let mut file = create(&self.path_of(&path)).map_err(ArchiveError::Write)?;
-        let mut hasher = sha2::Sha256::new();
+        let (mut hasher, mut offset) = (sha2::Sha256::new(), 0);
         let written = pump(reader.take(size + 1), size, |bytes| {
             if known.is_none() {
                 hasher.update(bytes);
             }
+            // A step at a time, since the size is only a claim so far.
+            if size >= LARGE && offset % LARGE == 0 {
+                reserve(&file, offset..size.min(offset + LARGE));
+            }
+            offset += bytes.len() as u64;
             file.write_all(bytes)
         })?;
         if written != size {
             return Err(ArchiveError::WrongSize { path, claimed: size });
         }
         let facts = FileFacts { sha256: known.unwrap_or_else(|| hasher.into()), size, executable };
+        facts.seal(&file, self.sealed_at).map_err(ArchiveError::Write)?;
         self.seen.lock().unwrap().written.insert(path, Entry::File(facts));
         Ok(())
     }
@@ -161,12 +171,12 @@ impl Staging {
             parts.entry(Part::of(path)).or_default().files.insert(path.clone(), entry.clone());
         }
         for (part, inventory) in parts.iter_mut().filter(|(_, inventory)| !inventory.files.is_empty()) {
-            for (path, entry) in licenses.iter().filter(|(_, entry)| matches!(entry, Entry::File(_))) {
+            for (path, entry) in &licenses {
+                let Entry::File(facts) = entry else { continue };
                 let copy = || {
-                    io::copy(
-                        &mut fs_err::File::open(self.path_of(path))?,
-                        &mut create(&self.folder_of(*part).join(path))?,
-                    )
+                    let mut file = create(&self.folder_of(*part).join(path))?;
+                    io::copy(&mut fs_err::File::open(self.path_of(path))?, &mut file)?;
+                    facts.seal(&file, self.sealed_at)
                 };
                 copy().map_err(ArchiveError::Write)?;
                 inventory.files.insert((*path).clone(), (*entry).clone());
@@ -188,51 +198,10 @@ fn insert_leaf(leaves: &mut BTreeSet<String>, path: String) -> Result<()> {
     leaves.replace(path).map_or(Ok(()), |path| Err(ArchiveError::Duplicate(path)))
 }
 
+/// Most files find their folder there, and asking first would cost two more system calls for each.
 fn create(path: &Path) -> io::Result<fs_err::File> {
-    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    let file = fs_err::File::create_new(path)?;
-    file.set_permissions(Permissions::from_mode(0o644))?;
-    Ok(file)
-}
-
-/// Moves all of `reader` into `write`, and returns the count.
-fn pump(mut reader: impl Read, size: u64, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> Result<u64> {
-    if size < LARGE {
-        let mut bytes = Vec::with_capacity(size as usize + 1);
-        reader.read_to_end(&mut bytes).map_err(ArchiveError::corrupt)?;
-        return write(&bytes).map(|()| bytes.len() as u64).map_err(ArchiveError::Write);
-    }
-    thread::scope(|scope| {
-        let (send_full, full) = mpsc::channel::<(Vec<u8>, usize)>();
-        let (send_empty, empty) = mpsc::channel();
-        let writer = scope.spawn(move || {
-            full.into_iter().try_for_each(|(buffer, length)| {
-                write(&buffer[..length])?;
-                send_empty.send(buffer).ok();
-                Ok(())
-            })
-        });
-        let mut total = 0;
-        // Ends early if the writer has failed; its error follows.
-        for mut buffer in (0..BUFFERS_IN_FLIGHT).map(|_| vec![0; BUFFER]).chain(empty) {
-            let length = fill(&mut reader, &mut buffer).map_err(ArchiveError::corrupt)?;
-            total += length as u64;
-            if length == 0 || send_full.send((buffer, length)).is_err() {
-                break;
-            }
-        }
-        drop(send_full);
-        parallel::join(writer).map(|()| total).map_err(ArchiveError::Write)
+    fs_err::File::create_new(path).or_else(|_| {
+        path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        fs_err::File::create_new(path)
     })
-}
-
-fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut length = 0;
-    while length < buffer.len() {
-        match reader.read(&mut buffer[length..])? {
-            0 => break,
-            count => length += count,
-        }
-    }
-    Ok(length)
 }

@@ -8,7 +8,9 @@ use base64::Engine;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_PATH_BYTES};
-use super::staging::{LARGE, Staging};
+use super::inflate::{SlicingInflater, is_worth_slicing};
+use super::pump::LARGE;
+use super::staging::Staging;
 use crate::digest::{BUFFER, Sha256};
 use crate::parallel;
 
@@ -123,10 +125,13 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         let mut archive = self.archive.clone();
         let raw = archive.by_index_raw(member.index).map_err(ArchiveError::corrupt)?;
         // Read raw: the crate's own reader has a small buffer, and adds a CRC to what SHA-256 covers.
-        let (method, capacity) = (raw.compression(), raw.compressed_size().clamp(1, BUFFER as u64));
-        let raw = BufReader::with_capacity(capacity as usize, raw);
+        let (method, stored_size, crc) = (raw.compression(), raw.compressed_size(), raw.crc32());
+        let raw = BufReader::with_capacity(stored_size.clamp(1, BUFFER as u64) as usize, raw);
         let reader: Box<dyn Read> = match method {
             CompressionMethod::Stored => Box::new(raw),
+            CompressionMethod::Deflated if is_worth_slicing(stored_size, member.size) => {
+                Box::new(SlicingInflater::new(raw.into_inner(), crc))
+            }
             CompressionMethod::Deflated => Box::new(flate2::bufread::DeflateDecoder::new(raw)),
             _ => return Err(ArchiveError::corrupt(format!("{:?} is neither stored nor deflated", member.name))),
         };

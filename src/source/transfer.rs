@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use indicatif::ProgressBar;
 use sha2::Digest;
@@ -12,12 +13,16 @@ use super::fault::Fault;
 use super::http::{CONNECTIONS_PER_HOST, Http};
 use super::link::Link;
 use super::spool::Spool;
-use crate::digest::{BUFFER, Sha256};
+use crate::digest::Sha256;
 use crate::{parallel, report};
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
 /// What one request asks for. Connections take pieces in order, so a reader is never far behind.
 const PIECE: u64 = 8 << 20;
+/// How long the processor is watched before further connections join the first.
+const LOAD_PERIOD: Duration = Duration::from_millis(40);
+/// More than the HTTP client hands over at once, so that each of its reads is one write.
+const RECEIVE_BYTES: usize = 512 << 10;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 pub struct Transfer<'a> {
@@ -70,7 +75,9 @@ impl<'a> Transfer<'a> {
             for number in 0..CONNECTIONS_PER_HOST {
                 scope.spawn(move || {
                     parallel::give_way();
-                    if let Err(fault) = self.connection(http, link, number) {
+                    if (number == 0 || self.wait_for_spare_cores())
+                        && let Err(fault) = self.connection(http, link, number)
+                    {
                         self.update(|state| _ = state.fault.get_or_insert(fault));
                     }
                 });
@@ -160,10 +167,28 @@ impl<'a> Transfer<'a> {
         }
     }
 
+    /// While the cores are busy, more connections would only take them from inflating. False if the transfer ends first.
+    fn wait_for_spare_cores(&self) -> bool {
+        loop {
+            let load = parallel::Load::start();
+            if self.pause(LOAD_PERIOD).closed {
+                return false;
+            }
+            if load.left_cores_idle() {
+                return true;
+            }
+        }
+    }
+
+    /// Cut short if the transfer ends.
+    fn pause(&self, length: Duration) -> MutexGuard<'_, State> {
+        self.work_changed.wait_timeout_while(self.state(), length, |state| !state.closed).unwrap().0
+    }
+
     fn connection(&self, http: &Http, link: &Link, number: usize) -> Result<(), Fault> {
-        let (mut fruitless, mut held) = (0, self.spool.held());
+        let (mut fruitless, mut held, mut buffer) = (0, self.spool.held(), None);
         while let Some(piece) = self.claim(number) {
-            let outcome = self.receive(http, link, &piece);
+            let outcome = self.receive(http, link, &piece, buffer.get_or_insert_with(|| vec![0; RECEIVE_BYTES]));
             self.update(|state| state.in_flight.retain(|other| *other != piece));
             let fault = match outcome {
                 Ok(()) => continue,
@@ -176,8 +201,7 @@ impl<'a> Transfer<'a> {
             if std::mem::replace(&mut held, self.spool.held()) < held {
                 fruitless = 0;
             }
-            let pause = http.pause_after(fault, &mut fruitless)?;
-            drop(self.work_changed.wait_timeout_while(self.state(), pause, |state| !state.closed));
+            drop(self.pause(http.pause_after(fault, &mut fruitless)?));
         }
         Ok(())
     }
@@ -204,7 +228,7 @@ impl<'a> Transfer<'a> {
         None
     }
 
-    fn receive(&self, http: &Http, link: &Link, piece: &Range<u64>) -> Result<(), Fault> {
+    fn receive(&self, http: &Http, link: &Link, piece: &Range<u64>, buffer: &mut [u8]) -> Result<(), Fault> {
         let ask = self.state().whole_only.is_none().then_some(piece);
         let mut body = http.get(link, ask, "*/*")?;
         let (range, size) = match body.range()? {
@@ -214,8 +238,7 @@ impl<'a> Transfer<'a> {
         };
         let mut offset = range.as_ref().map_or(0, |range| range.start);
         let end = range.as_ref().map(|range| range.end).or(size).or(self.spool.size());
-        let mut buffer = vec![0; BUFFER];
-        let mut count = body.read(&mut buffer)?;
+        let mut count = body.read(buffer)?;
         // No archive or manifest starts like this. Checked first, so that a login page costs no progress.
         if offset == 0 && buffer[..count].trim_ascii_start().starts_with(b"<") {
             return Err(Fault::Refused(
@@ -224,6 +247,9 @@ impl<'a> Transfer<'a> {
             ));
         }
         self.accept(size, range.as_ref())?;
+        if let Some(range) = &range {
+            self.spool.reserve(range.start..range.end.min(piece.end));
+        }
         while count > 0 {
             if end.is_some_and(|end| offset + count as u64 > end) {
                 return Err(Fault::WrongRange);
@@ -234,7 +260,7 @@ impl<'a> Transfer<'a> {
             if !self.announce(count as u64) {
                 return Ok(());
             }
-            count = body.read(&mut buffer)?;
+            count = body.read(buffer)?;
         }
         match end {
             Some(end) if offset < end => Err(Fault::Broken("the connection closed early".into())),

@@ -1,9 +1,7 @@
 //! A cache entry on disk: `<key>/<part>/` holds read-only files and `inventory.json`.
 
-use std::fs::Permissions;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +18,7 @@ pub struct StoredPart {
     #[serde(skip)]
     pub folder: PathBuf,
     archive: String,
-    /// The modification time of every file, in seconds. It lies before they appeared, so that any edit changes it.
+    /// The modification time of every file, in seconds.
     sealed_at: u64,
     /// Whether the archive's own digest was checked. If not, it is good only for those who pin these very files.
     pub(super) from_whole: bool,
@@ -51,37 +49,32 @@ impl StoredPart {
                 found.is_file()
                     && found.len() == facts.size
                     && found.mtime() as u64 == part.sealed_at
-                    && found.mode() & 0o777 == mode(facts)
+                    && found.mode() & 0o777 == facts.sealed_mode()
             });
             if depth == Depth::Content || !looks_sealed {
                 if let Some(difference) = (FileFacts { executable: false, ..*facts }).difference(&path) {
                     return Err(format!("the cached {} is {difference}", path.display()));
                 }
                 // Copying a cache loses times and modes. Failing to restore them only costs the next run time.
-                (may_write && !looks_sealed).then(|| part.seal_file(&path, facts).ok());
+                (may_write && !looks_sealed).then(|| facts.seal(&fs_err::File::open(&path).ok()?, part.sealed_at).ok());
             }
         }
         Ok(Some(part))
     }
 
-    /// Makes a staged part read-only and gives it its inventory.
-    pub(super) fn seal(folder: PathBuf, archive: &str, from_whole: bool, inventory: Inventory) -> Result<()> {
-        let sealed_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(2);
-        let part = Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory };
-        part.files().try_for_each(|(path, facts)| part.seal_file(&path, facts))?;
-        part.record()
+    /// Gives a staged part its inventory.
+    pub(super) fn create(
+        folder: PathBuf,
+        archive: &str,
+        sealed_at: u64,
+        from_whole: bool,
+        inventory: Inventory,
+    ) -> Result<()> {
+        Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory }.record()
     }
 
     pub(super) fn record(&self) -> Result<()> {
         write_read_only(self, &self.folder.join(INVENTORY))
-    }
-
-    fn seal_file(&self, path: &Path, facts: &FileFacts) -> std::io::Result<()> {
-        let file = fs_err::File::open(path)?;
-        file.set_permissions(Permissions::from_mode(mode(facts)))?;
-        SystemTime::UNIX_EPOCH
-            .checked_add(Duration::from_secs(self.sealed_at))
-            .map_or(Ok(()), |time| file.set_modified(time))
     }
 
     fn files(&self) -> impl Iterator<Item = (PathBuf, &FileFacts)> {
@@ -90,10 +83,6 @@ impl StoredPart {
             Entry::Link { .. } => None,
         })
     }
-}
-
-fn mode(facts: &FileFacts) -> u32 {
-    if facts.executable { 0o555 } else { 0o444 }
 }
 
 pub fn read_part_pins(entry: &Path) -> Option<PartPins> {

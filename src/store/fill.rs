@@ -11,7 +11,7 @@ use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
 use crate::error::Result;
 use crate::files::remove_folder;
-use crate::source::{Fault, Receipt, Transfer};
+use crate::source::{Fault, Receipt, Transfer, discard_download};
 use crate::{parallel, report};
 
 /// Asked for ahead of the rest, so that unpacking can start. It holds the directory of any of NVIDIA's large wheels.
@@ -47,7 +47,7 @@ impl Store {
             .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
             .and_then(|(unpacked, receipt)| {
                 job.commit(unpacked, &self.root.join(PARTS).join(key))?;
-                remove_folder(&download)?;
+                discard_download(&download, &job.staging_folder.with_extension("spent"))?;
                 Ok(receipt)
             });
         remove_folder(&job.staging_folder)?;
@@ -164,7 +164,7 @@ impl Job<'_> {
                 Ok(None) => {}
                 _ => fs_err::rename(&destination, self.staging_folder.join(format!("replaced-{part}")))?,
             }
-            StoredPart::seal(staged.clone(), filename, unpacked.from_whole, inventory)?;
+            StoredPart::create(staged.clone(), filename, unpacked.staging.sealed_at, unpacked.from_whole, inventory)?;
             fs_err::rename(staged, destination)?;
         }
         match (unpacked.whole_zip, filename.clone().try_into()) {

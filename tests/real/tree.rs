@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::support::archives::{Member, file, link};
 use crate::support::bazel::{Flavor, Workspace};
-use crate::support::kit::{CUDA_13_SET, kit};
+use crate::support::kit::{CUDA_13_SET, kit, wheel};
 use crate::support::nginx::{Nginx, total};
 use crate::support::sandbox::{Run, Sandbox};
 
@@ -174,5 +174,39 @@ fn parts_cost_a_fraction_of_the_set() {
         let most_requests =
             log.iter().map(|one| log.iter().filter(|other| other.file == one.file).count()).max().unwrap();
         assert!(parts != "headers" || most_requests <= 3, "{most_requests}");
+    }
+}
+
+/// A whole wheel's large files take their digests from RECORD, so `verify` is a check by NVIDIA's figures.
+#[test]
+fn the_longest_libraries_come_out_as_their_record_says() {
+    let nginx = Nginx::serve(&kit("wheels"));
+    for selection in ["--cuda 12.9.1 --nccl 2.27.7 --component nccl", CUDA_13_SET] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("fetch {selection} --out out --source {}", nginx.url)).succeeds();
+        sandbox.run("verify out").succeeds();
+    }
+}
+
+#[test]
+fn a_changed_byte_in_a_long_library_reaches_no_output() {
+    let (sandbox, genuine) = (Sandbox::new(), wheel("nvidia_cufft-12.0.0.61"));
+    let mut bytes = std::fs::read(&genuine).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    sandbox.write(&format!("changed/{}", genuine.file_name().unwrap().display()), bytes);
+    let (changed, good) = (Nginx::serve(&sandbox.path("changed")), Nginx::serve(&kit("wheels")));
+    for (parts, complaint) in [("libs", "the ranges that it sent are not the pinned"), ("headers,libs", "wrong digest")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox
+            .run(&format!(
+                "fetch --cuda 13.0.2 --component cufft --parts {parts} --out out --source {} --source {}",
+                changed.url, good.url
+            ))
+            .succeeds()
+            .says(&format!("x86_64.whl from {}/: {complaint}", changed.url));
+        assert!(good.take_projects().contains(&"nvidia_cufft".to_owned()));
+        sandbox.run("verify out").succeeds();
     }
 }

@@ -189,7 +189,7 @@ impl Outcome {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(sha2::Sha256::digest(bytes))
+    const_hex::encode(sha2::Sha256::digest(bytes))
 }
 
 /// One component's entry in a manifest.
