@@ -27,8 +27,8 @@ fn main() {
     let cases: [(&str, &dyn Fn() -> String); 15] = [
         ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
         ("set, headers", &|| bytes_of(&contenders, &fast, "headers", &set)),
-        ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, 5, false)),
-        ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, 5, false)),
+        ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, 11, false)),
+        ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, 21, false)),
         ("set, cold", &|| contenders.race(&set, &fast.url, 5, false)),
         ("set, warm", &|| contenders.race(&set, &fast.url, 3, true)),
         ("NCCL cu12 2.27.7, 25 MB/s a connection", &|| contenders.race(&cu12, &slow.url, 3, false)),
