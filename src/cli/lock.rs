@@ -43,6 +43,7 @@ impl Arguments {
             requests.extend(selected.iter().cloned());
         }
         requests.iter().try_for_each(|request| locker.add(request))?;
+        selected[0].overrides.iter().try_for_each(|replacement| locker.check_override(replacement, &requests))?;
         let new = locker.finish(!check && !self.no_part_pins)?;
 
         if check {

@@ -87,6 +87,12 @@ impl<'a> Locker<'a> {
         Ok(())
     }
 
+    /// Fails unless the component exists for one of the requests, which have been added.
+    pub fn check_override(&self, replacement: &Override, requests: &[Request]) -> Result<()> {
+        let check = |request| Resolver::new(request, &self.known)?.beyond_table(&replacement.component).map(drop);
+        requests.iter().map(check).reduce(Result::or).unwrap_or(Ok(()))
+    }
+
     /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
     pub fn finish(mut self, derive_part_pins: bool) -> Result<Lock> {
         let unsplit: Vec<_> = self.unsplit.values().filter(|_| derive_part_pins).collect();

@@ -32,12 +32,13 @@ impl Resolver<'_> {
             }
             roots.push(Wanted { component, parts, required: true });
         }
-        let overridden =
-            request.overrides.iter().chain(&self.known.lock.overrides).map(|replacement| &replacement.component);
-        let beyond_table = overridden
-            .filter(|name| Component::find(name, None).is_none())
-            .map(|name| self.undescribed(name))
-            .collect::<Result<Vec<_>>>()?;
+        let mut beyond_table = Vec::new();
+        for replacement in &request.overrides {
+            beyond_table.extend(self.beyond_table(&replacement.component)?);
+        }
+        // A lock's were checked when it was written, and may be meant for another of its sets.
+        let locked = self.known.lock.overrides.iter();
+        beyond_table.extend(locked.filter_map(|replacement| self.beyond_table(&replacement.component).ok()?));
         if roots.is_empty() {
             let taken = self.table.iter().chain(&beyond_table).filter(|component| {
                 request.has(component.product) && (!component.on_demand || self.override_of(component).is_some())
@@ -108,6 +109,11 @@ impl Resolver<'_> {
                 )));
         }
         Ok(component)
+    }
+
+    /// The overridden component, unless the table describes it.
+    pub(super) fn beyond_table(&self, name: &str) -> Result<Option<Component>> {
+        Component::find(name, None).is_none().then(|| self.undescribed(name)).transpose()
     }
 
     fn undescribed(&self, name: &str) -> Result<Component> {

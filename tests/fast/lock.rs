@@ -223,3 +223,20 @@ fn a_short_version_is_settled_by_the_set_of_its_own_cuda() {
     }
     assert_eq!(sandbox.run("resolve --json --cuda 12 --nccl 2.28").json()["nccl"], "2.28.3");
 }
+
+#[test]
+fn a_locked_component_of_ones_own_is_in_no_other_requests_way() {
+    let sandbox = Sandbox::new();
+    let archive = tar(&[file("include/mine.h", "mine")]);
+    sandbox.write("files/mine.tar", &archive);
+    let replacement = |name: &str| format!("--override {name}=files/mine.tar#sha256={}", sha256(&archive));
+    sandbox.run(&format!("lock --cuda 13.0.2 --component mine --no-part-pins {}", replacement("mine"))).succeeds();
+    sandbox.run("resolve --cuda 13.0.2").succeeds().says("cudart").never_says("mine.tar");
+    sandbox.run("lock --cuda 13.0.2 --component cudart --no-part-pins").succeeds();
+    sandbox.run("resolve --cuda 13.0.2 --component mine --locked").succeeds().says("mine.tar");
+
+    // One that nothing names is still taken for a slip.
+    for command in ["resolve --cuda 13.0.2", "lock --cuda 13.0.2 --component cccl", "lock"] {
+        sandbox.run(&format!("{command} {}", replacement("cccll"))).fails().says("the closest is cccl");
+    }
+}
