@@ -6,15 +6,25 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, and what to do about it.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
+#[error("{cause}{details}")]
 pub struct Error {
     cause: String,
+    /// Follows the cause, except in a warning.
+    details: String,
     hint: Option<String>,
 }
 
 impl Error {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), hint: None }
+        Self { cause: cause.into(), details: String::new(), hint: None }
+    }
+
+    pub(crate) fn with_details(self, details: impl fmt::Display) -> Self {
+        Self { details: format!("; {details}"), ..self }
+    }
+
+    pub(crate) fn without_details(&self) -> &str {
+        &self.cause
     }
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -34,8 +44,8 @@ impl Error {
     /// The cause and the hint as one text, for places that hold a single string.
     pub(crate) fn in_full(&self) -> String {
         match &self.hint {
-            Some(hint) => format!("{}\nhint: {hint}", self.cause),
-            None => self.cause.clone(),
+            Some(hint) => format!("{self}\nhint: {hint}"),
+            None => self.to_string(),
         }
     }
 }

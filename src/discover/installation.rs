@@ -128,7 +128,8 @@ impl Installation {
 
     fn lacks(&self, what: &str, folder: &str) -> Error {
         let searched = report::lines(self.places(folder).map(|place| place.display()));
-        Error::new(format!("{} has no {what}; searched:{searched}", self.product.local_variable()))
+        Error::new(format!("{} has no {what}", self.product.local_variable()))
+            .with_details(format!("searched:{searched}"))
             .with_hint(Self::hint(self.product))
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::catalog::{Artifact, Component, ManifestPin, Parts, Platform, Product, Version};
 use crate::discover::LocalFile;
+use crate::error::Error;
 use crate::report;
 use crate::request::capabilities;
 
@@ -15,7 +16,7 @@ pub struct Plan {
     pub capabilities: Vec<String>,
     pub components: Vec<Planned>,
     /// Why parts that nobody named are missing, by component.
-    pub left_out: BTreeMap<String, String>,
+    pub left_out: BTreeMap<String, Error>,
 }
 
 #[derive(Debug)]
@@ -58,11 +59,7 @@ impl Plan {
     pub fn warn(&self) {
         self.warn_of_capabilities();
         for (name, reason) in &self.left_out {
-            // The list of folders searched is for the error that naming it gives.
-            report::warn(format!(
-                "{name} is incomplete or left out: {}",
-                reason.split("; searched").next().unwrap_or(reason)
-            ));
+            report::warn(format!("{name} is incomplete or left out: {}", reason.without_details()));
         }
     }
 

@@ -143,7 +143,7 @@ impl<'a> Resolver<'a> {
         Ok(plan)
     }
 
-    fn planned(&self, wanted: &Wanted, left_out: &mut BTreeMap<String, String>) -> Result<Planned> {
+    fn planned(&self, wanted: &Wanted, left_out: &mut BTreeMap<String, Error>) -> Result<Planned> {
         let component = &wanted.component;
         let mut supplies: Vec<Supply> = Vec::new();
         for part in component.parts.iter().copied().filter(|part| wanted.parts.contains(part)) {
@@ -153,7 +153,7 @@ impl<'a> Resolver<'a> {
                 Ok(origin) => origin,
                 Err(error) if wanted.required && (is_essential || self.request.parts.is_some()) => return Err(error),
                 Err(error) => {
-                    left_out.entry(component.name.clone()).or_insert(error.to_string());
+                    left_out.entry(component.name.clone()).or_insert(error);
                     continue;
                 }
             };

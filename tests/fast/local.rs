@@ -91,7 +91,7 @@ fn cupti_is_found_under_extras() {
     sandbox.write("local/targets/x86_64-linux/include/cuda.h", "#define CUDA_VERSION 12090\n");
     sandbox.write("local/extras/CUPTI/include/cupti.h", "cupti");
     sandbox.write("local/extras/CUPTI/lib64/libcupti.so.12", "library");
-    fetch(&sandbox, "LOCAL_CUDA_PATH", "").succeeds().says("cublas is incomplete or left out");
+    fetch(&sandbox, "LOCAL_CUDA_PATH", "").succeeds().says("cublas is incomplete or left out").never_says("searched");
     assert_eq!(
         (sandbox.read("out/include/cupti.h"), sandbox.read("out/lib/libcupti.so")),
         ("cupti".into(), "library".into())
