@@ -12,11 +12,10 @@ use sha2::Digest;
 
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_UNPACKED_BYTES};
 use super::layout::{Mapper, link_stays_inside, normalize};
-use super::pump::{LARGE, pump};
+use super::pump::pump;
 use super::{Entry, FileFacts, Inventory, LICENSES};
 use crate::catalog::{Layout, Part, Parts};
 use crate::digest::Sha256;
-use crate::files::reserve;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
 
@@ -126,16 +125,11 @@ impl Staging {
     ) -> Result<()> {
         let executable = executable && Part::of(&path) == Part::Tools && !path.starts_with(LICENSES);
         let mut file = create(&self.path_of(&path)).map_err(ArchiveError::Write)?;
-        let (mut hasher, mut offset) = (sha2::Sha256::new(), 0);
+        let mut hasher = sha2::Sha256::new();
         let written = pump(reader.take(size + 1), size, |bytes| {
             if known.is_none() {
                 hasher.update(bytes);
             }
-            // A step at a time, since the size is only a claim so far.
-            if size >= LARGE && offset % LARGE == 0 {
-                reserve(&file, offset..size.min(offset + LARGE));
-            }
-            offset += bytes.len() as u64;
             file.write_all(bytes)
         })?;
         if written != size {

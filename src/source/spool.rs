@@ -11,7 +11,7 @@ use fs_err::os::unix::fs::FileExt;
 use fs_err::{File, OpenOptions};
 
 use super::ranges::Ranges;
-use crate::files::{remove_folder, reserve};
+use crate::files::remove_folder;
 
 /// A journal record is two little-endian `u64`: a range, or this mark and the file's size.
 const SIZE_MARK: u64 = u64::MAX;
@@ -86,10 +86,6 @@ impl Spool {
             record(&mut journal, SIZE_MARK..size)?;
         }
         Ok(*self.contents.lock().unwrap().size.get_or_insert(size))
-    }
-
-    pub fn reserve(&self, range: Range<u64>) {
-        reserve(&self.file, range);
     }
 
     /// Stores those of `bytes` that are new.

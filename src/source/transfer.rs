@@ -247,9 +247,6 @@ impl<'a> Transfer<'a> {
             ));
         }
         self.accept(size, range.as_ref())?;
-        if let Some(range) = &range {
-            self.spool.reserve(range.start..range.end.min(piece.end));
-        }
         while count > 0 {
             if end.is_some_and(|end| offset + count as u64 > end) {
                 return Err(Fault::WrongRange);
