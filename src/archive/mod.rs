@@ -6,6 +6,7 @@ mod inflate;
 mod inventory;
 mod layout;
 mod pump;
+mod slices;
 mod staging;
 pub mod tarball;
 pub mod wheel;

@@ -1,17 +1,17 @@
 //! Wheels and other zip files.
 
 use std::collections::HashMap;
-use std::io::{BufReader, Read, Seek};
+use std::io::{Read, Seek};
 use std::ops::Range;
 
 use base64::Engine;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_PATH_BYTES};
-use super::inflate::{SlicingInflater, is_worth_slicing};
+use super::inflate;
 use super::pump::LARGE;
 use super::staging::Staging;
-use crate::digest::{BUFFER, Sha256};
+use crate::digest::Sha256;
 use crate::parallel;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
@@ -126,13 +126,11 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         let raw = archive.by_index_raw(member.index).map_err(ArchiveError::corrupt)?;
         // Read raw: the crate's own reader has a small buffer, and adds a CRC to what SHA-256 covers.
         let (method, stored_size, crc) = (raw.compression(), raw.compressed_size(), raw.crc32());
-        let raw = BufReader::with_capacity(stored_size.clamp(1, BUFFER as u64) as usize, raw);
         let reader: Box<dyn Read> = match method {
             CompressionMethod::Stored => Box::new(raw),
-            CompressionMethod::Deflated if is_worth_slicing(stored_size, member.size) => {
-                Box::new(SlicingInflater::new(raw.into_inner(), crc))
+            CompressionMethod::Deflated => {
+                inflate::reader(raw, stored_size, member.size, crc).map_err(ArchiveError::corrupt)?
             }
-            CompressionMethod::Deflated => Box::new(flate2::bufread::DeflateDecoder::new(raw)),
             _ => return Err(ArchiveError::corrupt(format!("{:?} is neither stored nor deflated", member.name))),
         };
         if member.is_link {

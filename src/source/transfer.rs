@@ -13,7 +13,7 @@ use super::fault::Fault;
 use super::http::{CONNECTIONS_PER_HOST, Http};
 use super::link::Link;
 use super::spool::Spool;
-use crate::digest::Sha256;
+use crate::digest::{BUFFER, Sha256};
 use crate::{parallel, report};
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
@@ -21,8 +21,6 @@ pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
 const PIECE: u64 = 8 << 20;
 /// How long the processor is watched before further connections join the first.
 const LOAD_PERIOD: Duration = Duration::from_millis(40);
-/// More than the HTTP client hands over at once, so that each of its reads is one write.
-const RECEIVE_BYTES: usize = 512 << 10;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 pub struct Transfer<'a> {
@@ -186,9 +184,9 @@ impl<'a> Transfer<'a> {
     }
 
     fn connection(&self, http: &Http, link: &Link, number: usize) -> Result<(), Fault> {
-        let (mut fruitless, mut held, mut buffer) = (0, self.spool.held(), None);
+        let (mut fruitless, mut held) = (0, self.spool.held());
         while let Some(piece) = self.claim(number) {
-            let outcome = self.receive(http, link, &piece, buffer.get_or_insert_with(|| vec![0; RECEIVE_BYTES]));
+            let outcome = self.receive(http, link, &piece);
             self.update(|state| state.in_flight.retain(|other| *other != piece));
             let fault = match outcome {
                 Ok(()) => continue,
@@ -228,7 +226,7 @@ impl<'a> Transfer<'a> {
         None
     }
 
-    fn receive(&self, http: &Http, link: &Link, piece: &Range<u64>, buffer: &mut [u8]) -> Result<(), Fault> {
+    fn receive(&self, http: &Http, link: &Link, piece: &Range<u64>) -> Result<(), Fault> {
         let ask = self.state().whole_only.is_none().then_some(piece);
         let mut body = http.get(link, ask, "*/*")?;
         let (range, size) = match body.range()? {
@@ -238,7 +236,8 @@ impl<'a> Transfer<'a> {
         };
         let mut offset = range.as_ref().map_or(0, |range| range.start);
         let end = range.as_ref().map(|range| range.end).or(size).or(self.spool.size());
-        let mut count = body.read(buffer)?;
+        let mut buffer = vec![0; BUFFER];
+        let mut count = body.read(&mut buffer)?;
         // No archive or manifest starts like this. Checked first, so that a login page costs no progress.
         if offset == 0 && buffer[..count].trim_ascii_start().starts_with(b"<") {
             return Err(Fault::Refused(
@@ -257,7 +256,7 @@ impl<'a> Transfer<'a> {
             if !self.announce(count as u64) {
                 return Ok(());
             }
-            count = body.read(buffer)?;
+            count = body.read(&mut buffer)?;
         }
         match end {
             Some(end) if offset < end => Err(Fault::Broken("the connection closed early".into())),
