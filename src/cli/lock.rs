@@ -42,8 +42,7 @@ impl Arguments {
         if !selected[0].is_empty() || requests.is_empty() {
             requests.extend(selected.iter().cloned());
         }
-        requests.iter().try_for_each(|request| locker.add(request))?;
-        selected[0].overrides.iter().try_for_each(|replacement| locker.check_override(replacement, &requests))?;
+        locker.add_all(&requests)?;
         let new = locker.finish(!check && !self.no_part_pins)?;
 
         if check {

@@ -16,6 +16,8 @@ pub struct Known {
     pub lock: Lock,
     /// Whether a plan may use only what the lock holds.
     pub locked: bool,
+    /// The components that any set of the lock asks for by name, in lower case.
+    pub(super) named_by_sets: BTreeSet<String>,
     from_manifests: Pins,
 }
 
@@ -29,7 +31,9 @@ pub enum Listing<'a> {
 impl Known {
     pub fn new(lock: Lock, locked: bool) -> Result<Self> {
         CATALOG.check_agrees(&lock.pins).map_err(|error| error.context("the lock contradicts the catalog"))?;
-        Ok(Self { lock, locked, from_manifests: Pins::default() })
+        let named_by_sets =
+            lock.sets.iter().flat_map(|set| &set.components).map(|name| name.to_ascii_lowercase()).collect();
+        Ok(Self { lock, locked, named_by_sets, from_manifests: Pins::default() })
     }
 
     /// The request's plan, with every archive named.

@@ -67,7 +67,13 @@ impl<'a> Locker<'a> {
     }
 
     /// Add overrides first.
-    pub fn add(&mut self, request: &Request) -> Result<()> {
+    pub fn add_all(&mut self, requests: &[Request]) -> Result<()> {
+        let named = requests.iter().flat_map(|request| &request.components);
+        self.known.named_by_sets = named.map(|name| name.to_ascii_lowercase()).collect();
+        requests.iter().try_for_each(|request| self.add(request))
+    }
+
+    fn add(&mut self, request: &Request) -> Result<()> {
         if let Some((product, _)) = request.locals.first_key_value() {
             return Err(Error::new(format!("{} is set, and local files cannot be locked", product.local_variable()))
                 .with_hint("unset it"));
@@ -85,12 +91,6 @@ impl<'a> Locker<'a> {
             self.record(request)?;
         }
         Ok(())
-    }
-
-    /// Fails unless the component exists for one of the requests, which have been added.
-    pub fn check_override(&self, replacement: &Override, requests: &[Request]) -> Result<()> {
-        let check = |request| Resolver::new(request, &self.known)?.beyond_table(&replacement.component).map(drop);
-        requests.iter().map(check).reduce(Result::or).unwrap_or(Ok(()))
     }
 
     /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.

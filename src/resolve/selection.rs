@@ -32,13 +32,18 @@ impl Resolver<'_> {
             }
             roots.push(Wanted { component, parts, required: true });
         }
+        let overrides = request.overrides.iter().chain(&self.known.lock.overrides);
         let mut beyond_table = Vec::new();
-        for replacement in &request.overrides {
-            beyond_table.extend(self.beyond_table(&replacement.component)?);
+        for name in
+            overrides.map(|replacement| &replacement.component).filter(|name| Component::find(name, None).is_none())
+        {
+            match self.undescribed(name) {
+                Ok(component) => beyond_table.push(component),
+                // No misspelling, but a component of the user's own that another set asks for.
+                Err(_) if self.known.named_by_sets.contains(name) => {}
+                Err(error) => return Err(error),
+            }
         }
-        // A lock's were checked when it was written, and may be meant for another of its sets.
-        let locked = self.known.lock.overrides.iter();
-        beyond_table.extend(locked.filter_map(|replacement| self.beyond_table(&replacement.component).ok()?));
         if roots.is_empty() {
             let taken = self.table.iter().chain(&beyond_table).filter(|component| {
                 request.has(component.product) && (!component.on_demand || self.override_of(component).is_some())
@@ -109,11 +114,6 @@ impl Resolver<'_> {
                 )));
         }
         Ok(component)
-    }
-
-    /// The overridden component, unless the table describes it.
-    pub(super) fn beyond_table(&self, name: &str) -> Result<Option<Component>> {
-        Component::find(name, None).is_none().then(|| self.undescribed(name)).transpose()
     }
 
     fn undescribed(&self, name: &str) -> Result<Component> {

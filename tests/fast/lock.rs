@@ -225,11 +225,12 @@ fn a_short_version_is_settled_by_the_set_of_its_own_cuda() {
 }
 
 #[test]
-fn a_locked_component_of_ones_own_is_in_no_other_requests_way() {
+fn a_locked_component_of_ones_own_fails_no_other_request() {
     let sandbox = Sandbox::new();
     let archive = tar(&[file("include/mine.h", "mine")]);
     sandbox.write("files/mine.tar", &archive);
     let replacement = |name: &str| format!("--override {name}=files/mine.tar#sha256={}", sha256(&archive));
+    sandbox.run("lock --cuda 13.0.2 --component cccl --no-part-pins").succeeds();
     sandbox.run(&format!("lock --cuda 13.0.2 --component mine --no-part-pins {}", replacement("mine"))).succeeds();
     sandbox.run("resolve --cuda 13.0.2").succeeds().says("cudart").never_says("mine.tar");
     sandbox.run("lock --cuda 13.0.2 --component cudart --no-part-pins").succeeds();
@@ -239,4 +240,7 @@ fn a_locked_component_of_ones_own_is_in_no_other_requests_way() {
     for command in ["resolve --cuda 13.0.2", "lock --cuda 13.0.2 --component cccl", "lock"] {
         sandbox.run(&format!("{command} {}", replacement("cccll"))).fails().says("the closest is cccl");
     }
+    sandbox
+        .write("cudapin.lock", sandbox.read("cudapin.lock").replace("component = \"mine\"", "component = \"cccll\""));
+    sandbox.run("resolve --cuda 13.0.2 --component cccl").fails().says("the closest is cccl");
 }
