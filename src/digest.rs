@@ -50,9 +50,13 @@ impl FromStr for Sha256 {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        const_hex::decode_to_array(text.trim())
-            .map(Self)
-            .map_err(|_| Error::new(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")))
+        let mut digest = [0; 32];
+        // The length also rules out a leading `0x`, which the decoder would skip.
+        let digits = text.trim();
+        if digits.len() != 64 || const_hex::decode_to_slice(digits, &mut digest).is_err() {
+            return Err(Error::new(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")));
+        }
+        Ok(Self(digest))
     }
 }
 

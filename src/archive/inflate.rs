@@ -3,7 +3,7 @@
 use std::io::{self, BufReader, Cursor, Read};
 
 use flate2::bufread::DeflateDecoder;
-use libdeflater::{DecompressionError, Decompressor};
+use libdeflater::Decompressor;
 
 use super::slices::SlicingInflater;
 use crate::digest::BUFFER;
@@ -19,18 +19,16 @@ pub fn reader<'a>(
     crc: u32,
 ) -> io::Result<Box<dyn Read + 'a>> {
     if deflated_size.max(size) <= BUFFER as u64 {
-        // One byte more shows a member that is larger than it claims.
-        let (mut input, mut output) = (vec![0; deflated_size as usize], vec![0; size as usize + 1]);
+        let (mut input, mut output) = (vec![0; deflated_size as usize], vec![0; size as usize]);
         deflated.read_exact(&mut input)?;
-        match Decompressor::new().deflate_decompress(&input, &mut output) {
-            Ok(length) => output.truncate(length),
-            Err(DecompressionError::InsufficientSpace) => {}
-            Err(DecompressionError::BadData) => return Err(io::Error::other("corrupt deflate stream")),
-        }
-        return Ok(Box::new(Cursor::new(output)));
+        return Ok(match Decompressor::new().deflate_decompress(&input, &mut output) {
+            Ok(length) if length == output.len() => Box::new(Cursor::new(output)),
+            // zlib shows what is wrong with it.
+            _ => Box::new(DeflateDecoder::new(Cursor::new(input))),
+        });
     }
-    // One that hardly shrank is mostly stored blocks, which zlib copies as fast.
-    if deflated_size >= WORTH_SLICING && size / 6 >= deflated_size / 5 {
+    // One that shrank less is mostly stored blocks, which zlib copies as fast. Slices of one that shrank more overflow.
+    if deflated_size >= WORTH_SLICING && (1.2..2.0).contains(&(size as f64 / deflated_size as f64)) {
         return Ok(Box::new(SlicingInflater::new(deflated, crc)));
     }
     Ok(Box::new(DeflateDecoder::new(BufReader::with_capacity(BUFFER, deflated))))
@@ -40,22 +38,33 @@ pub fn reader<'a>(
 mod tests {
     use super::*;
 
-    fn inflated_length(content: &[u8], claimed: usize, keep: fn(usize) -> usize) -> io::Result<u64> {
-        let mut deflated = Vec::new();
-        flate2::read::DeflateEncoder::new(content, flate2::Compression::fast()).read_to_end(&mut deflated)?;
-        deflated.truncate(keep(deflated.len()));
-        io::copy(&mut reader(&deflated[..], deflated.len() as u64, claimed as u64, 0)?, &mut io::sink())
+    fn deflate(content: &[u8]) -> Vec<u8> {
+        read(flate2::read::DeflateEncoder::new(content, flate2::Compression::fast())).unwrap()
+    }
+
+    fn read(mut reader: impl Read) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     #[test]
-    fn a_false_size_or_a_short_stream_shows_on_both_sides_of_the_limit() {
-        for size in [2, BUFFER - 1, BUFFER, BUFFER + 1] {
+    fn a_false_size_changes_no_content_and_a_short_stream_fails() {
+        for size in [12, BUFFER, BUFFER + 1] {
             let content: Vec<u8> = (0..size).map(|index| (index % 251) as u8).collect();
+            let deflated = deflate(&content);
+            let inflate = |deflated: &[u8], claimed| read(reader(deflated, deflated.len() as u64, claimed as u64, 0)?);
             for claimed in [0, size - 1, size, size + 1] {
-                let length = inflated_length(&content, claimed, |all| all).unwrap();
-                assert_eq!(length == claimed as u64, claimed == size, "{claimed} for {size}");
+                assert!(inflate(&deflated, claimed).unwrap() == content, "{claimed} for {size}");
             }
-            assert!(inflated_length(&content, size, |all| all / 2).is_err(), "{size}");
+            assert!(inflate(&deflated[..deflated.len() / 2], size).is_err(), "{size}");
         }
+    }
+
+    /// Only slicing looks at the CRC-32.
+    #[test]
+    fn nccl_is_sliced_for_cuda_12_and_not_for_cuda_13() {
+        let is_sliced =
+            |deflated_size, size| read(reader(&deflate(b"a")[..], deflated_size, size, 0).unwrap()).is_err();
+        assert!(is_sliced(322_537_125, 430_126_192) && !is_sliced(196_416_213, 217_995_896));
     }
 }

@@ -204,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn zlib_gets_only_the_end_of_an_ordinary_stream() {
+    fn an_ordinary_stream_is_sliced_several_times() {
         let content = words(9 << 20, 1);
         let deflated = deflate(&[(content.clone(), FlushCompress::None)], 6);
         let mut inflater = SlicingInflater::new(&deflated[..], libdeflater::crc32(&content));

@@ -13,8 +13,6 @@ use crate::error::Result;
 use crate::{parallel, report};
 
 const MAX_THREADS: usize = 8;
-/// Threads take neighbouring files together, since those that write to one folder wait for each other.
-const FILES_IN_A_RUN: usize = 64;
 /// The same in every link mode, since a hard link shares the cache's mode.
 const READ_ONLY: u32 = 0o444;
 
@@ -52,7 +50,11 @@ impl Tree {
             has_warned: AtomicBool::new(false),
         };
         let nodes: Vec<_> = self.nodes.iter().collect();
-        let runs: Vec<_> = nodes.chunks(FILES_IN_A_RUN).collect();
+        // Threads that write to one folder wait for each other, so one takes all of a folder's headers.
+        let is_beside = |one: &str, other: &str| {
+            one.starts_with("include/") && Path::new(one).parent() == Path::new(other).parent()
+        };
+        let runs: Vec<_> = nodes.chunk_by(|(one, _), (other, _)| is_beside(one, other)).collect();
         let place =
             |run: &&[(&String, &Node)]| run.iter().try_for_each(|(path, node)| placer.place(node, &root.join(path)));
         Ok(parallel::map(&runs, parallel::cores().min(MAX_THREADS), place).map(drop)?)

@@ -117,11 +117,14 @@ impl Spool {
 /// Removes a download without waiting for the kernel to free its pages, which happens when its last handle closes.
 /// The file leaves by way of `trash`, since NFS cannot remove a folder in which a deleted file is open.
 pub fn discard_download(folder: &Path, trash: &Path) -> io::Result<()> {
-    let last_handle = File::open(folder.join(BYTES))?;
-    fs_err::rename(last_handle.path(), trash)?;
-    // If this fails, the next prune takes it.
-    fs_err::remove_file(trash).ok();
-    std::thread::spawn(|| drop(last_handle));
+    let bytes = folder.join(BYTES);
+    if let Ok(last_handle) = File::open(&bytes)
+        && fs_err::rename(bytes, trash).is_ok()
+    {
+        // If this fails, the next prune takes it.
+        fs_err::remove_file(trash).ok();
+        std::thread::spawn(|| drop(last_handle));
+    }
     remove_folder(folder)
 }
 

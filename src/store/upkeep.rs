@@ -112,8 +112,12 @@ impl Store {
             return Ok(false);
         };
         let trash = self.root.join(STAGING).join(key);
-        if path.is_file() {
-            fs_err::remove_file(path)?;
+        // A running job may remove its spent download meanwhile.
+        if path.is_file()
+            && let Err(error) = fs_err::remove_file(path)
+            && path.exists()
+        {
+            return Err(error.into());
         }
         remove_folder(&trash)?;
         if path.exists() {
