@@ -9,7 +9,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{cause}{details}")]
 pub struct Error {
     cause: String,
-    /// Follows the cause, except in a warning.
+    /// Follows the cause, but can be left out where it would be too long.
     details: String,
     hint: Option<String>,
 }

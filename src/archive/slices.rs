@@ -187,6 +187,16 @@ mod tests {
         SlicingInflater::with_limits(deflated, crc, SMALL).read_to_end(&mut output).map(|_| output)
     }
 
+    /// The first `length` bytes come out with no help from zlib, and the whole is right.
+    fn assert_sliced_until(length: usize, deflated: &[u8], content: &[u8], limits: Limits) {
+        let mut inflater = SlicingInflater::with_limits(deflated, libdeflater::crc32(content), limits);
+        let mut output = vec![0; length];
+        inflater.read_exact(&mut output).unwrap();
+        assert!(inflater.zlib.is_none());
+        inflater.read_to_end(&mut output).unwrap();
+        assert!(output == content);
+    }
+
     fn piece() -> impl Strategy<Value = (Vec<u8>, FlushCompress)> {
         let noise = |(length, seed)| {
             let mut bytes = vec![0; length];
@@ -207,12 +217,7 @@ mod tests {
     fn an_ordinary_stream_is_sliced_several_times() {
         let content = words(9 << 20, 1);
         let deflated = deflate(&[(content.clone(), FlushCompress::None)], 6);
-        let mut inflater = SlicingInflater::new(&deflated[..], libdeflater::crc32(&content));
-        let mut output = vec![0; 6 << 20];
-        inflater.read_exact(&mut output).unwrap();
-        assert!(inflater.zlib.is_none());
-        inflater.read_to_end(&mut output).unwrap();
-        assert!(output == content);
+        assert_sliced_until(6 << 20, &deflated, &content, LIMITS);
     }
 
     #[test]
@@ -228,12 +233,7 @@ mod tests {
         let piece = |seed| ([words(600, seed), vec![0; 20_000]].concat(), FlushCompress::Sync);
         let pieces: Vec<_> = (0..40).map(piece).collect();
         let (content, deflated) = (content_of(&pieces), deflate(&pieces, 6));
-        let mut inflater = SlicingInflater::with_limits(&deflated[..], libdeflater::crc32(&content), SMALL);
-        let mut output = vec![0; SMALL.output];
-        inflater.read_exact(&mut output).unwrap();
-        assert!(inflater.zlib.is_none());
-        inflater.read_to_end(&mut output).unwrap();
-        assert!(output == content);
+        assert_sliced_until(SMALL.output, &deflated, &content, SMALL);
     }
 
     #[test]
