@@ -9,8 +9,10 @@ use sha2::Digest;
 
 use crate::error::{Error, Result};
 
-/// Large enough to make system calls rare, small enough to stay in a core's cache.
+/// Large enough to make system calls rare.
 pub const BUFFER: usize = 256 << 10;
+/// What a hasher or an inflater reads at a time. It stays in a core's cache beside the inflater's output.
+pub const INPUT_BUFFER: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -22,7 +24,7 @@ impl Sha256 {
     }
 
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
-        let mut reader = BufReader::with_capacity(BUFFER, reader);
+        let mut reader = BufReader::with_capacity(INPUT_BUFFER, reader);
         let mut hasher = sha2::Sha256::new();
         loop {
             let chunk = reader.fill_buf()?;

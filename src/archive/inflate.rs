@@ -6,7 +6,7 @@ use flate2::bufread::DeflateDecoder;
 use libdeflater::Decompressor;
 
 use super::slices::SlicingInflater;
-use crate::digest::BUFFER;
+use crate::digest::{BUFFER, INPUT_BUFFER};
 
 /// Only the longest members set the pace, and they are too few for their buffers to add up.
 const WORTH_SLICING: u64 = 180_000_000;
@@ -31,7 +31,7 @@ pub fn reader<'a>(
     if deflated_size >= WORTH_SLICING && (1.2..2.0).contains(&(size as f64 / deflated_size as f64)) {
         return Ok(Box::new(SlicingInflater::new(deflated, crc)));
     }
-    Ok(Box::new(DeflateDecoder::new(BufReader::with_capacity(BUFFER, deflated))))
+    Ok(Box::new(DeflateDecoder::new(BufReader::with_capacity(INPUT_BUFFER, deflated))))
 }
 
 #[cfg(test)]

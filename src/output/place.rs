@@ -1,5 +1,6 @@
 //! Puts a tree on disk, by reflink, hard link or copy.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::io;
@@ -54,7 +55,9 @@ impl Tree {
         let is_beside = |one: &str, other: &str| {
             one.starts_with("include/") && Path::new(one).parent() == Path::new(other).parent()
         };
-        let runs: Vec<_> = nodes.chunk_by(|(one, _), (other, _)| is_beside(one, other)).collect();
+        let mut runs: Vec<_> = nodes.chunk_by(|(one, _), (other, _)| is_beside(one, other)).collect();
+        // Largest first, so that no thread is left copying alone.
+        runs.sort_by_cached_key(|run| Reverse(run.iter().map(|(_, node)| node.size()).sum::<u64>()));
         let place =
             |run: &&[(&String, &Node)]| run.iter().try_for_each(|(path, node)| placer.place(node, &root.join(path)));
         Ok(parallel::map(&runs, parallel::cores().min(MAX_THREADS), place).map(drop)?)

@@ -23,6 +23,13 @@ pub enum Node {
 }
 
 impl Node {
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::Cached(_, facts) | Self::Local(_, facts) => facts.size,
+            Self::Link(text) | Self::Text(text) => text.len() as u64,
+        }
+    }
+
     fn entry(&self) -> Entry {
         match self {
             Self::Cached(_, facts) | Self::Local(_, facts) => Entry::File(*facts),

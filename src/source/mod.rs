@@ -15,7 +15,6 @@ mod transfer;
 pub use failover::Receipt;
 pub use fault::Fault;
 pub use list::{SOURCES_VARIABLE, Sources};
-pub use spool::discard_download;
 pub use transfer::Transfer;
 
 #[cfg(fuzzing)]

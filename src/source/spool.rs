@@ -11,11 +11,9 @@ use fs_err::os::unix::fs::FileExt;
 use fs_err::{File, OpenOptions};
 
 use super::ranges::Ranges;
-use crate::files::remove_folder;
 
 /// A journal record is two little-endian `u64`: a range, or this mark and the file's size.
 const SIZE_MARK: u64 = u64::MAX;
-const BYTES: &str = "bytes";
 
 pub struct Spool {
     file: File,
@@ -33,7 +31,7 @@ pub struct Contents {
 impl Spool {
     pub fn open(folder: &Path) -> io::Result<Self> {
         fs_err::create_dir_all(folder)?;
-        let file = OpenOptions::new().read(true).write(true).create(true).open(folder.join(BYTES))?;
+        let file = OpenOptions::new().read(true).write(true).create(true).open(folder.join("bytes"))?;
         let mut journal = OpenOptions::new().read(true).append(true).create(true).open(folder.join("journal"))?;
         let mut records = Vec::new();
         journal.read_to_end(&mut records)?;
@@ -112,20 +110,6 @@ impl Spool {
         }
         Ok(())
     }
-}
-
-/// Removes a download without waiting for the kernel to free its pages, which happens when its last handle closes.
-/// The file leaves by way of `trash`, since NFS cannot remove a folder in which a deleted file is open.
-pub fn discard_download(folder: &Path, trash: &Path) -> io::Result<()> {
-    let bytes = folder.join(BYTES);
-    if let Ok(last_handle) = File::open(&bytes)
-        && fs_err::rename(bytes, trash).is_ok()
-    {
-        // If this fails, the next prune takes it.
-        fs_err::remove_file(trash).ok();
-        std::thread::spawn(|| drop(last_handle));
-    }
-    remove_folder(folder)
 }
 
 fn record(journal: &mut Option<File>, range: Range<u64>) -> io::Result<()> {

@@ -14,13 +14,12 @@ use super::http::{CONNECTIONS_PER_HOST, Http};
 use super::link::Link;
 use super::spool::Spool;
 use crate::digest::{BUFFER, Sha256};
-use crate::{parallel, report};
+use crate::parallel::{self, Load};
+use crate::report;
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
 /// What one request asks for. Connections take pieces in order, so a reader is never far behind.
 const PIECE: u64 = 8 << 20;
-/// How long the processor is watched before further connections join the first.
-const LOAD_PERIOD: Duration = Duration::from_millis(40);
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 pub struct Transfer<'a> {
@@ -165,17 +164,15 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    /// While the cores are busy, more connections would only take them from inflating. False if the transfer ends first.
+    /// False if the transfer ends first.
     fn wait_for_spare_cores(&self) -> bool {
-        loop {
-            let load = parallel::Load::start();
-            if self.pause(LOAD_PERIOD).closed {
-                return false;
-            }
-            if load.left_cores_idle() {
+        let mut load = Load::start();
+        while !self.pause(Load::PERIOD).closed {
+            if load.has_left_idle(parallel::IDLE_SHARE_FOR_MORE_DOWNLOADS) {
                 return true;
             }
         }
+        false
     }
 
     /// Cut short if the transfer ends.

@@ -69,8 +69,14 @@ impl StoredPart {
         sealed_at: u64,
         from_whole: bool,
         inventory: Inventory,
-    ) -> Result<()> {
-        Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory }.record()
+    ) -> Result<Self> {
+        let part = Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory };
+        part.record().map(|()| part)
+    }
+
+    pub(super) fn move_to(self, folder: PathBuf) -> Result<Self> {
+        fs_err::rename(&self.folder, &folder)?;
+        Ok(Self { folder, ..self })
     }
 
     pub(super) fn record(&self) -> Result<()> {

@@ -5,17 +5,19 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use super::entry::{self, Depth, StoredPart};
-use super::{DOWNLOADS, PARTS, STAGING, Store};
+use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
 use crate::archive::wheel::Zip;
 use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
 use crate::error::Result;
 use crate::files::remove_folder;
-use crate::source::{Fault, Receipt, Transfer, discard_download};
+use crate::source::{Fault, Receipt, Transfer};
 use crate::{parallel, report};
 
 /// Asked for ahead of the rest, so that unpacking can start. It holds the directory of any of NVIDIA's large wheels.
 const ZIP_TAIL: u64 = 256 << 10;
+/// From this size on, a further request costs nothing worth counting.
+const LONG_ZIP_BYTES: u64 = 32_000_000;
 /// Skipping less than this is not worth a word.
 const NOTABLE_BYTES: u64 = 5_000_000;
 
@@ -36,8 +38,8 @@ struct Job<'a> {
 }
 
 impl Store {
-    /// The caller holds the entry's locks.
-    pub(super) fn fill(&self, artifact: &Artifact, key: &str, missing: &Parts) -> Result<Receipt> {
+    /// The caller holds the entry's locks. More parts than the missing ones may come back.
+    pub(super) fn fill(&self, artifact: &Artifact, key: &str, missing: &Parts) -> Result<(StoredParts, Receipt)> {
         let filename = &artifact.remote.filename;
         let (kind, _) = Kind::of(filename).map_err(|error| error.about(filename))?;
         let job = Job { store: self, artifact, kind, missing, staging_folder: self.root.join(STAGING).join(key) };
@@ -46,11 +48,11 @@ impl Store {
             .sources
             .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
             .and_then(|(unpacked, receipt)| {
-                job.commit(unpacked, &self.root.join(PARTS).join(key))?;
-                discard_download(&download, &job.staging_folder.with_extension("spent"))?;
-                Ok(receipt)
+                let parts = job.commit(unpacked, &self.root.join(PARTS).join(key))?;
+                self.discard(&download, key)?;
+                Ok((parts, receipt))
             });
-        remove_folder(&job.staging_folder)?;
+        self.discard(&job.staging_folder, key)?;
         outcome
     }
 }
@@ -101,15 +103,20 @@ impl Job<'_> {
     /// Receives, hashes and unpacks at once. Every part is kept, since its bytes have been paid for.
     fn unpack_whole(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(Part::ALL.into())?;
+        let is_zip = matches!(self.kind, Kind::Wheel | Kind::Zip);
+        if is_zip && self.artifact.size_hint > LONG_ZIP_BYTES {
+            // The first answer tells where the directory is, so a short one lets unpacking start sooner.
+            transfer.want(0..ZIP_TAIL);
+        }
         transfer.want_everything();
         let (verified, unpacked) = thread::scope(|scope| {
             let verifier = scope.spawn(|| {
                 parallel::give_way();
                 transfer.verify(self.artifact.sha256)
             });
-            let unpacked = match self.kind {
-                Kind::Wheel | Kind::Zip => unpack_zip(transfer, &staging).map(Some),
-                _ => self.unpack_tar(transfer, &staging).map(|()| None),
+            let unpacked = match is_zip {
+                true => unpack_zip(transfer, &staging).map(Some),
+                false => self.unpack_tar(transfer, &staging).map(|()| None),
             };
             (parallel::join(verifier), unpacked)
         });
@@ -143,7 +150,7 @@ impl Job<'_> {
             .map_err(|error| error.about(filename))
     }
 
-    fn commit(&self, unpacked: Unpacked, entry: &Path) -> Result<()> {
+    fn commit(&self, unpacked: Unpacked, entry: &Path) -> Result<StoredParts> {
         let filename = &self.artifact.remote.filename;
         let digests = unpacked
             .parts
@@ -152,6 +159,7 @@ impl Job<'_> {
             .map(|(part, inventory)| (*part, inventory.digest()))
             .collect();
         fs_err::create_dir_all(entry)?;
+        let mut stored = StoredParts::new();
         for (part, inventory) in unpacked.parts {
             let (staged, destination) = (unpacked.staging.folder_of(part), entry.join(part.to_string()));
             match StoredPart::open(&destination, Depth::Metadata, true) {
@@ -159,20 +167,19 @@ impl Job<'_> {
                 Ok(Some(mut present)) if present.inventory == inventory => {
                     present.from_whole |= unpacked.from_whole;
                     present.record()?;
+                    stored.insert(part, present);
                     continue;
                 }
                 Ok(None) => {}
                 _ => fs_err::rename(&destination, self.staging_folder.join(format!("replaced-{part}")))?,
             }
-            StoredPart::create(staged.clone(), filename, unpacked.staging.sealed_at, unpacked.from_whole, inventory)?;
-            fs_err::rename(staged, destination)?;
+            let new = StoredPart::create(staged, filename, unpacked.staging.sealed_at, unpacked.from_whole, inventory)?;
+            stored.insert(part, new.move_to(destination)?);
         }
-        match (unpacked.whole_zip, filename.clone().try_into()) {
-            (Some((size, tail)), Ok(wheel)) => {
-                entry::write_part_pins(entry, &PartPins::new(wheel, self.artifact.sha256, size, tail, &digests))
-            }
-            _ => Ok(()),
+        if let (Some((size, tail)), Ok(wheel)) = (unpacked.whole_zip, filename.clone().try_into()) {
+            entry::write_part_pins(entry, &PartPins::new(wheel, self.artifact.sha256, size, tail, &digests))?;
         }
+        Ok(stored)
     }
 }
 

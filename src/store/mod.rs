@@ -5,6 +5,7 @@ mod fill;
 mod locks;
 pub mod upkeep;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use entry::StoredPart;
@@ -12,7 +13,7 @@ pub use entry::StoredPart;
 use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::files::{remove_folder, write_at_once};
+use crate::files::{discard_folder, write_at_once};
 use crate::source::{Receipt, Sources, Transfer};
 use crate::{parallel, report};
 use entry::Depth;
@@ -25,9 +26,11 @@ const MANIFESTS: &str = "manifests-v1";
 const STAGING: &str = "staging-v1";
 const LOCKS: &str = "locks-v1";
 
-/// More than the cores of a small machine, so that the network is busy while they are.
-const MIN_JOBS: usize = 4;
+/// More than the cores of a small machine, for when the network sets the pace.
+const JOBS_ON_A_SLOW_NETWORK: usize = 4;
 const MAX_JOBS: usize = 8;
+
+type StoredParts = BTreeMap<Part, StoredPart>;
 
 pub struct Store {
     pub root: PathBuf,
@@ -50,7 +53,9 @@ impl Store {
         let mut order: Vec<usize> = (0..wanted.len()).collect();
         order.sort_by_key(|index| std::cmp::Reverse(wanted[*index].0.size_hint));
         let obtain = |index: &usize| Ok::<_, Error>((*index, self.obtain(wanted[*index].0, wanted[*index].1)?));
-        let mut held = parallel::map(&order, parallel::cores().clamp(MIN_JOBS, MAX_JOBS), obtain)?;
+        // Each job keeps its download in the page cache, and too many push the kernel into writing them to disk.
+        let jobs = parallel::cores().min(MAX_JOBS);
+        let mut held = parallel::map_with_reserve(&order, jobs, JOBS_ON_A_SLOW_NETWORK.saturating_sub(jobs), obtain)?;
         held.sort_by_key(|(index, _)| *index);
         Ok(held.into_iter().map(|(_, held)| held).collect())
     }
@@ -66,19 +71,16 @@ impl Store {
             found = self.find(artifact, parts);
             if !found.missing.is_empty() {
                 found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
-                receipt = Some(self.fill(artifact, &key, &found.missing)?);
-                found = self.find(artifact, parts);
+                let (filled, paid) = self.fill(artifact, &key, &found.missing)?;
+                // A whole archive may also have replaced a part that was found.
+                let is_wanted = |part: &Part| found.missing.contains(part) || found.parts.contains_key(part);
+                let filled: Vec<_> = filled.into_iter().filter(|(part, _)| is_wanted(part)).collect();
+                found.parts.extend(filled);
+                receipt = Some(paid);
             }
         }
-        if !found.missing.is_empty() {
-            return Err(Error::new(format!(
-                "the cache entry of {} changed while it was in use",
-                artifact.remote.filename
-            ))
-            .with_hint("run again"));
-        }
         entry::mark_used(&self.root.join(PARTS).join(&key));
-        Ok(Held { parts: found.parts, receipt, _in_use: in_use })
+        Ok(Held { parts: found.parts.into_values().collect(), receipt, _in_use: in_use })
     }
 
     /// The parts that no cache holds in a sound state.
@@ -98,7 +100,7 @@ impl Store {
                 checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?.filter(is_pinned)
             };
             match self.roots().find_map(in_root) {
-                Some(stored) => found.parts.push(stored),
+                Some(stored) => drop(found.parts.insert(*part, stored)),
                 None => drop(found.missing.insert(*part)),
             }
         }
@@ -144,7 +146,7 @@ impl Store {
         let download = self.root.join(DOWNLOADS).join(&key);
         let copy = |transfer: &Transfer| Ok(write_at_once(transfer.verifying_reader(sha256), path, 0o644)?);
         let ((), receipt) = self.sources.download(remote, Some(sha256), &download, copy)?;
-        remove_folder(&download)?;
+        self.discard(&download, &key)?;
         Ok(receipt.bytes)
     }
 
@@ -159,6 +161,13 @@ impl Store {
             folder: tempfile::tempdir_in(self.root.join(STAGING).join(key)).map_err(unusable)?,
             _in_use: in_use,
         })
+    }
+
+    /// What a kill leaves in the staging folder goes at the next prune.
+    fn discard(&self, folder: &Path, key: &str) -> Result<()> {
+        let staging = self.root.join(STAGING);
+        fs_err::create_dir_all(&staging)?;
+        Ok(discard_folder(folder, &staging.join(format!("{key}.spent")))?)
     }
 
     fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<Lock> {
@@ -187,7 +196,7 @@ pub struct Scratch {
 
 #[derive(Default)]
 struct Found {
-    parts: Vec<StoredPart>,
+    parts: StoredParts,
     missing: Parts,
     damage: Vec<String>,
 }
