@@ -48,7 +48,8 @@ impl Contenders {
         self.sandbox.shell("rm -rf cache uv-cache out; sync").succeeds();
     }
 
-    /// The tools take turns, so that noise hits them alike.
+    /// The tools take turns, so that noise hits them alike. The two others swap places every round, so that each tool
+    /// follows each other one as often: memory that the last one has just freed is the cheapest to use.
     pub fn race(&self, work: &Work, url: &str, rounds: usize, warm: bool) -> String {
         let runners: [(&str, &dyn Fn() -> f64); 3] = [
             ("cudapin", &|| seconds(self.cudapin(work, url))),
@@ -60,10 +61,12 @@ impl Contenders {
         self.clear();
         // The first round warms Bazel's JVM, the page cache and, where wanted, the tools' caches.
         for round in 0..=rounds {
-            for ((_, run), times) in runners.iter().zip(&mut times) {
+            let mut order: Vec<_> = (0..runners.len()).collect();
+            order[1..].rotate_left(round % 2);
+            for index in order {
                 self.sandbox.shell("rm -rf out; sync").succeeds();
-                let time = run();
-                times.extend((round > 0).then_some(time));
+                let time = runners[index].1();
+                times[index].extend((round > 0).then_some(time));
                 if !warm {
                     self.clear();
                 }
