@@ -7,7 +7,7 @@ use std::thread;
 use super::error::ArchiveError;
 use crate::parallel::{self, Load};
 
-/// From this size on, a member is streamed, and is worth a thread.
+/// From this size on, a member is worth a thread.
 pub(super) const LARGE: u64 = 4 << 20;
 /// Small enough to be written while it is still in the core's cache.
 const CHUNK: usize = 128 << 10;

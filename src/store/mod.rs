@@ -25,6 +25,8 @@ const DOWNLOADS: &str = "downloads-v1";
 const MANIFESTS: &str = "manifests-v1";
 const STAGING: &str = "staging-v1";
 const LOCKS: &str = "locks-v1";
+/// After a key, names a file on its way out.
+const SPENT: &str = ".spent";
 
 /// More than the cores of a small machine, for when the network sets the pace.
 const JOBS_ON_A_SLOW_NETWORK: usize = 4;
@@ -166,8 +168,9 @@ impl Store {
     /// What a kill leaves in the staging folder goes at the next prune.
     fn discard(&self, folder: &Path, key: &str) -> Result<()> {
         let staging = self.root.join(STAGING);
-        fs_err::create_dir_all(&staging)?;
-        Ok(discard_folder(folder, &staging.join(format!("{key}.spent")))?)
+        // Without it, removal only takes longer. A full disk must not keep us from making room.
+        fs_err::create_dir_all(&staging).ok();
+        Ok(discard_folder(folder, &staging.join(format!("{key}{SPENT}")))?)
     }
 
     fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<Lock> {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::entry::{Depth, StoredPart};
-use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store};
+use super::{DOWNLOADS, MANIFESTS, PARTS, SPENT, STAGING, Store};
 use crate::catalog::Part;
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
@@ -108,11 +108,12 @@ impl Store {
     }
 
     fn remove_unless_in_use(&self, key: &str, path: &Path) -> Result<bool> {
-        let Some(_lock) = self.locks().unless_in_use(key).map_err(|error| self.unwritable(error))? else {
+        let owner = key.trim_end_matches(SPENT);
+        let Some(_lock) = self.locks().unless_in_use(owner).map_err(|error| self.unwritable(error))? else {
             return Ok(false);
         };
         let trash = self.root.join(STAGING).join(key);
-        // A running job may remove its spent download meanwhile.
+        // Its job may have removed a spent file since it was listed.
         if path.is_file()
             && let Err(error) = fs_err::remove_file(path)
             && path.exists()
