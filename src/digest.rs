@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::{fmt, str::FromStr};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 use crate::error::{Error, Result};
 
@@ -20,16 +20,18 @@ pub struct Sha256(pub [u8; 32]);
 
 impl Sha256 {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(sha2::Sha256::digest(bytes).into())
+        let mut hasher = Hasher::default();
+        hasher.update(bytes.as_ref());
+        hasher.finish()
     }
 
     pub fn of_reader(reader: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::with_capacity(INPUT_BUFFER, reader);
-        let mut hasher = sha2::Sha256::new();
+        let mut hasher = Hasher::default();
         loop {
             let chunk = reader.fill_buf()?;
             if chunk.is_empty() {
-                return Ok(hasher.into());
+                return Ok(hasher.finish());
             }
             hasher.update(chunk);
             let length = chunk.len();
@@ -42,9 +44,25 @@ impl Sha256 {
     }
 }
 
-impl From<sha2::Sha256> for Sha256 {
-    fn from(hasher: sha2::Sha256) -> Self {
-        Self(hasher.finalize().into())
+/// From AWS-LC, which TLS links anyway. Unlike the sha2 crate, it has vector code for processors without SHA instructions.
+#[derive(Clone)]
+pub struct Hasher(Context);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub fn finish(self) -> Sha256 {
+        let mut digest = [0; 32];
+        digest.copy_from_slice(self.0.finish().as_ref());
+        Sha256(digest)
     }
 }
 

@@ -8,14 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use sha2::Digest;
-
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_UNPACKED_BYTES};
 use super::layout::{Mapper, link_stays_inside, normalize};
 use super::pump::pump;
 use super::{Entry, FileFacts, Inventory, LICENSES};
 use crate::catalog::{Layout, Part, Parts};
-use crate::digest::Sha256;
+use crate::digest::{Hasher, Sha256};
 
 type Result<T> = std::result::Result<T, ArchiveError>;
 
@@ -125,7 +123,7 @@ impl Staging {
     ) -> Result<()> {
         let executable = executable && Part::of(&path) == Part::Tools && !path.starts_with(LICENSES);
         let mut file = create(&self.path_of(&path)).map_err(ArchiveError::Write)?;
-        let mut hasher = sha2::Sha256::new();
+        let mut hasher = Hasher::default();
         let written = pump(reader.take(size + 1), size, |bytes| {
             if known.is_none() {
                 hasher.update(bytes);
@@ -135,7 +133,7 @@ impl Staging {
         if written != size {
             return Err(ArchiveError::WrongSize { path, claimed: size });
         }
-        let facts = FileFacts { sha256: known.unwrap_or_else(|| hasher.into()), size, executable };
+        let facts = FileFacts { sha256: known.unwrap_or_else(|| hasher.finish()), size, executable };
         facts.seal(&file, self.sealed_at).map_err(ArchiveError::Write)?;
         self.seen.lock().unwrap().written.insert(path, Entry::File(facts));
         Ok(())

@@ -7,13 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use sha2::Digest;
 
 use super::fault::Fault;
 use super::http::{CONNECTIONS_PER_HOST, Http};
 use super::link::Link;
 use super::spool::Spool;
-use crate::digest::{BUFFER, Sha256};
+use crate::digest::{BUFFER, Hasher, Sha256};
 use crate::parallel::{self, Load};
 use crate::report;
 
@@ -138,7 +137,7 @@ impl<'a> Transfer<'a> {
     /// Reads the whole file, and fails in place of its end unless those very bytes have the digest.
     pub fn verifying_reader(&self, expected: Sha256) -> impl Read + '_ {
         self.want_everything();
-        Verifying { reader: self.reader(), hasher: sha2::Sha256::new(), expected }
+        Verifying { reader: self.reader(), hasher: Hasher::default(), expected }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -305,7 +304,7 @@ fn check_digest(expected: Sha256, found: Sha256) -> Result<(), Fault> {
 
 struct Verifying<R> {
     reader: R,
-    hasher: sha2::Sha256,
+    hasher: Hasher,
     expected: Sha256,
 }
 
@@ -314,7 +313,7 @@ impl<R: Read> Read for Verifying<R> {
         let count = self.reader.read(buffer)?;
         self.hasher.update(&buffer[..count]);
         if count == 0 && !buffer.is_empty() {
-            check_digest(self.expected, self.hasher.clone().into()).map_err(io::Error::other)?;
+            check_digest(self.expected, self.hasher.clone().finish()).map_err(io::Error::other)?;
         }
         Ok(count)
     }
