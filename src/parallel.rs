@@ -103,15 +103,17 @@ fn processor_time() -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Barrier;
-
     use super::*;
 
     #[test]
     fn the_reserve_joins_jobs_that_only_wait() {
-        let all_running = Barrier::new(3);
+        let (running, started) = (AtomicUsize::new(0), Instant::now());
         let job = |item: &u8| {
-            all_running.wait();
+            running.fetch_add(1, Ordering::Relaxed);
+            while running.load(Ordering::Relaxed) < 3 {
+                assert!(started.elapsed() < Duration::from_secs(300), "the reserve never joined");
+                thread::sleep(Load::PERIOD);
+            }
             Ok::<_, ()>(item * 2)
         };
         assert_eq!(map_with_reserve(&[1, 2, 3], 1, 2, job), Ok(vec![2, 4, 6]));

@@ -95,6 +95,7 @@ mod tests {
             if self.is_handed_over.load(Relaxed) {
                 self.left -= count
             } else {
+                assert!(self.given < 5000 * CHUNK, "no second thread took over");
                 thread::sleep(Load::PERIOD)
             }
             buffer.iter_mut().zip(self.given..self.given + count).for_each(|(byte, place)| *byte = (place % 251) as u8);
