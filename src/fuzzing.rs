@@ -2,7 +2,8 @@
 
 use std::io::Cursor;
 
-use crate::archive::{Kind, Staging, tarball, wheel::Zip};
+use crate::archive::wheel::{FromRecord, Zip};
+use crate::archive::{Kind, Staging, tarball};
 use crate::catalog::{Layout, ManifestPin, Part, Product, Version, redist};
 use crate::request::{Override, bazelrc, capabilities};
 
@@ -50,7 +51,9 @@ pub fn archive(bytes: &[u8]) {
         Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into())
             .unwrap();
     let unpacked = match is_zip {
-        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
+        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| {
+            zip.unpack(if zip.spans().is_empty() { FromRecord::Nothing } else { FromRecord::LargeFiles })
+        }),
         false => tarball::unpack(bytes, Kind::Tar, 0, &staging),
     };
     for inventory in unpacked.and_then(|()| staging.finish()).into_iter().flat_map(|parts| parts.into_values()) {

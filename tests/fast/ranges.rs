@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::support::archives::{file, noise, record, zip};
 use crate::support::release::{NCCL_WHEEL, SELECTION};
 use crate::support::sandbox::{Outcome, Sandbox, sha256};
 use crate::support::server::{Reply, Server};
@@ -103,6 +104,24 @@ fn a_changed_byte_in_record_never_reaches_the_output() {
 }
 
 #[test]
+fn a_stale_line_in_a_pinned_wheels_record_changes_no_digest_and_costs_no_second_download() {
+    let sandbox = Sandbox::new();
+    sandbox.publish(b"library");
+    let header = |content| file("nvidia/nccl/include/nccl.h", content);
+    let stale = record("nvidia_nccl_cu13-2.99.0", &[header("before")]);
+    let wheel = zip(&[header("edited"), file("nvidia/nccl/lib/libnccl.so.2", "library"), stale]);
+    sandbox.write(&format!("files/{NCCL_WHEEL}"), &wheel);
+    sandbox.run(&format!("lock {SELECTION}")).succeeds();
+    sandbox.empty_cache();
+    let server = Server::of_folder(sandbox.path("wheels"));
+    fetch(&sandbox, &server, "headers,libs").succeeds();
+    assert_eq!(server.bytes(), wheel.len());
+    assert_eq!(sandbox.read("out/include/nccl.h"), "edited");
+    sandbox.run("verify out").succeeds();
+    sandbox.run("cache verify").succeeds();
+}
+
+#[test]
 fn one_projects_part_pins_cannot_change_anothers_files() {
     let (honest, _) = Sandbox::with_release(100);
     let other = Sandbox::new();
@@ -117,5 +136,5 @@ fn one_projects_part_pins_cannot_change_anothers_files() {
     );
     other.run(&fetch).succeeds();
     honest.run(&fetch).succeeds();
-    honest.assert_has_library("out", &crate::support::archives::noise(100, 1));
+    honest.assert_has_library("out", &noise(100, 1));
 }

@@ -68,13 +68,17 @@ pub fn wheel(name: &str, members: &[Member], requirements: &[&str]) -> Vec<u8> {
         &below(&format!("{name}.dist-info"), &[file("licenses/License.txt", "terms"), file("METADATA", metadata)]),
     ]
     .concat();
+    members.push(record(name, &members));
+    zip(&members)
+}
+
+pub fn record(name: &str, members: &[Member]) -> Member {
     let digest = |bytes: &[u8]| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(sha2::Sha256::digest(bytes));
-    let record: String = members
+    let lines: String = members
         .iter()
         .map(|member| format!("{},sha256={},{}\n", member.path, digest(&member.content), member.content.len()))
         .collect();
-    members.push(file(&format!("{name}.dist-info/RECORD"), format!("{record}{name}.dist-info/RECORD,,\n")));
-    zip(&members)
+    file(&format!("{name}.dist-info/RECORD"), format!("{lines}{name}.dist-info/RECORD,,\n"))
 }
 
 /// Writes names as they are, which the tar crate's own methods refuse for hostile ones.
