@@ -2,8 +2,7 @@
 
 use std::io::Cursor;
 
-use crate::archive::wheel::{FromRecord, Zip};
-use crate::archive::{Kind, Staging, tarball};
+use crate::archive::{Kind, Staging, tarball, wheel::Zip};
 use crate::catalog::{Layout, ManifestPin, Part, Product, Version, redist};
 use crate::request::{Override, bazelrc, capabilities};
 
@@ -51,9 +50,7 @@ pub fn archive(bytes: &[u8]) {
         Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into())
             .unwrap();
     let unpacked = match is_zip {
-        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| {
-            zip.unpack(if zip.spans().is_empty() { FromRecord::Nothing } else { FromRecord::LargeFiles })
-        }),
+        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
         false => tarball::unpack(bytes, Kind::Tar, 0, &staging),
     };
     for inventory in unpacked.and_then(|()| staging.finish()).into_iter().flat_map(|parts| parts.into_values()) {

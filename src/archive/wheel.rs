@@ -24,16 +24,6 @@ const MAX_RECORD_BYTES: u64 = 32 << 20;
 const MAX_THREADS: usize = 4;
 const FILE_TYPE: u32 = 0o170_000;
 
-/// Which files take their digests from RECORD in place of being hashed.
-#[derive(Clone, Copy, PartialEq)]
-pub enum FromRecord {
-    Nothing,
-    /// For a wheel that is verified whole. A header edited by hand often keeps its old line.
-    LargeFiles,
-    /// For a wheel that is verified whole, and whose part pins will confirm the digests.
-    Everything,
-}
-
 pub struct Zip<'a, R> {
     archive: ZipArchive<R>,
     staging: &'a Staging,
@@ -115,9 +105,9 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         spans
     }
 
-    pub fn unpack(&self, from_record: FromRecord) -> Result<()> {
-        let mut record = if from_record == FromRecord::Nothing { HashMap::new() } else { self.record() };
-        record.retain(|_, (_, size)| from_record == FromRecord::Everything || *size >= LARGE);
+    /// With `whole_is_verified`, large files take their digests from RECORD and are not hashed again.
+    pub fn unpack(&self, whole_is_verified: bool) -> Result<()> {
+        let record = if whole_is_verified { self.record() } else { HashMap::new() };
         let threads = self
             .members
             .iter()
@@ -125,7 +115,7 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
             .count()
             .clamp(1, parallel::cores().min(MAX_THREADS));
         let unpack = |member: &Member| {
-            let known = record.get(&member.name).filter(|(_, size)| *size == member.size);
+            let known = record.get(&member.name).filter(|(_, size)| *size == member.size && *size >= LARGE);
             self.unpack_member(member, known.map(|(sha256, _)| *sha256))
         };
         parallel::map(&self.members, threads, unpack).map(drop)

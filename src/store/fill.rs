@@ -6,10 +6,9 @@ use std::thread;
 
 use super::entry::{self, Depth, StoredPart};
 use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
-use crate::archive::wheel::{FromRecord, Zip};
+use crate::archive::wheel::Zip;
 use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
-use crate::digest::Sha256;
 use crate::error::Result;
 use crate::files::remove_folder;
 use crate::source::{Fault, Receipt, Transfer};
@@ -78,13 +77,7 @@ impl Job<'_> {
         if let Some(why) = why_whole {
             report::note(format!("taking the whole of {}, since {why}", self.artifact.remote.filename));
         }
-        if let Some(pins) = &self.artifact.part_pins {
-            let unpacked = self.unpack_whole(transfer, FromRecord::Everything)?;
-            if first_differing(&unpacked.parts, pins).is_none() {
-                return Ok(unpacked);
-            }
-        }
-        self.unpack_whole(transfer, FromRecord::LargeFiles)
+        self.unpack_whole(transfer)
     }
 
     /// Trusts nothing in the zip file: only the digest of the files that come out.
@@ -93,21 +86,22 @@ impl Job<'_> {
         let unpack = || {
             let zip = Zip::open(transfer.reader(), &staging)?;
             zip.spans().into_iter().for_each(|span| transfer.want(span));
-            zip.unpack(FromRecord::Nothing)?;
+            zip.unpack(false)?;
             staging.finish()
         };
         let parts = unpack().map_err(|error| match error {
             ArchiveError::Write(error) => Fault::Fatal(error.into()),
             error => transfer.fault().unwrap_or_else(|| Fault::WrongParts(error.to_string())),
         })?;
-        if let Some(part) = first_differing(&parts, pins) {
+        if let Some((part, _)) = parts.iter().find(|(part, inventory)| pins.digest(**part) != Some(inventory.digest()))
+        {
             return Err(Fault::WrongParts(format!("the {part} have another digest")));
         }
         Ok(Unpacked { staging, parts, whole_zip: None, from_whole: false })
     }
 
     /// Receives, hashes and unpacks at once. Every part is kept, since its bytes have been paid for.
-    fn unpack_whole(&self, transfer: &Transfer, from_record: FromRecord) -> Result<Unpacked, Fault> {
+    fn unpack_whole(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(Part::ALL.into())?;
         let is_zip = matches!(self.kind, Kind::Wheel | Kind::Zip);
         if is_zip && self.artifact.size_hint > LONG_ZIP_BYTES {
@@ -121,7 +115,7 @@ impl Job<'_> {
                 transfer.verify(self.artifact.sha256)
             });
             let unpacked = match is_zip {
-                true => unpack_zip(transfer, &staging, from_record).map(Some),
+                true => unpack_zip(transfer, &staging).map(Some),
                 false => self.unpack_tar(transfer, &staging).map(|()| None),
             };
             (parallel::join(verifier), unpacked)
@@ -158,7 +152,12 @@ impl Job<'_> {
 
     fn commit(&self, unpacked: Unpacked, entry: &Path) -> Result<StoredParts> {
         let filename = &self.artifact.remote.filename;
-        let digests = unpacked.parts.iter().filter_map(|(part, inventory)| Some((*part, pin_of(inventory)?))).collect();
+        let digests = unpacked
+            .parts
+            .iter()
+            .filter(|(_, inventory)| !inventory.files.is_empty())
+            .map(|(part, inventory)| (*part, inventory.digest()))
+            .collect();
         fs_err::create_dir_all(entry)?;
         let mut stored = StoredParts::new();
         for (part, inventory) in unpacked.parts {
@@ -184,19 +183,10 @@ impl Job<'_> {
     }
 }
 
-/// An empty part has no pin.
-fn pin_of(inventory: &Inventory) -> Option<Sha256> {
-    (!inventory.files.is_empty()).then(|| inventory.digest())
-}
-
-fn first_differing(parts: &BTreeMap<Part, Inventory>, pins: &PartPins) -> Option<Part> {
-    parts.iter().find(|(part, inventory)| pins.digest(**part) != pin_of(inventory)).map(|(part, _)| *part)
-}
-
-fn unpack_zip(transfer: &Transfer, staging: &Staging, from_record: FromRecord) -> Result<(u64, u64), ArchiveError> {
+fn unpack_zip(transfer: &Transfer, staging: &Staging) -> Result<(u64, u64), ArchiveError> {
     let size = transfer.size().map_err(|fault| ArchiveError::Corrupt(fault.to_string()))?;
     transfer.want_urgently(size.saturating_sub(ZIP_TAIL)..size);
     let zip = Zip::open(transfer.reader(), staging)?;
-    zip.unpack(from_record)?;
+    zip.unpack(true)?;
     Ok((size, zip.tail()))
 }

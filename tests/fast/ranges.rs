@@ -104,18 +104,20 @@ fn a_changed_byte_in_record_never_reaches_the_output() {
 }
 
 #[test]
-fn a_stale_line_in_a_pinned_wheels_record_changes_no_digest_and_costs_no_second_download() {
+fn an_edited_header_gets_its_own_digest_though_record_and_the_part_pins_have_the_old_one() {
     let sandbox = Sandbox::new();
     sandbox.publish(b"library");
     let header = |content| file("nvidia/nccl/include/nccl.h", content);
-    let stale = record("nvidia_nccl_cu13-2.99.0", &[header("before")]);
-    let wheel = zip(&[header("edited"), file("nvidia/nccl/lib/libnccl.so.2", "library"), stale]);
-    sandbox.write(&format!("files/{NCCL_WHEEL}"), &wheel);
+    let [original, edited] = ["before", "edited"].map(|content| {
+        let record = record("nvidia_nccl_cu13-2.99.0", &[header("before")]);
+        zip(&[header(content), file("nvidia/nccl/lib/libnccl.so.2", "library"), record])
+    });
+    sandbox.write(&format!("files/{NCCL_WHEEL}"), &original);
     sandbox.run(&format!("lock {SELECTION}")).succeeds();
     sandbox.empty_cache();
-    let server = Server::of_folder(sandbox.path("wheels"));
-    fetch(&sandbox, &server, "headers,libs").succeeds();
-    assert_eq!(server.bytes(), wheel.len());
+    sandbox.write(&format!("files/{NCCL_WHEEL}"), &edited);
+    sandbox.write("cudapin.lock", sandbox.read("cudapin.lock").replace(&sha256(&original), &sha256(&edited)));
+    sandbox.run(&format!("fetch {SELECTION} --component nccl --out out")).succeeds();
     assert_eq!(sandbox.read("out/include/nccl.h"), "edited");
     sandbox.run("verify out").succeeds();
     sandbox.run("cache verify").succeeds();
