@@ -42,7 +42,8 @@ pub fn discard_folder(folder: &Path, trash: &Path) -> io::Result<()> {
     let entries = walkdir::WalkDir::new(folder).follow_root_links(false).into_iter().flatten();
     let last_handles: Vec<_> = entries.take(MAX_DEFERRED_ENTRIES).filter_map(hold).collect();
     remove_folder(folder)?;
-    last_handles.into_iter().for_each(|handle| drop(std::thread::spawn(|| drop(handle))));
+    // Where no thread can start, the handle closes here.
+    last_handles.into_iter().for_each(|handle| drop(std::thread::Builder::new().spawn(|| drop(handle))));
     Ok(())
 }
 
