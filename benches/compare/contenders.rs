@@ -4,6 +4,10 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
+use std::{fs, io, thread};
+
+use liblzma::bufread::XzDecoder;
+use liblzma::stream::MtStreamBuilder;
 
 use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{kit, python};
@@ -51,12 +55,15 @@ impl Contenders {
     /// The tools take turns, so that noise hits them alike. The two others swap places every round, so that each tool
     /// follows each other one as often: memory that the last one has just freed is the cheapest to use.
     pub fn race(&self, work: &Work, url: &str, rounds: usize, warm: bool) -> String {
+        let name = &work.files[0].0;
         let runners: [(&str, &dyn Fn() -> f64); 3] = [
             ("cudapin", &|| seconds(self.cudapin(work, url))),
             ("Bazel", &|| self.bazel(work, url)),
-            ("uv", &|| seconds(self.uv(work, url))),
+            match name.ends_with(".whl") {
+                true => ("uv", &|| seconds(self.uv(work, url))),
+                false => ("decoding alone", &|| self.decode_xz(name)),
+            },
         ];
-        let runners = &runners[..if work.files[0].0.ends_with(".whl") { 3 } else { 2 }];
         let mut times = vec![Vec::new(); runners.len()];
         self.clear();
         // The first round warms Bazel's JVM, the page cache and, where wanted, the tools' caches.
@@ -112,6 +119,18 @@ impl Contenders {
         let mut command = self.sandbox.program(kit("python/bin/uv"));
         command.args("pip install --no-config --no-index --no-deps --require-hashes --cache-dir uv-cache --target out -r requirements.txt --python".split(' ')).arg(python());
         command
+    }
+
+    /// What liblzma's decoder takes on all cores with no limit on memory, before any download, SHA-256 or file written.
+    fn decode_xz(&self, name: &str) -> f64 {
+        let archive = fs::read(self.served.join(name)).unwrap();
+        let cores = thread::available_parallelism().unwrap().get() as u32;
+        let started = Instant::now();
+        let stream =
+            MtStreamBuilder::new().threads(cores).memlimit_threading(u64::MAX).memlimit_stop(u64::MAX).decoder();
+        let decoder = XzDecoder::new_stream(&archive[..], stream.unwrap());
+        io::copy(&mut io::BufReader::with_capacity(128 << 10, decoder), &mut io::sink()).unwrap();
+        started.elapsed().as_secs_f64()
     }
 
     /// With a warm server, less the time of the same command with nothing to fetch.
