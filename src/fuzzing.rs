@@ -51,7 +51,7 @@ pub fn archive(bytes: &[u8]) {
             .unwrap();
     let unpacked = match is_zip {
         true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
-        false => tarball::unpack(bytes, Kind::Tar, 0, &staging),
+        false => tarball::unpack(Cursor::new(bytes), Kind::Tar, 0, &staging),
     };
     for inventory in unpacked.and_then(|()| staging.finish()).into_iter().flat_map(|parts| parts.into_values()) {
         assert!(inventory.stays_inside());

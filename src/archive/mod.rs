@@ -10,6 +10,7 @@ mod slices;
 mod staging;
 pub mod tarball;
 pub mod wheel;
+pub mod xz;
 
 pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
 pub use inventory::{Entry, FileFacts, Inventory, LICENSES};

@@ -1,38 +1,33 @@
 //! Tar archives: plain, gzip and xz.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
 
-use liblzma::bufread::XzDecoder;
-use liblzma::stream::MtStreamBuilder;
 use tar::EntryType;
 
 use super::error::ArchiveError;
-use super::{Kind, Staging};
+use super::{Kind, Staging, xz};
 use crate::digest::BUFFER;
 
-/// What each xz thread may use: enough for the 24 MiB blocks of `xz -6 -T0`.
-const XZ_BYTES_PER_THREAD: u64 = 56 << 20;
-/// Enough for the 64 MiB dictionary of `xz -9`.
-const MAX_XZ_BYTES: u64 = 200 << 20;
 /// The tar crate reads long names into memory, so what lies between two members is bounded.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
-/// Whether an xz file states its blocks' sizes, without which only one thread can work on it.
-pub fn xz_suits_threads(mut reader: impl Read) -> bool {
-    const HAS_BOTH_SIZES: u8 = 0xc0;
-    let mut start = [0; 14];
-    reader.read_exact(&mut start).is_ok() && start[13] & HAS_BOTH_SIZES == HAS_BOTH_SIZES
+pub fn unpack(
+    file: impl Read + Seek + Clone + Send,
+    kind: Kind,
+    threads: usize,
+    staging: &Staging,
+) -> Result<(), ArchiveError> {
+    let buffered = |file| BufReader::with_capacity(BUFFER, file);
+    match kind {
+        Kind::TarXz => {
+            xz::decode(file, threads, |decoded| unpack_members(decoded, staging)).map_err(ArchiveError::corrupt)?
+        }
+        Kind::TarGz => unpack_members(&mut flate2::bufread::MultiGzDecoder::new(buffered(file)), staging),
+        _ => unpack_members(&mut buffered(file), staging),
+    }
 }
 
-pub fn unpack(reader: impl Read, kind: Kind, threads: usize, staging: &Staging) -> Result<(), ArchiveError> {
-    let reader = BufReader::with_capacity(BUFFER, reader);
-    let decoded: Box<dyn Read> = match kind {
-        Kind::TarXz => {
-            Box::new(XzStreams { decoder: Some(xz_decoder(reader, threads).map_err(ArchiveError::corrupt)?), threads })
-        }
-        Kind::TarGz => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
-        _ => Box::new(reader),
-    };
+fn unpack_members(decoded: &mut dyn Read, staging: &Staging) -> Result<(), ArchiveError> {
     let allowance = std::cell::Cell::new(MAX_HEADER_BYTES);
     let mut archive = tar::Archive::new(Rationed { reader: decoded, allowance: &allowance });
     for entry in archive.entries().map_err(ArchiveError::corrupt)? {
@@ -70,40 +65,5 @@ impl<R: Read> Read for Rationed<'_, R> {
         self.allowance
             .set(left.ok_or_else(|| io::Error::other("a member's header is larger than the limit of 1 MiB"))?);
         Ok(count)
-    }
-}
-
-fn xz_decoder<R: BufRead>(reader: R, threads: usize) -> io::Result<XzDecoder<R>> {
-    let mut builder = MtStreamBuilder::new();
-    builder
-        .threads(threads as u32)
-        .memlimit_threading(XZ_BYTES_PER_THREAD * threads as u64)
-        .memlimit_stop(MAX_XZ_BYTES);
-    Ok(XzDecoder::new_stream(reader, builder.decoder()?))
-}
-
-/// The threaded decoder stops after one stream, and an xz file may hold several.
-struct XzStreams<R> {
-    decoder: Option<XzDecoder<R>>,
-    threads: usize,
-}
-
-impl<R: BufRead> Read for XzStreams<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(mut decoder) = self.decoder.take() {
-            let count = decoder.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                self.decoder = Some(decoder);
-                return Ok(count);
-            }
-            let mut rest = decoder.into_inner();
-            while rest.fill_buf()?.first() == Some(&0) {
-                rest.consume(1);
-            }
-            if !rest.fill_buf()?.is_empty() {
-                self.decoder = Some(xz_decoder(rest, self.threads)?);
-            }
-        }
-        Ok(0)
     }
 }

@@ -7,7 +7,7 @@ use std::thread;
 use super::entry::{self, Depth, StoredPart};
 use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
 use crate::archive::wheel::Zip;
-use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball};
+use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
 use crate::error::Result;
 use crate::files::remove_folder;
@@ -133,11 +133,9 @@ impl Job<'_> {
 
     fn unpack_tar(&self, transfer: &Transfer, staging: &Staging) -> Result<(), ArchiveError> {
         let threads = match self.kind {
-            Kind::TarXz => self
-                .store
-                .locks()
-                .xz_threads(tarball::xz_suits_threads(transfer.reader()))
-                .map_err(ArchiveError::Write)?,
+            Kind::TarXz => {
+                self.store.locks().xz_threads(xz::suits_threads(transfer.reader())).map_err(ArchiveError::Write)?
+            }
             _ => Vec::new(),
         };
         tarball::unpack(transfer.reader(), self.kind, threads.len(), staging)

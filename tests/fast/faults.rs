@@ -3,8 +3,9 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use crate::support::archives::{file, noise, tar, xz_in_blocks};
 use crate::support::release::{NCCL_WHEEL, SELECTION};
-use crate::support::sandbox::{Outcome, Run, Sandbox};
+use crate::support::sandbox::{Outcome, Run, Sandbox, sha256};
 use crate::support::server::{Delivery, Reply, Request, Server};
 
 /// One way of reading the wheel.
@@ -311,7 +312,7 @@ fn a_bad_first_source_costs_none_of_what_was_downloaded() {
 #[test]
 fn a_whole_download_that_never_learnt_its_size_is_finished_by_the_next_run() {
     let (path, sandbox) = (&PATHS[1], Sandbox::new());
-    let folder = format!("cache/downloads-v1/{}", crate::support::sandbox::sha256(&path.wheel));
+    let folder = format!("cache/downloads-v1/{}", sha256(&path.wheel));
     sandbox.write(&format!("{folder}/bytes"), &*path.wheel);
     sandbox.write(&format!("{folder}/journal"), [0, path.wheel.len() as u64].map(u64::to_le_bytes).concat());
     path.fetch(&sandbox, &[path.serve(good)], "").succeeds();
@@ -326,4 +327,32 @@ fn ranges_of_a_file_of_unstated_size_lead_to_a_plain_download() {
         None => good(request, wheel),
     };
     survives(&[unstated], |_, servers, _| assert_eq!(servers[0].requests().len(), 2));
+}
+
+#[test]
+fn xz_in_many_blocks_survives_cuts_stalls_and_wrong_bytes() {
+    let library = noise(2 << 20, 5);
+    let archive = Arc::new(xz_in_blocks(&tar(&[file("a/lib/libnvrtc.so.13", &library)]), 100_000));
+    let cuts: Behaviour = |request, archive| good(request, archive).delivered(Delivery::CutAfter(archive.len() / 8));
+    let stalls: Behaviour = |request, archive| midway(request, archive, Delivery::StallAfter);
+    let changes: Behaviour = |request, archive| {
+        let mut changed = archive.to_vec();
+        changed[archive.len() / 2] ^= 1;
+        good(request, &changed)
+    };
+    for (behaviour, is_enough) in [(cuts, true), (stalls, true), (changes, false)] {
+        let (sandbox, served) = (Sandbox::new(), archive.clone());
+        let server = Server::start(move |request| behaviour(request, &served));
+        let replacement = format!("nvrtc={}/a.tar.xz#sha256={}", server.url, sha256(&archive));
+        let mut command =
+            sandbox.command(&format!("fetch --cuda 13.0.2 --component nvrtc --out out --override {replacement}"));
+        let outcome = command.env("CUDAPIN_STALL_SECONDS", "2").outcome();
+        if is_enough {
+            outcome.succeeds();
+            assert!(std::fs::read(sandbox.path("out/lib/libnvrtc.so.13")).unwrap() == library);
+        } else {
+            outcome.fails().says("wrong digest");
+            assert!(!sandbox.path("out").exists() && sandbox.names_in("cache/parts-v1").is_empty());
+        }
+    }
 }
