@@ -42,6 +42,11 @@ pub fn http(bytes: &[u8]) {
     crate::source::fuzz(bytes);
 }
 
+/// A raw deflate stream.
+pub fn deflate(bytes: &[u8]) {
+    crate::archive::fuzz_slices(bytes);
+}
+
 /// Whatever is accepted stays inside its tree.
 pub fn archive(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();

@@ -14,6 +14,8 @@ pub mod xz;
 
 pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
 pub use inventory::{Entry, FileFacts, Inventory, LICENSES};
+#[cfg(fuzzing)]
+pub use slices::fuzz as fuzz_slices;
 pub use staging::Staging;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

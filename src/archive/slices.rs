@@ -143,6 +143,16 @@ fn stored_header(is_final: bool, length: usize) -> [u8; STORED_HEADER] {
     [is_final.into(), low, high, !low, !high]
 }
 
+/// Whatever zlib inflates gives the same content in slices.
+#[cfg(fuzzing)]
+pub fn fuzz(deflated: &[u8]) {
+    const TINY: Limits = Limits { step: 1 << 10, shortest_slice: 16, input: 4 << 10, output: 64 << 10 };
+    let (mut expected, mut sliced) = (Vec::new(), Vec::new());
+    let is_valid = DeflateDecoder::new(deflated).read_to_end(&mut expected).is_ok();
+    let outcome = SlicingInflater::with_limits(deflated, libdeflater::crc32(&expected), TINY).read_to_end(&mut sliced);
+    assert!(!is_valid || (outcome.is_ok() && sliced == expected));
+}
+
 #[cfg(test)]
 mod tests {
     use flate2::{Compress, Compression, FlushCompress};

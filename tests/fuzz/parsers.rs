@@ -11,7 +11,8 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("rc") => fuzzing::rc,
     Ok("http") => fuzzing::http,
     Ok("archive") => fuzzing::archive,
-    _ => panic!("set PARSER to text, rc, http or archive"),
+    Ok("deflate") => fuzzing::deflate,
+    _ => panic!("set PARSER to text, rc, http, archive or deflate"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));
