@@ -14,6 +14,8 @@ mod files;
 mod parallel;
 mod report;
 
+mod locks;
+
 mod catalog;
 
 mod request;

@@ -160,11 +160,9 @@ impl Access {
         let read_only = variables.value(READ_ONLY_CACHES_VARIABLE).unwrap_or_default();
         let read_only =
             read_only.split(':').map(str::trim).filter(|folder| !folder.is_empty()).map(with_home).collect();
-        Ok(Store {
-            root: std::path::absolute(root)?,
-            read_only,
-            sources: Sources::new(&self.sources, switch(variables, OFFLINE_VARIABLE)?, variables)?,
-        })
+        let root = std::path::absolute(root)?;
+        let sources = Sources::new(&self.sources, switch(variables, OFFLINE_VARIABLE)?, variables, &root)?;
+        Ok(Store { root, read_only, sources })
     }
 }
 

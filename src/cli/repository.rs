@@ -83,7 +83,7 @@ impl Files {
         let plan = match &self.downloads {
             None => known.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
             Some(folder) => {
-                let sources = std::mem::replace(&mut store.sources, Sources::only(folder)?);
+                let sources = std::mem::replace(&mut store.sources, Sources::only(folder, &store.root)?);
                 let is_here = |remote: &Remote| folder.join(&remote.filename).exists();
                 let plan = known
                     .settle(request, planner, |pin| is_here(&pin.remote()).then(|| store.manifest(pin)).transpose())?;

@@ -13,6 +13,7 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_RANGE, HeaderName, LOCATI
 use super::fault::Fault;
 use super::link::Link;
 use crate::error::Error;
+use crate::locks::{Lock, Locks};
 use crate::report;
 
 pub const CONNECTIONS_PER_HOST: usize = 8;
@@ -25,6 +26,7 @@ const SLOWEST_RATE: f64 = 4096.0;
 
 pub struct Http {
     stall: Duration,
+    locks: Locks,
     plain: OnceLock<Result<Client, Fault>>,
     secure: OnceLock<Result<Client, Fault>>,
     netrc: OnceLock<netrc::Netrc>,
@@ -33,9 +35,10 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(stall: Duration) -> Self {
+    pub fn new(stall: Duration, locks: Locks) -> Self {
         Self {
             stall,
+            locks,
             plain: OnceLock::new(),
             secure: OnceLock::new(),
             netrc: OnceLock::new(),
@@ -74,6 +77,11 @@ impl Http {
             }
         }
         Err(Fault::Refused(format!("redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    /// Leave for a connection beyond a download's first. Bazel starts a process for each download, so they share these.
+    pub fn further_connection(&self, link: &Link) -> io::Result<Option<Lock>> {
+        self.locks.connection(link.url.authority(), CONNECTIONS_PER_HOST - 1)
     }
 
     /// A whole page, and where it was found.

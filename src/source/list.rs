@@ -14,6 +14,7 @@ use super::{index, pip};
 use crate::catalog::{Home, Remote, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::locks::Locks;
 use crate::request::{Variables, without_secrets};
 
 pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";
@@ -46,7 +47,7 @@ pub struct Sources {
 
 impl Sources {
     /// `named` replaces the variable, which replaces the default list.
-    pub fn new(named: &[String], offline: bool, variables: &Variables) -> Result<Self> {
+    pub fn new(named: &[String], offline: bool, variables: &Variables, cache: &Path) -> Result<Self> {
         let mut texts = named.to_vec();
         if texts.is_empty() {
             let listed = variables.value(SOURCES_VARIABLE).unwrap_or_default();
@@ -70,7 +71,7 @@ impl Sources {
             }
         };
         let list = texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?;
-        Ok(Self { list, offline, http: Http::new(stall) })
+        Ok(Self { list, offline, http: Http::new(stall, Locks::of_cache(cache)) })
     }
 
     /// `named` as the value of the variable, for a process in another folder.
@@ -89,8 +90,9 @@ impl Sources {
     }
 
     /// Offline, with one folder.
-    pub fn only(folder: &Path) -> Result<Self> {
-        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, http: Http::new(DEFAULT_STALL) })
+    pub fn only(folder: &Path, cache: &Path) -> Result<Self> {
+        let http = Http::new(DEFAULT_STALL, Locks::of_cache(cache));
+        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, http })
     }
 
     /// Looks in `folder` before any other source.

@@ -182,8 +182,16 @@ impl<'a> Transfer<'a> {
     fn connection(&self, http: &Http, link: &Link, number: usize) -> Result<(), Fault> {
         let (mut fruitless, mut held) = (0, self.spool.held());
         while let Some(piece) = self.claim(number) {
-            let outcome = self.receive(http, link, &piece);
+            // The first needs no leave, so that a process that is stopped or stalled holds up no other.
+            let outcome = match number {
+                0 => Some(self.receive(http, link, &piece)),
+                _ => http.further_connection(link).ok().flatten().map(|_leave| self.receive(http, link, &piece)),
+            };
             self.update(|state| state.in_flight.retain(|other| *other != piece));
+            let Some(outcome) = outcome else {
+                drop(self.pause(Load::PERIOD));
+                continue;
+            };
             let fault = match outcome {
                 Ok(()) => continue,
                 // The first connection carries on alone at a server that limits them.

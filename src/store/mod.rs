@@ -2,7 +2,6 @@
 
 mod entry;
 mod fill;
-mod locks;
 pub mod upkeep;
 
 use std::collections::BTreeMap;
@@ -14,17 +13,16 @@ use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remot
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::files::{discard_folder, write_at_once};
+use crate::locks::{Lock, Locks};
 use crate::source::{Receipt, Sources, Transfer};
 use crate::{parallel, report};
 use entry::Depth;
-use locks::{Lock, Locks};
 
 /// Each folder's name carries its format, so that releases of cudapin can share a cache.
 const PARTS: &str = "parts-v1";
 const DOWNLOADS: &str = "downloads-v1";
 const MANIFESTS: &str = "manifests-v1";
 const STAGING: &str = "staging-v1";
-const LOCKS: &str = "locks-v1";
 /// After a key, names a file on its way out.
 const SPENT: &str = ".spent";
 
@@ -188,7 +186,7 @@ impl Store {
     }
 
     fn locks(&self) -> Locks {
-        Locks(self.root.join(LOCKS))
+        Locks::of_cache(&self.root)
     }
 }
 

@@ -233,6 +233,33 @@ fn a_large_file_uses_several_connections_but_not_too_many() {
 }
 
 #[test]
+fn processes_share_the_further_connections_and_none_holds_up_another() {
+    let (path, sandbox) = (&PATHS[2], Sandbox::new());
+    let wheel = path.wheel.clone();
+    let servers = [Server::start(move |request| {
+        let is_stuck = request.filename() == "stuck.tar";
+        std::thread::sleep(Duration::from_millis(if is_stuck && request.number > 0 { 600_000 } else { 300 }));
+        match is_stuck {
+            true => Reply::new(206, "a").header("Content-Range", "bytes 0-0/1000000000"),
+            false => good(request, &wheel),
+        }
+    })];
+    let archive = format!("{}/stuck.tar#sha256={}", servers[0].url, sha256(b""));
+    let mut stuck =
+        sandbox.command(&format!("fetch --cuda 13.0.2 --component nvvm --override nvvm={archive} --out stuck"));
+    let mut stuck = stuck.env("CUDAPIN_STALL_SECONDS", "600").spawn().unwrap();
+    while servers[0].most_connections() < 8 {
+        assert!(stuck.try_wait().unwrap().is_none(), "it never opened 8 connections");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let outcome = path.fetch(&sandbox, &servers, "");
+    stuck.kill().and_then(|()| stuck.wait()).unwrap();
+    outcome.succeeds();
+    sandbox.assert_has_library("out", &path.library);
+    assert_eq!(servers[0].most_connections(), 9);
+}
+
+#[test]
 fn one_error_says_what_happened_at_each_source() {
     let behaviours: [Behaviour; 6] = [
         |_, _| Reply::new(404, ""),

@@ -2,21 +2,27 @@
 
 use std::fs::TryLockError;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::digest::Sha256;
 use crate::parallel;
 
+const FOLDER: &str = "locks-v1";
 /// With the memory that each xz thread may use, this bounds one process.
 const XZ_THREADS_PER_PROCESS: usize = 4;
 
-pub struct Locks(pub PathBuf);
+pub struct Locks(PathBuf);
 
 pub struct Lock {
     _file: std::fs::File,
 }
 
 impl Locks {
+    pub fn of_cache(root: &Path) -> Self {
+        Self(root.join(FOLDER))
+    }
+
     /// Shared by all who read or fill an entry. Pruning passes such an entry by.
     pub fn in_use(&self, key: &str) -> io::Result<Lock> {
         let file = self.open(&format!("{key}.use"))?;
@@ -45,16 +51,23 @@ impl Locks {
     pub fn xz_threads(&self, several: bool) -> io::Result<Vec<Lock>> {
         let cores = parallel::cores();
         let first = std::process::id() as usize;
-        let host = rustix::system::uname().nodename().to_string_lossy().replace('/', "_");
+        let machine = machine();
         loop {
             let free = (0..cores.min(XZ_THREADS_PER_PROCESS))
-                .filter_map(|offset| self.try_take(&format!("xz-{host}-{}", (first + offset) % cores)).transpose());
+                .filter_map(|offset| self.try_take(&format!("xz-{machine}-{}", (first + offset) % cores)).transpose());
             let taken = free.take(if several { usize::MAX } else { 1 }).collect::<io::Result<Vec<_>>>()?;
             if !taken.is_empty() {
                 return Ok(taken);
             }
             std::thread::sleep(Duration::from_millis(20));
         }
+    }
+
+    /// One of `count` connections to `host` that this machine's processes share, if one is free.
+    pub fn connection(&self, host: &str, count: usize) -> io::Result<Option<Lock>> {
+        // A host's name may be too long for a file's.
+        let name = format!("connection-{}-{:.16}", machine(), Sha256::of(host).to_string());
+        (0..count).find_map(|number| self.try_take(&format!("{name}-{number}")).transpose()).transpose()
     }
 
     fn try_take(&self, name: &str) -> io::Result<Option<Lock>> {
@@ -70,4 +83,9 @@ impl Locks {
         fs_err::create_dir_all(&self.0)?;
         Ok(fs_err::OpenOptions::new().read(true).write(true).create(true).open(self.0.join(name))?.into())
     }
+}
+
+/// Machines may share a cache, but each has its own cores and its own address.
+fn machine() -> String {
+    rustix::system::uname().nodename().to_string_lossy().replace('/', "_")
 }
