@@ -74,7 +74,7 @@ impl FromStr for Sha256 {
         // The length also rules out a leading `0x`, which the decoder would skip.
         let digits = text.trim();
         if digits.len() != 64 || const_hex::decode_to_slice(digits, &mut digest).is_err() {
-            return Err(Error::new(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")));
+            return Err(Error::request(format!("{text:?} is not a SHA-256 digest of 64 hexadecimal digits")));
         }
         Ok(Self(digest))
     }

@@ -1,22 +1,104 @@
 //! The one error type: a cause, kept apart from the advice.
 
+use std::sync::Arc;
 use std::{fmt, io};
+
+use serde::Serialize;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, and what to do about it.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}{details}")]
+#[derive(Clone, Debug)]
 pub struct Error {
+    kind: ErrorKind,
     cause: String,
     /// Follows the cause, but can be left out where it would be too long.
     details: String,
     hint: Option<String>,
+    source: Option<Source>,
+}
+
+#[derive(Clone, Debug)]
+struct Source(Arc<dyn std::error::Error + Send + Sync>);
+
+// A source is only ever read, and programs may rely on `Error` being safe across a panic.
+impl std::panic::UnwindSafe for Source {}
+impl std::panic::RefUnwindSafe for Source {}
+
+/// What went wrong, for programs that react to some failures and not to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A flag, a variable or a version is not valid, or what it asks for does not exist.
+    Request,
+    /// The lock is absent, damaged or out of date.
+    Lock,
+    /// No source gave a file.
+    Download,
+    /// Bytes are not those that were pinned or recorded.
+    Integrity,
+    /// An archive is damaged or unsafe.
+    Archive,
+    /// A tree would be incomplete, or cannot be written or read.
+    Tree,
+    /// An installed library or a local installation was not found.
+    NotFound,
+    /// A wheel fails the audit.
+    Audit,
+    /// The operating system refused, for example because a disk is full.
+    Io,
 }
 
 impl Error {
-    pub(crate) fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), details: String::new(), hint: None }
+    fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), details: String::new(), hint: None, source: None }
+    }
+
+    pub(crate) fn archive(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Archive, cause)
+    }
+
+    pub(crate) fn audit(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Audit, cause)
+    }
+
+    pub(crate) fn request(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Request, cause)
+    }
+
+    pub(crate) fn not_found(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, cause)
+    }
+
+    pub(crate) fn lock(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Lock, cause)
+    }
+
+    pub(crate) fn download(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Download, cause)
+    }
+
+    pub(crate) fn io(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Io, cause)
+    }
+
+    pub(crate) fn tree(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Tree, cause)
+    }
+
+    pub(crate) fn integrity(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Integrity, cause)
+    }
+
+    /// Keeps the error that the cause was taken from.
+    pub(crate) fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Source(Arc::new(source))), ..self }
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
     pub(crate) fn with_details(self, details: impl fmt::Display) -> Self {
@@ -50,11 +132,24 @@ impl Error {
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.cause, self.details)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        let plain = Self::new(error.to_string());
-        match error.kind() {
+        let kind = error.kind();
+        let plain = Self::io(error.to_string()).with_source(error);
+        match kind {
             StorageFull | QuotaExceeded => plain.with_hint(
                 "free some space (`cudapin cache prune --all` empties the cache) or choose another --cache-dir or --out, then run again",
             ),
@@ -74,6 +169,6 @@ impl From<walkdir::Error> for Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::new(error.to_string())
+        Self::request(error.to_string()).with_source(error)
     }
 }

@@ -20,12 +20,12 @@ pub fn text(bytes: &[u8]) {
         assert!(replacement.shareable().url.is_none_or(|url| url.password().is_none()));
         Kind::of(&replacement.filename).ok();
     }
-    if let Ok(lock) = crate::resolve::Lock::parse(&text) {
-        assert_eq!(crate::resolve::Lock::parse(&lock.to_text().unwrap()).ok(), Some(lock));
+    if let Ok(lock) = crate::lock::parse(&text) {
+        assert_eq!(crate::lock::parse(&crate::lock::to_text(&lock).unwrap()).ok(), Some(lock));
     }
     let release = "1".parse().unwrap();
     let pin =
-        ManifestPin { product: Product::Cuda, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
+        ManifestPin { product: Product::CUDA, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
     redist::parse(&pin, bytes).ok();
 }
 

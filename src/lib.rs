@@ -10,11 +10,10 @@
 mod error;
 
 mod digest;
-mod files;
-mod parallel;
 mod report;
+mod versioned;
 
-mod locks;
+mod sys;
 
 mod catalog;
 
@@ -30,7 +29,17 @@ mod discover;
 
 mod resolve;
 
-mod output;
+mod lock;
+
+mod tree;
+
+mod manifest;
+
+mod bazel;
+
+mod audit;
+mod environment;
+mod toolkit;
 
 mod cli;
 
@@ -39,7 +48,7 @@ pub mod fuzzing;
 
 pub use cli::run;
 pub use discover::locate::{Library, Located, locate};
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 
 /// Property tests see the same cases on every run.
 #[cfg(test)]

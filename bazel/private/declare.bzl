@@ -1,8 +1,8 @@
 """Declares every repository. Nothing is fetched until a build uses it."""
 
-load(":components.bzl", "COMPONENTS")
 load(":files.bzl", "facade_repository", "part_repository")
 load(":plan.bzl", "plan_repository")
+load(":tables.bzl", "COMPONENTS", "PRODUCTS")
 load(":tool.bzl", "tool_repository")
 
 _PARTS = ["headers", "tools", "libs", "static", "stubs"]
@@ -27,31 +27,24 @@ def cudapin_override(component, url, sha256, strip_prefix = "", include_roots = 
 
 def _short_name(component):
     for name, row in COMPONENTS.items():
-        if "repository" in row and component in [name, row["repository"]]:
+        if row["repository"] and component in [name, row["repository"]]:
             return name
     fail("cudapin: there is no component {}; use one of {}".format(repr(component), ", ".join(COMPONENTS)))
 
 # buildifier: disable=unnamed-macro
 def cudapin_repositories(
         *,
-        cuda = "",
-        cudnn = "",
-        nccl = "",
-        nvshmem = "",
         lock = None,
         locked = False,
         rules_ml_toolchain = False,
         overrides = [],
         patches = {},
         tool_urls = {},
-        tool_sha256 = {}):
+        tool_sha256 = {},
+        **versions):
     """Declares `@cuda_manifest` and a repository for each component.
 
     Args:
-      cuda: The version when `HERMETIC_CUDA_VERSION` is not set.
-      cudnn: The same for cuDNN.
-      nccl: The same for NCCL.
-      nvshmem: The same for NVSHMEM.
       lock: The lock's label. By default `cudapin.lock` in the workspace, if it is there.
       locked: Fail unless the lock pins everything.
       rules_ml_toolchain: Serve that project's toolchains, and select on its flags.
@@ -59,18 +52,22 @@ def cudapin_repositories(
       patches: Labels of patches for the headers, by component. They are applied with -p1.
       tool_urls: The binary's URL, by host CPU: `x86_64` or `aarch64`.
       tool_sha256: The binary's digest, by host CPU.
+      **versions: Each product's version for when its variable is not set, such as `cuda = "13.0.2"`.
     """
+    for name in versions:
+        if name not in PRODUCTS:
+            fail("cudapin: there is no argument {}; the products are {}".format(name, ", ".join(PRODUCTS)))
     patches = {_short_name(component): labels for component, labels in patches.items()}
     tool_repository(name = "cudapin_tool", urls = tool_urls, sha256 = tool_sha256)
     plan_repository(
         name = "cuda_manifest",
-        defaults = {"CUDA": cuda, "CUDNN": cudnn, "NCCL": nccl, "NVSHMEM": nvshmem},
+        defaults = {product.upper(): version for product, version in versions.items()},
         lock = lock,
         locked = locked,
         overrides = overrides,
     )
     for name, row in COMPONENTS.items():
-        if "repository" not in row:
+        if not row["repository"]:
             continue
         root_patches = {label: component for component, labels in patches.items() for label in labels}
         facade_repository(

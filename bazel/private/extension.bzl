@@ -1,8 +1,7 @@
 """The tags of the module extension, which are the arguments of the WORKSPACE macro."""
 
 load(":declare.bzl", "cudapin_override", "cudapin_repositories")
-
-_VERSIONS = ["cuda", "cudnn", "nccl", "nvshmem"]
+load(":tables.bzl", "PRODUCTS")
 
 def _only_one(tags, name):
     if len(tags) > 1:
@@ -15,7 +14,7 @@ def _cudapin(module_ctx):
     # Versions and digests are the root module's choice; a dependency's tags are not read.
     for tags in [module.tags for module in module_ctx.modules if module.is_root]:
         for tag in _only_one(tags.configure, "configure"):
-            arguments.update({name: getattr(tag, name) for name in _VERSIONS + ["lock", "locked", "rules_ml_toolchain"]})
+            arguments.update({name: getattr(tag, name) for name in PRODUCTS + ["lock", "locked", "rules_ml_toolchain"]})
         for tag in _only_one(tags.tool, "tool"):
             arguments.update(tool_urls = tag.urls, tool_sha256 = tag.sha256)
         for tag in tags.override:
@@ -33,7 +32,7 @@ cudapin = module_extension(
     tag_classes = {
         "configure": tag_class({
             name: attr.string(doc = "The version when `HERMETIC_{}_VERSION` is not set.".format(name.upper()))
-            for name in _VERSIONS
+            for name in PRODUCTS
         } | {
             "lock": attr.label(doc = "The lock. By default `cudapin.lock` in the workspace, if it is there."),
             "locked": attr.bool(doc = "Fail unless the lock pins everything."),

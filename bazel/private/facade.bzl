@@ -1,8 +1,8 @@
 """The labels of a component's public repository. They only point at parts, so loading them downloads nothing."""
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load(":components.bzl", "COMPONENTS")
 load(":rules.bzl", "forwarded_file", "switch", "unavailable_file")
+load(":tables.bzl", "COMPONENTS")
 
 _DRIVER = "@" + COMPONENTS["driver"]["repository"]
 

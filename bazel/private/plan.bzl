@@ -4,10 +4,10 @@ It writes a plan for each component. The other repositories read only their own,
 only those that it concerns.
 """
 
-load(":components.bzl", "COMPONENTS")
+load(":tables.bzl", "COMPONENTS", "PRODUCTS")
 load(":tool.bzl", "reproducible", "run_tool", "variable")
 
-_PRODUCTS = ["CUDA", "CUDNN", "NCCL", "NVSHMEM"]
+_PRODUCTS = [product.upper() for product in PRODUCTS]
 
 _VARIABLES = [name.format(product) for name in ["HERMETIC_{}_VERSION", "LOCAL_{}_PATH"] for product in _PRODUCTS] + [
     "CUDAPIN_CACHE_DIR",

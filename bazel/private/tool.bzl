@@ -79,7 +79,7 @@ def _build(ctx):
     cargo = ctx.which("cargo")
     if not cargo:
         fail("cudapin: cargo is not on PATH; install Rust, set CUDAPIN_TOOL to the binary, or pin a release binary (docs/bazel.md)")
-    for file in ["Cargo.toml", "Cargo.lock", "bazel/private/components.bzl"]:
+    for file in ["Cargo.toml", "Cargo.lock"]:
         ctx.watch(module.get_child(file))
     for folder in ["src", "third_party"]:
         ctx.watch_tree(module.get_child(folder))

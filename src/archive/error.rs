@@ -52,6 +52,6 @@ impl ArchiveError {
             Self::NothingUsable(_) => "give the override a strip_prefix, or an include_root",
             _ => "pin another archive, or repack this one and pin the result as an override",
         };
-        Error::new(format!("{filename} is refused: {self}")).with_hint(hint)
+        Error::archive(format!("{filename} is refused: {self}")).with_hint(hint)
     }
 }

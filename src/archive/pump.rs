@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use super::error::ArchiveError;
-use crate::parallel::{self, Load};
+use crate::sys::parallel::{self, Load};
 
 /// From this size on, a member is worth a thread.
 pub(super) const LARGE: u64 = 4 << 20;

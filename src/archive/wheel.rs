@@ -12,7 +12,7 @@ use super::inflate;
 use super::pump::LARGE;
 use super::staging::Staging;
 use crate::digest::Sha256;
-use crate::parallel;
+use crate::sys::parallel;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
 

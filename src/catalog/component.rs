@@ -1,4 +1,4 @@
-//! The table of components, which lives in `bazel/private/components.bzl` so that Starlark can read it too.
+//! The table of components, from `third_party/nvidia/components.toml`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -12,9 +12,7 @@ use super::{Part, Product, Version};
 type Row = Map<String, Value>;
 
 static TABLE: LazyLock<BTreeMap<String, Row>> = LazyLock::new(|| {
-    let starlark = include_str!("../../bazel/private/components.bzl");
-    let json = starlark.rsplit("\"\"\"").nth(1).expect("the table is the last string in the file");
-    serde_json::from_str(json).expect("the table is JSON")
+    toml::from_str(include_str!("../../third_party/nvidia/components.toml")).expect("the table parses")
 });
 
 /// One row of the table, as it holds for one CUDA release.
@@ -30,6 +28,8 @@ pub struct Component {
     pub nvidia: Vec<String>,
     /// Its wheel project, without the `-cu12` suffix.
     pub wheel: Option<String>,
+    /// False for the releases whose wheel project does not exist.
+    pub has_wheel: bool,
     /// The first CUDA release that has it.
     pub since: Option<Version>,
     /// A rough size, to start large downloads first where no pin gives one.
@@ -54,7 +54,7 @@ pub struct Component {
     pub includes: Vec<String>,
     /// The second spelling of its headers in Bazel.
     pub include_prefix: String,
-    /// Its wheel installs libraries in `nvidia/<rpath>/lib`.
+    /// The folder below `site-packages` in which its wheel installs libraries.
     pub rpath: Option<String>,
     /// What follows `.so.` in its main library's name.
     pub suffix: String,
@@ -105,10 +105,11 @@ impl Default for Component {
         Self {
             name: String::new(),
             aliases: Vec::new(),
-            product: Product::Cuda,
+            product: Product::CUDA,
             repository: None,
             nvidia: Vec::new(),
             wheel: None,
+            has_wheel: true,
             since: None,
             megabytes: 0,
             on_demand: false,
@@ -147,7 +148,7 @@ impl Component {
     }
 
     pub fn main_of(product: Product) -> Self {
-        let name = product.main_component();
+        let name = &product.main_component;
         Self::from_row(name, TABLE[name].clone(), None)
     }
 
@@ -190,14 +191,14 @@ impl Component {
 
     /// The toolkit's wheels dropped the `-cuNN` suffix with CUDA 13; the other products kept it.
     pub fn wheel_project(&self, cuda_major: u32) -> Option<String> {
-        let project = self.wheel.as_ref()?;
-        let bare = self.product == Product::Cuda && cuda_major >= 13;
+        let project = self.wheel.as_ref().filter(|_| self.has_wheel)?;
+        let bare = self.product == Product::CUDA && cuda_major >= 13;
         Some(if bare { project.clone() } else { format!("{project}-cu{cuda_major}") })
     }
 
     /// The folder of its libraries below `site-packages`.
     pub fn wheel_library_folder(&self) -> Option<String> {
-        self.rpath.as_ref().map(|folder| format!("nvidia/{folder}/lib"))
+        self.rpath.clone()
     }
 
     /// `libnccl` for NCCL: the name of its main shared library, up to `.so`.

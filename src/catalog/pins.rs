@@ -152,7 +152,7 @@ impl TryFrom<String> for WheelName {
             [project, version, _, _, _, ..] if plain && text.ends_with(".whl") => {
                 Ok(Self { project: Self::normalize(project), version: version.parse()?, text })
             }
-            _ => Err(Error::new(format!("{text:?} is not a wheel's file name"))),
+            _ => Err(Error::request(format!("{text:?} is not a wheel's file name"))),
         }
     }
 }
@@ -194,7 +194,7 @@ impl Pins {
     }
 
     pub fn changed_digest(file: &str, pinned: Sha256, found: Sha256) -> Error {
-        Error::new(format!("the digest of {file} has changed: it is pinned as {pinned}, and is now given as {found}"))
+        Error::integrity(format!("the digest of {file} has changed: it is pinned as {pinned}, and is now given as {found}"))
             .with_hint("a published file must not change, so find out why; to accept it, delete its entries from the lock and run `cudapin lock`")
     }
 

@@ -60,7 +60,7 @@ impl FromStr for Platform {
             "amd64" | "x86_64" | "x86-64" | "linux-x86_64" => Ok(Self::X86_64),
             "aarch64" | "arm64" | "sbsa" | "linux-sbsa" => Ok(Self::Sbsa),
             "tegra-aarch64" | "linux-aarch64" => Ok(Self::Tegra),
-            _ => Err(Error::new(format!(
+            _ => Err(Error::request(format!(
                 "{text:?} is not a platform; use amd64, aarch64 (Arm servers) or tegra-aarch64"
             ))
             .with_hint("cudapin fetches for Linux only; run again with, for example, --platform amd64")),

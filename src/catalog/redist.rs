@@ -22,7 +22,7 @@ fn archives(pin: &ManifestPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
             for (variant, build) in builds(&component[platform]) {
                 let text = |holder: &Value, key: &str| {
                     let value = holder[key].as_str().map(str::to_owned);
-                    value.ok_or_else(|| Error::new(format!("{name} has no {key} for {platform}")))
+                    value.ok_or_else(|| Error::request(format!("{name} has no {key} for {platform}")))
                 };
                 archives.push(ArchivePin {
                     product: pin.product,
@@ -39,7 +39,7 @@ fn archives(pin: &ManifestPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
         }
     }
     if archives.is_empty() {
-        return Err(Error::new("it lists no archive for Linux"));
+        return Err(Error::request("it lists no archive for Linux"));
     }
     Ok(archives)
 }

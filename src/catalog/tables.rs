@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Pins;
 use crate::error::{Error, Result};
-use crate::parallel;
+use crate::sys::parallel;
 
 const NAMES: [&str; 5] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "archives.tsv"];
 

@@ -88,7 +88,7 @@ impl FromStr for Version {
             Some(Self { numbers, stage, text: text.to_owned() })
         };
         parse().ok_or_else(|| {
-            Error::new(format!("{typed:?} is not a version"))
+            Error::request(format!("{typed:?} is not a version"))
                 .with_hint("write numbers and dots, such as 13.0.2; `cudapin list` prints the known versions")
         })
     }

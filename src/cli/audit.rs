@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
+use crate::audit::audit;
 use crate::error::{Error, Result};
-use crate::output::audit::audit;
-use crate::output::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::report;
 
 /// Check that a built wheel finds, requires and does not bundle the NVIDIA libraries that it was built with
@@ -29,7 +29,7 @@ impl Arguments {
         if findings.problems.is_empty() {
             return Ok(());
         }
-        Err(Error::new(format!("{} fails the audit:{}", self.wheel.display(), report::lines(findings.problems)))
+        Err(Error::audit(format!("{} fails the audit:{}", self.wheel.display(), report::lines(findings.problems)))
             .with_hint("RPATHS and REQUIREMENTS in @cuda_manifest//:version.bzl hold the right values"))
     }
 }

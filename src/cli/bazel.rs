@@ -30,7 +30,7 @@ impl Arguments {
     pub fn run(mut self) -> Result<()> {
         let selection = &self.selection;
         if !(selection.component.is_empty() && selection.parts.is_empty() && selection.overrides.is_empty()) {
-            return Err(Error::new(
+            return Err(Error::request(
                 "--component, --parts and --override do not apply to Bazel, which fetches what the targets use",
             )
             .with_hint("put an override in the lock, or in MODULE.bazel"));
@@ -53,7 +53,7 @@ impl Arguments {
         }
         // Bazel takes over this process, so its exit status and signals need no forwarding.
         let error = command.args(&self.arguments).exec();
-        Err(Error::new(format!("cannot run {}: {error}", self.bazel.display()))
+        Err(Error::request(format!("cannot run {}: {error}", self.bazel.display()))
             .with_hint("put Bazel on PATH, or name it with --bazel"))
     }
 }
@@ -102,5 +102,5 @@ fn settings(request: &Request, variables: &Variables) -> Result<Vec<String>> {
 /// For a POSIX shell, and only where needed.
 fn quote(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@+".contains(c));
-    if is_plain { word.to_owned() } else { crate::output::environment::sh(word) }
+    if is_plain { word.to_owned() } else { crate::environment::sh(word) }
 }

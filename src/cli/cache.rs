@@ -98,6 +98,6 @@ fn verify(store: &Store) -> Result<()> {
             if damage.removed { "removed" } else { "left, since it is in use or read-only" }
         )
     });
-    Err(Error::new(format!("the cache was damaged:{}", report::lines(lines)))
+    Err(Error::integrity(format!("the cache was damaged:{}", report::lines(lines)))
         .with_hint("the next `cudapin fetch` or `cudapin prewarm` replaces what was removed"))
 }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use super::options::Access;
 use crate::catalog::{Product, Version, tables};
 use crate::error::{Error, Result};
+use crate::lock::{self, refresh};
 use crate::request::choice;
-use crate::resolve::{Lock, refresh};
 
 /// Refresh the catalog's tables in a checkout of cudapin
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ impl Arguments {
             refresh::add_manifest(&mut catalog, &store, *product, release)?;
         }
         if let Some(lock) = &self.part_pins {
-            let pins = Lock::read(lock)?.pins;
+            let pins = lock::read(lock)?.pins;
             catalog.merge(crate::catalog::Pins { wheels: pins.wheels, parts: pins.parts, ..Default::default() })?;
         }
         tables::write(&self.dir, catalog)
@@ -44,6 +44,6 @@ impl Arguments {
 }
 
 fn release(text: &str) -> Result<(Product, Version)> {
-    let (product, release) = text.split_once('=').ok_or(Error::new("write, for example, cuda=13.3.0"))?;
+    let (product, release) = text.split_once('=').ok_or(Error::request("write, for example, cuda=13.3.0"))?;
     Ok((choice(product)?, release.parse()?))
 }

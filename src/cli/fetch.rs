@@ -3,10 +3,11 @@ use std::time::Instant;
 
 use super::options::{self, Selection};
 use crate::error::Result;
-use crate::output::{Destination, LinkMode, toolkit};
 use crate::report;
 use crate::resolve::{Origin, Plan, Planned, Supply};
-use crate::store::Held;
+use crate::store::Leases;
+use crate::toolkit;
+use crate::tree::{Destination, LinkMode};
 
 /// Download, verify, and write one toolkit-shaped tree that is also a Bazel repository
 #[derive(clap::Args)]
@@ -28,12 +29,12 @@ impl Arguments {
         let variables = self.selection.variables()?;
         let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
         let mode = options::link_mode(self.link_mode, &variables)?.unwrap_or_default();
-        let plan = options::known(&variables)?.plan(&request, &store)?;
+        let plan = options::pin_index(&variables)?.plan(&request, &store)?;
         plan.warn();
         let destination = Destination::claim(&self.out)?;
-        let held = store.obtain_all(&plan.artifacts())?;
-        toolkit::write(&plan, &held, &destination, mode)?;
-        let bytes = summarize(&plan, &held);
+        let leases = store.obtain_all(&plan.artifacts())?;
+        toolkit::write(&plan, &leases, &destination, mode)?;
+        let bytes = summarize(&plan, &leases);
         let components = report::count(plan.components.len(), "component");
         report::note(format!(
             "wrote {components} to {}: {} downloaded, {:.1} s",
@@ -46,22 +47,21 @@ impl Arguments {
 }
 
 /// Says what came from where, and returns the bytes downloaded.
-pub fn summarize(plan: &Plan, held: &[Held]) -> u64 {
-    let mut receipts = held.iter().map(|held| &held.receipt);
+pub fn summarize(plan: &Plan, leases: &Leases) -> u64 {
     for (planned, supply) in plan.supplies() {
         let origin = match &supply.origin {
             Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
-            _ => match receipts.next() {
-                Some(Some(receipt)) if receipt.bytes > 0 => {
+            _ => match supply.artifact().and_then(|artifact| leases.receipt(artifact)) {
+                Some(receipt) if receipt.bytes > 0 => {
                     format!("{} ({})", receipt.source, report::bytes(receipt.bytes))
                 }
-                Some(Some(receipt)) => receipt.source.clone(),
+                Some(receipt) => receipt.source.clone(),
                 _ => "the cache".into(),
             },
         };
         report::note(format!("  {} from {origin}", row(planned, supply)));
     }
-    held.iter().filter_map(|held| Some(held.receipt.as_ref()?.bytes)).sum()
+    leases.downloaded_bytes()
 }
 
 /// The name, version and parts, in columns.

@@ -6,7 +6,7 @@ use super::options::{self, Selection};
 use crate::catalog::{Platform, Product, Version};
 use crate::error::Result;
 use crate::report;
-use crate::resolve::Known;
+use crate::resolve::PinIndex;
 
 /// Print the versions that the catalog and the lock know; with --cuda, those for that CUDA and platform
 #[derive(clap::Args)]
@@ -32,10 +32,10 @@ struct Listed {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let variables = self.selection.variables()?;
-        let (request, known) = (self.selection.request(&variables)?, options::known(&variables)?);
-        let build = request.versions.get(&Product::Cuda).map(|cuda| (cuda.major(), request.platform));
-        let products = Product::ALL.into_iter().filter(|product| self.product.is_none_or(|only| only == *product));
-        let all: BTreeMap<_, _> = products.map(|product| (product, listed(&known, product, build))).collect();
+        let (request, index) = (self.selection.request(&variables)?, options::pin_index(&variables)?);
+        let build = request.versions.get(&Product::CUDA).map(|cuda| (cuda.major(), request.platform));
+        let products = Product::all().filter(|product| self.product.is_none_or(|only| only == *product));
+        let all: BTreeMap<_, _> = products.map(|product| (product, listed(&index, product, build))).collect();
         if self.json {
             return report::result(report::json(&all)?);
         }
@@ -55,9 +55,9 @@ impl Arguments {
     }
 }
 
-fn listed(known: &Known, product: Product, build: Option<(u32, Platform)>) -> Vec<Listed> {
-    let builds = known.builds_by_version(product);
-    known
+fn listed(index: &PinIndex, product: Product, build: Option<(u32, Platform)>) -> Vec<Listed> {
+    let builds = index.builds_by_version(product);
+    index
         .versions(product, build)
         .into_iter()
         .map(|version| Listed { builds: builds.get(&version).cloned().unwrap_or_default(), version })

@@ -34,7 +34,7 @@ impl Arguments {
         if let Some(minimum) = &self.min_version {
             let version = library.version.as_ref().and_then(|version| version.parse::<Version>().ok());
             if !version.is_some_and(|version| version.is_at_least(minimum)) {
-                return Err(Error::new(format!(
+                return Err(Error::not_found(format!(
                     "{} has version {}, and {minimum} or later is needed",
                     library.path.display(),
                     known(&library.version)

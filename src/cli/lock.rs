@@ -1,10 +1,10 @@
 use super::options::{self, Selection};
 use crate::error::{Error, Result};
-use crate::files::write_at_once;
+use crate::lock::{self, Locker};
 use crate::report;
 use crate::request::Request;
-use crate::resolve::locking::Locker;
 use crate::resolve::{Lock, VersionSet};
+use crate::sys::files::write_atomic;
 
 /// Add the selection to cudapin.lock, pinning releases that the catalog lacks; with none, renew the lock
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ impl Arguments {
         let variables = self.selection.variables()?;
         let check = self.check || options::switch(&variables, options::LOCKED_VARIABLE)?;
         let (path, store) = (options::lock_path(&variables), self.selection.access.store(&variables)?);
-        let old = if path.exists() { Lock::read(&path)? } else { Lock::default() };
+        let old = if path.exists() { lock::read(&path)? } else { Lock::default() };
         let kept = if self.replace { &Lock::default() } else { &old };
         let selected = self.selection.requests(&variables)?;
 
@@ -46,16 +46,16 @@ impl Arguments {
         let new = locker.finish(!check && !self.no_part_pins)?;
 
         if check {
-            return match old.difference(&new) {
+            return match lock::difference(&old, &new) {
                 None => report::result(format!("{} is up to date", path.display())),
-                Some(difference) => Err(Error::new(format!("{} is out of date: {difference}", path.display()))
+                Some(difference) => Err(Error::lock(format!("{} is out of date: {difference}", path.display()))
                     .with_hint(format!("run `{}`", selected[0].lock_command()))),
             };
         }
         if new != old {
             // Through a link, the file that it leads to is the one to replace.
-            write_at_once(
-                new.to_text()?.as_bytes(),
+            write_atomic(
+                lock::to_text(&new)?.as_bytes(),
                 &std::fs::canonicalize(&path).unwrap_or_else(|_| path.clone()),
                 0o644,
             )?;

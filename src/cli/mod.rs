@@ -14,6 +14,7 @@ mod prewarm;
 mod repository;
 mod resolve;
 mod verify;
+mod versions;
 
 use std::process::ExitCode;
 

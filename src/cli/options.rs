@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::catalog::{Part, Platform, Product};
+use super::versions::VersionFlags;
+use crate::catalog::{Part, Platform};
 use crate::error::{Error, Result};
-use crate::output::LinkMode;
+use crate::lock;
 use crate::request::{self, Override, Packaging, Request, Variables, bazelrc, choice};
-use crate::resolve::{Known, Lock};
+use crate::resolve::PinIndex;
 use crate::source::Sources;
 use crate::store::Store;
+use crate::tree::LinkMode;
 
 pub const LOCK_VARIABLE: &str = "CUDAPIN_LOCK";
 pub const LOCKED_VARIABLE: &str = "CUDAPIN_LOCKED";
@@ -20,18 +22,8 @@ const DEFAULT_LOCK: &str = "cudapin.lock";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection (a flag beats a variable, which beats --bazelrc)")]
 pub struct Selection {
-    /// The CUDA release [env: HERMETIC_CUDA_VERSION]
-    #[arg(long, visible_alias = "cuda_version", value_name = "V")]
-    cuda: Option<String>,
-    /// The NCCL version [env: HERMETIC_NCCL_VERSION]
-    #[arg(long, visible_alias = "nccl_version", value_name = "V")]
-    nccl: Option<String>,
-    /// The cuDNN version [env: HERMETIC_CUDNN_VERSION]
-    #[arg(long, visible_alias = "cudnn_version", value_name = "V")]
-    cudnn: Option<String>,
-    /// The NVSHMEM version [env: HERMETIC_NVSHMEM_VERSION]
-    #[arg(long, visible_alias = "nvshmem_version", value_name = "V")]
-    nvshmem: Option<String>,
+    #[command(flatten)]
+    versions: VersionFlags,
     /// The CUDA release whose user-mode driver is taken [env: HERMETIC_CUDA_UMD_VERSION]
     #[arg(long, value_name = "V")]
     cuda_umd: Option<String>,
@@ -92,8 +84,8 @@ impl Selection {
         if let Some(file) = &self.bazelrc {
             variables.bazelrc = bazelrc::repo_env(file, &self.config)?;
         }
-        for (product, version) in Product::ALL.into_iter().zip([&self.cuda, &self.cudnn, &self.nccl, &self.nvshmem]) {
-            variables.set_flag(&format!("--{}", product.key()), &product.version_variable(), version.as_ref());
+        for (product, version) in &self.versions.0 {
+            variables.set_flag(&format!("--{}", product.key()), &product.version_variable(), Some(version));
         }
         variables.set_flag("--cuda-umd", request::UMD_VARIABLE, self.cuda_umd.as_ref());
         variables.set_flag(
@@ -130,7 +122,7 @@ impl Selection {
     pub fn request(&self, variables: &Variables) -> Result<Request> {
         match <[Request; 1]>::try_from(self.requests(variables)?) {
             Ok([request]) => Ok(request),
-            Err(_) => Err(Error::new("this command takes one platform").with_hint("run it once for each")),
+            Err(_) => Err(Error::request("this command takes one platform").with_hint("run it once for each")),
         }
     }
 }
@@ -155,7 +147,7 @@ impl Access {
         let default = || Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("cudapin"));
         let root = variables.value(CACHE_VARIABLE).map(|folder| with_home(&folder)).or_else(default);
         let root = root.ok_or_else(|| {
-            Error::new("there is no home folder to keep the cache in").with_hint("run again with --cache-dir")
+            Error::request("there is no home folder to keep the cache in").with_hint("run again with --cache-dir")
         })?;
         let read_only = variables.value(READ_ONLY_CACHES_VARIABLE).unwrap_or_default();
         let read_only =
@@ -175,7 +167,7 @@ pub fn switch(variables: &Variables, name: &str) -> Result<bool> {
     match variables.value(name).map(|value| value.to_ascii_lowercase()).as_deref() {
         None | Some("0" | "false" | "no" | "off") => Ok(false),
         Some("1" | "true" | "yes" | "on") => Ok(true),
-        Some(other) => Err(Error::new(format!("{name}: {other:?} is neither 1 nor 0"))),
+        Some(other) => Err(Error::request(format!("{name}: {other:?} is neither 1 nor 0"))),
     }
 }
 
@@ -183,16 +175,16 @@ pub fn lock_path(variables: &Variables) -> PathBuf {
     variables.value(LOCK_VARIABLE).unwrap_or(DEFAULT_LOCK.into()).into()
 }
 
-pub fn known(variables: &Variables) -> Result<Known> {
+pub fn pin_index(variables: &Variables) -> Result<PinIndex> {
     let (path, locked) = (lock_path(variables), switch(variables, LOCKED_VARIABLE)?);
     if path.exists() {
-        return Known::new(Lock::read(&path)?, locked);
+        return PinIndex::new(lock::read(&path)?, locked);
     }
     if locked || variables.value(LOCK_VARIABLE).is_some() {
-        return Err(Error::new(format!("there is no lock at {}", path.display()))
+        return Err(Error::lock(format!("there is no lock at {}", path.display()))
             .with_hint("run `cudapin lock` with the same versions to write it"));
     }
-    Ok(Known::default())
+    Ok(PinIndex::default())
 }
 
 pub fn link_mode(flag: Option<LinkMode>, variables: &Variables) -> Result<Option<LinkMode>> {

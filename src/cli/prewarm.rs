@@ -3,14 +3,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::options::{self, Selection};
+use crate::bazel::caches::BazelCaches;
 use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::output::bazel_caches::BazelCaches;
+use crate::report;
 use crate::request::{Packaging, Request};
-use crate::resolve::{Known, Plan, Resolver, Wanted};
+use crate::resolve::{PinIndex, Plan, Resolver, Wanted};
 use crate::store::Store;
-use crate::{parallel, report};
+use crate::sys::parallel;
 
 const DOWNLOAD_JOBS: usize = 4;
 
@@ -37,9 +38,9 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
         let variables = self.selection.variables()?;
-        let (mut known, mut store) = (options::known(&variables)?, self.selection.access.store(&variables)?);
+        let (mut index, mut store) = (options::pin_index(&variables)?, self.selection.access.store(&variables)?);
         let requests =
-            with_lock_sets(self.selection.requests(&variables)?, &known, !self.selection.platform.is_empty());
+            with_lock_sets(self.selection.requests(&variables)?, &index, !self.selection.platform.is_empty());
         let caches = BazelCaches { repository_cache: self.repository_cache, distdir: self.distdir };
         let read = |pin: &ManifestPin| {
             if self.check { Ok(store.cached_manifest(pin.sha256)) } else { store.manifest(pin).map(Some) }
@@ -47,9 +48,9 @@ impl Arguments {
         let mut plans = Vec::new();
         let mut files = BTreeMap::new();
         for request in &requests {
-            plans.push(known.settle(request, |resolver| resolver.plan(), read)?);
+            plans.push(index.settle(request, |resolver| resolver.plan(), read)?);
             if !caches.is_empty() {
-                files.extend(whole_files(&mut known, request, read)?);
+                files.extend(whole_files(&mut index, request, read)?);
             }
         }
         plans.iter().for_each(Plan::warn);
@@ -82,12 +83,12 @@ impl Arguments {
 }
 
 /// With no version selected, the lock's sets stand in.
-fn with_lock_sets(selected: Vec<Request>, known: &Known, platform_is_named: bool) -> Vec<Request> {
+fn with_lock_sets(selected: Vec<Request>, index: &PinIndex, platform_is_named: bool) -> Vec<Request> {
     let first = &selected[0];
-    if !first.is_empty() || known.lock.sets.is_empty() {
+    if !first.is_empty() || index.lock.sets.is_empty() {
         return selected;
     }
-    let locked = known.lock.sets.iter().flat_map(|set| set.platforms.iter().map(|platform| set.request(*platform)));
+    let locked = index.lock.sets.iter().flat_map(|set| set.platforms.iter().map(|platform| set.request(*platform)));
     let wanted =
         locked.filter(|request| !platform_is_named || selected.iter().any(|other| other.platform == request.platform));
     let narrowed = |request: Request| {
@@ -107,7 +108,7 @@ fn with_lock_sets(selected: Vec<Request>, known: &Known, platform_is_named: bool
 
 /// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
 fn whole_files(
-    known: &mut Known,
+    index: &mut PinIndex,
     request: &Request,
     read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
@@ -123,10 +124,10 @@ fn whole_files(
                 .collect::<Vec<_>>(),
         )
     };
-    let plan = known.settle(request, planner, read)?;
+    let plan = index.settle(request, planner, read)?;
     let mut files: BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact.remote.clone())).collect();
-    let resolver = Resolver::new(request, known)?;
+    let resolver = Resolver::new(request, index)?;
     let needs_manifest = |artifact: &&Artifact| as_incumbent || artifact.pinned_by == PinnedBy::Manifest;
     let manifests = plan.supplies().filter_map(|(planned, supply)| {
         resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
@@ -163,6 +164,6 @@ fn check(plans: &[Plan], files: &[(Sha256, Remote)], store: &Store, caches: &Baz
         ));
     }
     report::result(report::join(&missing, "\n"))?;
-    Err(Error::new(format!("an offline build would lack {}", report::count(missing.len(), "file")))
+    Err(Error::download(format!("an offline build would lack {}", report::count(missing.len(), "file")))
         .with_hint("run the same command without --check"))
 }

@@ -3,16 +3,16 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::options::{self, Access, Selection};
+use crate::bazel::repository::{self, ComponentPlan};
 use crate::catalog::{Part, Remote};
 use crate::digest::Sha256;
 use crate::discover::LocalFile;
 use crate::error::Result;
-use crate::output::LinkMode;
-use crate::output::repository::{self, ComponentPlan};
 use crate::report;
-use crate::resolve::{Known, Origin, Plan, Resolver};
+use crate::resolve::{Origin, PinIndex, Plan, Resolver};
 use crate::source::Sources;
 use crate::store::Store;
+use crate::tree::LinkMode;
 
 /// What the Bazel module runs. Each writes into --out, and prints JSON: the paths to watch, and the files to download
 #[derive(clap::Subcommand)]
@@ -26,6 +26,8 @@ pub enum Arguments {
     },
     /// Write one part of a component, or with no part the compiler's root
     Files(Box<Files>),
+    /// Print bazel/private/tables.bzl
+    Tables,
 }
 
 #[derive(clap::Args)]
@@ -57,12 +59,13 @@ impl Arguments {
         match self {
             Self::Plan { out, selection } => {
                 let variables = selection.variables()?;
-                let (request, known) = (selection.request(&variables)?, options::known(&variables)?);
-                let resolver = Resolver::new(&request, &known)?;
+                let (request, index) = (selection.request(&variables)?, options::pin_index(&variables)?);
+                let resolver = Resolver::new(&request, &index)?;
                 repository::write_plans(&resolver, &out)?;
                 answer(&resolver.local_inputs, &[])
             }
             Self::Files(files) => files.run(),
+            Self::Tables => report::result(crate::bazel::tables::tables_bzl()?),
         }
     }
 }
@@ -72,7 +75,7 @@ impl Files {
         let variables = self.access.variables()?;
         let mut store = self.access.store(&variables)?;
         let component_plan = ComponentPlan::read(&self.plan)?;
-        let (request, mut known) = (&component_plan.request, Known::new(component_plan.lock.clone(), false)?);
+        let (request, mut index) = (&component_plan.request, PinIndex::new(component_plan.lock.clone(), false)?);
         let planner = |resolver: &Resolver| {
             let component = resolver.component_called(&component_plan.name)?;
             match self.part {
@@ -81,11 +84,11 @@ impl Files {
             }
         };
         let plan = match &self.downloads {
-            None => known.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
+            None => index.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
             Some(folder) => {
                 let sources = std::mem::replace(&mut store.sources, Sources::only(folder, &store.root)?);
                 let is_here = |remote: &Remote| folder.join(&remote.filename).exists();
-                let plan = known
+                let plan = index
                     .settle(request, planner, |pin| is_here(&pin.remote()).then(|| store.manifest(pin)).transpose())?;
                 let archives =
                     plan.artifacts().into_iter().map(|(artifact, _)| (artifact.remote.clone(), artifact.sha256));
@@ -104,14 +107,14 @@ impl Files {
             options::link_mode(None, &variables)?.unwrap_or(self.link_mode)
         };
         self.write(&plan, &store, mode)?;
-        answer(&[local_files(&plan), Resolver::new(request, &known)?.local_inputs].concat(), &[])
+        answer(&[local_files(&plan), Resolver::new(request, &index)?.local_inputs].concat(), &[])
     }
 
     fn write(&self, plan: &Plan, store: &Store, mode: LinkMode) -> Result<()> {
-        let held = store.obtain_all(&plan.artifacts())?;
+        let leases = store.obtain_all(&plan.artifacts())?;
         match self.part {
-            Some(part) => repository::write_part(plan, &held, part, &self.out, mode),
-            None => repository::write_root(plan, &held, self.lean, &self.out, mode),
+            Some(part) => repository::write_part(plan, &leases, part, &self.out, mode),
+            None => repository::write_root(plan, &leases, self.lean, &self.out, mode),
         }
     }
 }

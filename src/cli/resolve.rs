@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::options::{self, Selection};
 use crate::error::Result;
-use crate::output::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::report;
 use crate::request::Setting;
 use crate::resolve::Origin;
@@ -31,7 +31,7 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let variables = self.selection.variables()?;
         let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
-        let plan = options::known(&variables)?.plan(&request, &store)?;
+        let plan = options::pin_index(&variables)?.plan(&request, &store)?;
         plan.warn();
         if self.json {
             return report::result(report::json(&Resolved {

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::output::verify;
 use crate::report;
+use crate::tree::verify;
 
 /// Check a written tree against the digests recorded in it
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let (count, differences) = verify::differences(&self.dir)?;
         if !differences.is_empty() {
-            return Err(Error::new(format!(
+            return Err(Error::integrity(format!(
                 "{} is not as it was written:{}",
                 self.dir.display(),
                 report::lines(differences)

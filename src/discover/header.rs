@@ -6,22 +6,14 @@ use crate::catalog::{Product, Version};
 
 /// The version, and the header that states it.
 pub fn version(product: Product, include: &Path) -> Option<(Version, PathBuf)> {
-    let (headers, macros): (&[&str], &[&str]) = match product {
-        Product::Cuda => (&["cuda.h"], &["CUDA_VERSION"]),
-        Product::Cudnn => (&["cudnn_version.h", "cudnn.h"], &["CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"]),
-        Product::Nccl => (&["nccl.h"], &["NCCL_MAJOR", "NCCL_MINOR", "NCCL_PATCH"]),
-        Product::Nvshmem => (
-            &["non_abi/nvshmem_version.h", "nvshmem_version.h"],
-            &["NVSHMEM_VENDOR_MAJOR_VERSION", "NVSHMEM_VENDOR_MINOR_VERSION", "NVSHMEM_VENDOR_PATCH_VERSION"],
-        ),
-    };
-    headers.iter().map(|header| include.join(header)).find_map(|header| {
+    product.version_headers.iter().map(|header| include.join(header)).find_map(|header| {
         let bytes = std::fs::read(&header).ok()?;
         let text = String::from_utf8_lossy(&bytes);
-        let version = match macros.iter().map(|name| defined(&text, name)).collect::<Option<Vec<_>>>()?[..] {
-            [packed] => format!("{}.{}", packed / 1000, packed % 1000 / 10),
-            ref numbers => crate::report::join(numbers, "."),
-        };
+        let version =
+            match product.version_macros.iter().map(|name| defined(&text, name)).collect::<Option<Vec<_>>>()?[..] {
+                [packed] => format!("{}.{}", packed / 1000, packed % 1000 / 10),
+                ref numbers => crate::report::join(numbers, "."),
+            };
         Some((version.parse().ok()?, header))
     })
 }

@@ -28,7 +28,7 @@ pub struct Installation {
 impl Installation {
     pub fn open(product: Product, root: &Path, platform: Platform) -> Result<Self> {
         if !root.is_dir() {
-            return Err(Error::new(format!(
+            return Err(Error::not_found(format!(
                 "{} is {}, which is not a folder",
                 product.local_variable(),
                 root.display()
@@ -77,7 +77,7 @@ impl Installation {
                 .ok()
         };
         let is_release = |full: &Version| {
-            self.product == Product::Cuda && version.may_mean(full) && full.numbers().get(2) < Some(&100)
+            self.product == Product::CUDA && version.may_mean(full) && full.numbers().get(2) < Some(&100)
         };
         Ok(match recorded().filter(is_release) {
             Some(full) => (full, vec![header, record]),
@@ -88,7 +88,7 @@ impl Installation {
     /// The component's files, and no other's, by their path in a toolkit-shaped tree.
     pub fn files(&self, component: &Component) -> Result<BTreeMap<String, LocalFile>> {
         if component.files.is_empty() {
-            return Err(Error::new(format!(
+            return Err(Error::not_found(format!(
                 "cudapin does not know which files of {} belong to {}",
                 self.root.display(),
                 component.name
@@ -128,7 +128,7 @@ impl Installation {
 
     fn lacks(&self, what: &str, folder: &str) -> Error {
         let searched = report::lines(self.places(folder).map(|place| place.display()));
-        Error::new(format!("{} has no {what}", self.product.local_variable()))
+        Error::not_found(format!("{} has no {what}", self.product.local_variable()))
             .with_details(format!("searched:{searched}"))
             .with_hint(Self::hint(self.product))
     }

@@ -62,7 +62,7 @@ pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
     let Some((component, stem)) = found.as_ref().and_then(|component| Some((component, component.main_library()?)))
     else {
         let names = Component::table(None).into_iter().filter(|row| row.main_library().is_some()).map(|row| row.name);
-        return Err(Error::new(format!("{component:?} is not a library that cudapin knows"))
+        return Err(Error::not_found(format!("{component:?} is not a library that cudapin knows"))
             .with_hint(format!("use one of {}", report::list(names))));
     };
     let mut warnings = Vec::new();
@@ -94,8 +94,11 @@ pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
             "install its wheel, or run `cudapin fetch` and set {}_HOME to the folder",
             component.product.upper()
         );
-        return Err(Error::new(format!("no {stem}.so was found; searched:{searched}{}", report::lines(warnings)))
-            .with_hint(hint));
+        return Err(Error::not_found(format!(
+            "no {stem}.so was found; searched:{searched}{}",
+            report::lines(warnings)
+        ))
+        .with_hint(hint));
     }
     Ok(Located { library: copies.remove(0), shadowed: copies, warnings })
 }
@@ -180,9 +183,9 @@ fn describe(component: &Component, path: PathBuf, real: &Path, reason: &str, war
     let site = path.ancestors().nth(3).filter(|folder| file_name(folder) == "nvidia").and_then(Path::parent);
     let wheels = site.map(|site| python::distributions(site, component)).unwrap_or_default();
 
-    let stamped = (component.product == Product::Nccl).then(|| nccl_stamp(real)).flatten();
+    let stamped = component.product.version_stamp.as_ref().and_then(|prefix| stamp(real, prefix));
     // The toolkit's CUDA 12 and 13 wheels use different folders; those of the other products share one.
-    let is_shared_folder = component.product != Product::Cuda;
+    let is_shared_folder = component.product != Product::CUDA;
     let in_own_folder = |wheel: &&python::Distribution| {
         is_shared_folder
             || wheel.cuda_major.is_none()
@@ -217,8 +220,8 @@ fn folder_major(package: &Path) -> Option<u32> {
 }
 
 /// NCCL holds the text `NCCL version 2.28.9+cuda13.0`, which stays true whatever was installed over what.
-fn nccl_stamp(library: &Path) -> Option<(Version, u32)> {
-    elf::strings_after(library, "NCCL version ")?.iter().find_map(|rest| {
+fn stamp(library: &Path, prefix: &str) -> Option<(Version, u32)> {
+    elf::strings_after(library, prefix)?.iter().find_map(|rest| {
         let (version, cuda) = rest.split_once("+cuda")?;
         Some((version.parse().ok()?, cuda.split('.').next()?.parse().ok()?))
     })

@@ -39,7 +39,7 @@ pub fn active() -> PathBuf {
 pub fn portions(python: &Path) -> Result<Portions> {
     let program = if python.is_dir() { python.join("bin/python") } else { python.to_owned() };
     let failed = |cause: &dyn std::fmt::Display| {
-        Error::new(format!("cannot ask {} for its packages: {cause}", program.display()))
+        Error::not_found(format!("cannot ask {} for its packages: {cause}", program.display()))
             .with_hint("give --python the path of a Python 3 interpreter")
     };
     let output =

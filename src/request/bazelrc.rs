@@ -39,7 +39,7 @@ pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Sett
 fn step(steps: &mut usize, depth: usize) -> Result<()> {
     *steps += 1;
     if *steps > MAX_STEPS || depth > MAX_DEPTH {
-        return Err(Error::new(format!(
+        return Err(Error::request(format!(
             "imports and configs expand to more than {MAX_STEPS} lines or {MAX_DEPTH} levels"
         )));
     }
@@ -59,11 +59,11 @@ impl Reader<'_> {
         let identity = fs_err::canonicalize(file)?;
         if self.open.contains(&identity) {
             return Err(
-                Error::new(format!("{} imports itself", file.display())).with_hint("remove one import of the loop")
+                Error::request(format!("{} imports itself", file.display())).with_hint("remove one import of the loop")
             );
         }
         if bytes.contains(&0) {
-            return Err(Error::new(format!("{} holds NUL bytes, so Bazel cannot read it either", file.display()))
+            return Err(Error::request(format!("{} holds NUL bytes, so Bazel cannot read it either", file.display()))
                 .with_hint("save it as UTF-8"));
         }
         self.open.push(identity);
@@ -89,7 +89,7 @@ impl Reader<'_> {
 
     fn import(&mut self, paths: &[String], required: bool) -> Result<()> {
         let [path] = paths else {
-            return Err(Error::new("an import takes one path").with_hint("quote a path that holds spaces"));
+            return Err(Error::request("an import takes one path").with_hint("quote a path that holds spaces"));
         };
         // Bazel reads other relative paths from its working folder, which is normally the workspace.
         let path = self.workspace.join(path.strip_prefix("%workspace%/").unwrap_or(path));
@@ -122,7 +122,10 @@ impl Expansion<'_> {
 
     fn config(&mut self, name: &str) -> Result<()> {
         if self.open.iter().any(|open| open == name) {
-            return Err(Error::new(format!("the config {name} includes itself: {} > {name}", self.open.join(" > "))));
+            return Err(Error::request(format!(
+                "the config {name} includes itself: {} > {name}",
+                self.open.join(" > ")
+            )));
         }
         self.open.push(name.to_owned());
         let found = self.section(Some(name))?;
@@ -132,7 +135,7 @@ impl Expansion<'_> {
         if found || defined.contains(name) {
             return Ok(());
         }
-        Err(Error::new(format!("no config is called {name:?}"))
+        Err(Error::request(format!("no config is called {name:?}"))
             .with_hint(format!("the configs there are: {}", report::list(defined))))
     }
 
@@ -143,7 +146,7 @@ impl Expansion<'_> {
             let mut value = || {
                 attached
                     .or_else(|| options.next())
-                    .ok_or_else(|| Error::new(format!("{}: {name} has no value", line.origin)))
+                    .ok_or_else(|| Error::request(format!("{}: {name} has no value", line.origin)))
             };
             match name {
                 "--config" => self.config(value()?)?,

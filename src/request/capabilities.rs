@@ -21,7 +21,7 @@ pub fn parse(text: &str) -> Result<Vec<String>> {
         if !number_in(&name)
             .is_some_and(|digits| matches!(digits.len(), 2 | 3) && digits.bytes().all(|byte| byte.is_ascii_digit()))
         {
-            return Err(Error::new(format!("{item:?} is not a compute capability"))
+            return Err(Error::request(format!("{item:?} is not a compute capability"))
                 .with_hint("write, for example, sm_80,sm_90a,compute_120 or 8.0,12.0"));
         }
         if !names.contains(&name) {

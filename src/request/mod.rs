@@ -69,11 +69,9 @@ impl Request {
     pub fn read(variables: &Variables) -> Result<Self> {
         let mut reader = Reader { variables, settings: BTreeMap::new() };
         let mut request = Self::empty();
-        for product in Product::ALL {
+        for product in Product::all() {
             let mut names = vec![product.version_variable()];
-            if matches!(product, Product::Cuda | Product::Cudnn) {
-                names.push(format!("TF_{}_VERSION", product.upper()));
-            }
+            names.extend(product.older_version_variable.clone());
             request.versions.extend(reader.read(product.key(), &names, str::parse)?.map(|version| (product, version)));
             let local = reader.read(&format!("local_{}", product.key()), &[product.local_variable()], |path| {
                 Ok(std::path::absolute(path)?)
@@ -120,7 +118,7 @@ impl Request {
     }
 
     pub fn platform_of(&self, product: Product) -> Platform {
-        self.nvshmem_platform.filter(|_| product == Product::Nvshmem).unwrap_or(self.platform)
+        self.nvshmem_platform.filter(|_| product.has_own_platform).unwrap_or(self.platform)
     }
 
     /// The command that makes a lock cover this request.
@@ -143,7 +141,7 @@ pub fn choice<T: clap::ValueEnum>(text: &str) -> Result<T> {
     T::from_str(text.trim(), true).map_err(|_| {
         let names =
             T::value_variants().iter().filter_map(T::to_possible_value).map(|value| value.get_name().to_owned());
-        Error::new(format!("{text:?} is not one of {}", report::list(names)))
+        Error::request(format!("{text:?} is not one of {}", report::list(names)))
     })
 }
 

@@ -27,7 +27,7 @@ pub struct Override {
 impl Override {
     pub fn parse(text: &str) -> Result<Self> {
         // The text may hold a password, so no message repeats it.
-        let bad = |cause: &str| Error::new(format!("an override {cause}")).with_hint(SHAPE);
+        let bad = |cause: &str| Error::request(format!("an override {cause}")).with_hint(SHAPE);
         let (name, rest) =
             text.split_once('=').filter(|(name, _)| !name.contains('/')).ok_or_else(|| bad("names no component"))?;
         let (place, options) = rest.trim().split_once('#').unwrap_or((rest.trim(), ""));
@@ -43,7 +43,7 @@ impl Override {
             percent_decode_str(url.path()).decode_utf8_lossy().rsplit('/').next().unwrap_or_default().to_owned();
         let name = name.trim().to_ascii_lowercase();
         let component =
-            Component::find(&name, None).unwrap_or_else(|| Component::undescribed(Product::Cuda, &name)).name;
+            Component::find(&name, None).unwrap_or_else(|| Component::undescribed(Product::CUDA, &name)).name;
         let mut parsed =
             Self { component, filename, url: Some(url), sha256: None, strip_prefix: None, include_roots: Vec::new() };
         for (key, value) in options

@@ -1,17 +1,14 @@
-//! A request, the lock and the catalog become a plan of pinned artifacts. Also writes the lock.
+//! A request and the pins of the lock and the catalog become a plan of pinned files.
 
-mod known;
-mod learn;
-mod lockfile;
-pub mod locking;
+mod locked;
+mod pin_index;
 mod plan;
-pub mod refresh;
 mod resolver;
 mod selection;
-mod versions;
+pub mod versions;
 
-pub use known::Known;
-pub use lockfile::{Lock, VersionSet};
+pub use locked::{Lock, VersionSet};
+pub use pin_index::{Listing, PinIndex};
 pub use plan::{Origin, Plan, Planned, Supply};
 pub use resolver::Resolver;
 pub use selection::Wanted;

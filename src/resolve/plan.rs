@@ -52,7 +52,7 @@ pub enum Origin {
 
 impl Plan {
     pub fn warn_of_capabilities(&self) {
-        let warnings = self.versions.get(&Product::Cuda).map(|cuda| capabilities::warnings(&self.capabilities, cuda));
+        let warnings = self.versions.get(&Product::CUDA).map(|cuda| capabilities::warnings(&self.capabilities, cuda));
         warnings.iter().flatten().for_each(report::warn);
     }
 

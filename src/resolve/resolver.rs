@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::known::Listing;
-use super::{Known, Origin, Plan, Planned, Supply, Wanted, versions};
+use super::pin_index::Listing;
+use super::{Origin, PinIndex, Plan, Planned, Supply, Wanted, versions};
 use crate::catalog::{
     Artifact, Component, Home, Layout, ManifestPin, Part, PinnedBy, Platform, Product, Remote, Version, WheelPin,
 };
@@ -16,7 +16,7 @@ use crate::request::{Override, Packaging, Request};
 
 pub struct Resolver<'a> {
     pub request: &'a Request,
-    pub known: &'a Known,
+    pub index: &'a PinIndex,
     /// In full.
     pub versions: BTreeMap<Product, Version>,
     pub umd: Option<Version>,
@@ -28,20 +28,20 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(request: &'a Request, known: &'a Known) -> Result<Self> {
+    pub fn new(request: &'a Request, index: &'a PinIndex) -> Result<Self> {
         if request.is_empty() {
-            return Err(Error::new("no version is set").with_hint("run again with, for example, `--cuda 13.0.2 --nccl 2.28.9`, or set HERMETIC_CUDA_VERSION; `cudapin list` prints the known versions"));
+            return Err(Error::request("no version is set").with_hint("run again with, for example, `--cuda 13.0.2 --nccl 2.28.9`, or set HERMETIC_CUDA_VERSION; `cudapin list` prints the known versions"));
         }
         let mut resolver = Self {
             request,
-            known,
+            index,
             versions: BTreeMap::new(),
             umd: None,
             table: Vec::new(),
             installations: BTreeMap::new(),
             local_inputs: Vec::new(),
         };
-        for product in Product::ALL.into_iter().filter(|product| request.has(*product)) {
+        for product in Product::all().filter(|product| request.has(*product)) {
             let version = match request.locals.get(&product) {
                 Some(root) => {
                     resolver.adopt(product, Installation::open(product, root, request.platform_of(product))?)?
@@ -53,7 +53,7 @@ impl<'a> Resolver<'a> {
         resolver.umd = request
             .umd
             .as_ref()
-            .map(|typed| versions::choose(known, request, Product::Cuda, typed, None, |set| set.cuda_umd.as_ref()))
+            .map(|typed| versions::choose(index, request, Product::CUDA, typed, None, |set| set.cuda_umd.as_ref()))
             .transpose()?;
         let cuda = resolver.cuda();
         resolver.table = Component::table(cuda)
@@ -64,15 +64,15 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn cuda(&self) -> Option<&Version> {
-        self.versions.get(&Product::Cuda)
+        self.versions.get(&Product::CUDA)
     }
 
     fn choose(&self, product: Product, typed: &Version) -> Result<Version> {
-        if product == Product::Cuda {
-            return versions::choose(self.known, self.request, product, typed, None, |set| Some(&set.cuda));
+        if product == Product::CUDA {
+            return versions::choose(self.index, self.request, product, typed, None, |set| Some(&set.cuda));
         }
         let cuda = self.cuda().ok_or_else(|| {
-            Error::new(format!(
+            Error::request(format!(
                 "{product} {typed} is set but no CUDA version is, and the CUDA major picks the {product} build"
             ))
             .with_hint("run again with, for example, `--cuda 13.0.2`, or set HERMETIC_CUDA_VERSION")
@@ -81,7 +81,7 @@ impl<'a> Resolver<'a> {
             return Ok(typed.clone());
         }
         versions::choose(
-            self.known,
+            self.index,
             self.request,
             product,
             typed,
@@ -94,7 +94,7 @@ impl<'a> Resolver<'a> {
         let (real, stated_in) = installation.version()?;
         let typed = self.request.versions.get(&product);
         if let Some(typed) = typed.filter(|typed| !typed.agrees_with(&real)) {
-            return Err(Error::new(format!(
+            return Err(Error::request(format!(
                 "{product} {typed} is asked for, but {} holds {real} ({})",
                 product.local_variable(),
                 stated_in[0].display()
@@ -109,7 +109,7 @@ impl<'a> Resolver<'a> {
     pub fn plan(&self) -> Result<Plan> {
         let plan = self.plan_of(&self.wanted()?)?;
         if plan.components.is_empty() {
-            return Err(Error::new(format!(
+            return Err(Error::request(format!(
                 "the selection comes to no file{}",
                 crate::report::lines(plan.left_out.values())
             ))
@@ -137,8 +137,8 @@ impl<'a> Resolver<'a> {
             components,
             left_out,
         };
-        if self.known.locked {
-            self.known.lock.check_covers(self, &plan)?;
+        if self.index.locked {
+            self.index.lock.check_covers(self, &plan)?;
         }
         Ok(plan)
     }
@@ -167,8 +167,8 @@ impl<'a> Resolver<'a> {
             if let Origin::Local { files, .. } = &supply.origin { local_suffix(component, files) } else { None }
         });
         let project = self.cuda().and_then(|cuda| component.wheel_project(cuda.major()));
-        let is_local_toolkit = component.product == Product::Cuda && self.installations.contains_key(&Product::Cuda);
-        let has_own_version = component.product != Product::Cuda || self.override_of(component).is_none();
+        let is_local_toolkit = component.product == Product::CUDA && self.installations.contains_key(&Product::CUDA);
+        let has_own_version = component.product != Product::CUDA || self.override_of(component).is_none();
         Ok(Planned {
             library_suffix: local_suffix.or_else(|| Some(component.library_suffix(version?))).unwrap_or_default(),
             // A local toolkit states only the release, which is not the version of its wheels.
@@ -195,8 +195,8 @@ impl<'a> Resolver<'a> {
 
     pub fn version_of(&self, component: &Component) -> Option<&Version> {
         let release = self.release_of(component)?;
-        let is_whole_product = component.product != Product::Cuda || self.installations.contains_key(&Product::Cuda);
-        if is_whole_product { Some(release) } else { self.known.toolkit_version(component, release) }
+        let is_whole_product = component.product != Product::CUDA || self.installations.contains_key(&Product::CUDA);
+        if is_whole_product { Some(release) } else { self.index.toolkit_version(component, release) }
     }
 
     pub fn override_of(&self, component: &Component) -> Option<&Override> {
@@ -204,42 +204,42 @@ impl<'a> Resolver<'a> {
             .overrides
             .iter()
             .rev()
-            .chain(&self.known.lock.overrides)
+            .chain(&self.index.lock.overrides)
             .find(|other| other.component == component.name)
     }
 
     pub fn wheel(&self, component: &Component, platform: Platform) -> Option<(&'a WheelPin, PinnedBy)> {
-        self.known.wheel(&component.wheel_project(self.cuda()?.major())?, self.version_of(component)?, platform)
+        self.index.wheel(&component.wheel_project(self.cuda()?.major())?, self.version_of(component)?, platform)
     }
 
     pub fn listing(&self, component: &Component, platform: Platform) -> Listing<'a> {
         self.release_of(component)
             .zip(self.cuda())
-            .map_or(Listing::Absent, |(release, cuda)| self.known.archive(component, release, cuda, platform))
+            .map_or(Listing::Absent, |(release, cuda)| self.index.archive(component, release, cuda, platform))
     }
 
     /// The manifest that lists the artifact, preferring the one that is named as the user typed the version.
     pub fn manifest_behind(&self, component: &Component, artifact: &Artifact) -> Option<&'a ManifestPin> {
         let release = self.release_of(component).filter(|_| matches!(artifact.remote.home, Home::Redist { .. }))?;
         let typed = self.request.versions.get(&component.product).filter(|typed| typed.agrees_with(release));
-        let as_typed = typed.and_then(|typed| self.known.manifest_named(component.product, typed));
-        as_typed.or_else(|| Some(self.known.manifest(component.product, release)?.0))
+        let as_typed = typed.and_then(|typed| self.index.manifest_named(component.product, typed));
+        as_typed.or_else(|| Some(self.index.manifest(component.product, release)?.0))
     }
 
     pub(super) fn may_exist(&self, component: &Component) -> bool {
         let is_listed = self
             .release_of(component)
-            .is_some_and(|release| self.known.archives_of(component, release).next().is_some());
+            .is_some_and(|release| self.index.archives_of(component, release).next().is_some());
         // An override may add a component of its own, if that is also asked for: otherwise it is probably misspelt.
         let is_named = self.request.components.iter().any(|name| name.eq_ignore_ascii_case(&component.name));
-        let is_overridden = component.product == Product::Cuda && is_named && self.override_of(component).is_some();
+        let is_overridden = component.product == Product::CUDA && is_named && self.override_of(component).is_some();
         is_listed || is_overridden || matches!(self.listing(component, self.request.platform), Listing::Unread(_))
     }
 
     fn origin(&self, component: &Component, part: Part, platform: Platform) -> Result<Origin> {
         if let Some(replacement) = self.override_of(component) {
             let sha256 = replacement.sha256.ok_or_else(|| {
-                Error::new(format!("the override of {} has no sha256", component.name)).with_hint(
+                Error::request(format!("the override of {} has no sha256", component.name)).with_hint(
                     "add #sha256=HEX to it, or give it to `cudapin lock`, which takes the digest from the server",
                 )
             })?;
@@ -285,7 +285,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn wheel_artifact(&self, component: &Component, wheel: &WheelPin, pinned_by: PinnedBy) -> Artifact {
-        let part_pins = self.known.part_pins(wheel).cloned();
+        let part_pins = self.index.part_pins(wheel).cloned();
         let size_hint = part_pins.as_ref().map_or(component.megabytes * 1_000_000, |pins| pins.size);
         Artifact {
             remote: wheel.filename.remote(),
@@ -315,7 +315,7 @@ impl<'a> Resolver<'a> {
                 ("wheel or archive", format!("if NVIDIA publishes one, pin it with `{}`", self.request.lock_command()))
             }
         };
-        Error::new(format!("no known {kind} of {release} holds the {part} of {} for {platform}", component.name))
+        Error::request(format!("no known {kind} of {release} holds the {part} of {} for {platform}", component.name))
             .with_hint(hint)
     }
 }

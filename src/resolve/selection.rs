@@ -27,12 +27,12 @@ impl Resolver<'_> {
                 parts.extend(component.parts.first());
             }
             if !component.parts.iter().any(|part| parts.contains(part)) {
-                return Err(Error::new(format!("{} has no {}", component.name, report::join(&parts, " or ")))
+                return Err(Error::request(format!("{} has no {}", component.name, report::join(&parts, " or ")))
                     .with_hint(format!("its parts are {}", report::list(&component.parts))));
             }
             roots.push(Wanted { component, parts, required: true });
         }
-        let overrides = request.overrides.iter().chain(&self.known.lock.overrides);
+        let overrides = request.overrides.iter().chain(&self.index.lock.overrides);
         let mut beyond_table = Vec::new();
         for name in
             overrides.map(|replacement| &replacement.component).filter(|name| Component::find(name, None).is_none())
@@ -40,7 +40,7 @@ impl Resolver<'_> {
             match self.undescribed(name) {
                 Ok(component) => beyond_table.push(component),
                 // No misspelling, but a component of the user's own that another set asks for.
-                Err(_) if self.known.named_by_sets.contains(name) => {}
+                Err(_) if self.index.named_by_sets.contains(name) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -51,7 +51,7 @@ impl Resolver<'_> {
             roots.extend(taken.map(|component| Wanted {
                 component: component.clone(),
                 parts: parts.clone(),
-                required: component.product != Product::Cuda || self.override_of(component).is_some(),
+                required: component.product != Product::CUDA || self.override_of(component).is_some(),
             }));
         }
         Ok(self.with_dependencies(roots))
@@ -98,7 +98,7 @@ impl Resolver<'_> {
             Some(component) => component.clone(),
             None => match Component::find(&name, None) {
                 Some(Component { name, since: Some(since), .. }) => {
-                    return Err(Error::new(format!("{name} is a component of its own only from CUDA {since} on"))
+                    return Err(Error::request(format!("{name} is a component of its own only from CUDA {since} on"))
                         .with_hint("leave it out; where its files exist, nvcc and cudart hold them"));
                 }
                 _ => self.undescribed(&name)?,
@@ -106,7 +106,7 @@ impl Resolver<'_> {
         };
         if !self.request.has(component.product) {
             let product = component.product;
-            return Err(Error::new(format!("{} is asked for, but no {product} version is set", component.name))
+            return Err(Error::request(format!("{} is asked for, but no {product} version is set", component.name))
                 .with_hint(format!(
                     "give --{} or set {}; `cudapin list {0}` prints the known versions",
                     product.key(),
@@ -119,19 +119,18 @@ impl Resolver<'_> {
     fn undescribed(&self, name: &str) -> Result<Component> {
         let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let mut candidates = [Product::Cuda, Product::Cudnn, Product::Nvshmem]
-            .into_iter()
-            .filter(|_| is_plain)
+        let mut candidates = Product::all()
+            .filter(|product| is_plain && !Component::main_of(*product).nvidia.is_empty())
             .map(|product| Component::undescribed(product, name));
         candidates.find(|component| self.may_exist(component)).ok_or_else(|| {
-            let listed = self.cuda().map(|cuda| self.known.names_in(cuda)).unwrap_or_default();
+            let listed = self.cuda().map(|cuda| self.index.names_in(cuda)).unwrap_or_default();
             let names = self
                 .table
                 .iter()
                 .map(|component| component.name.clone())
-                .chain(listed.into_iter().map(|key| Component::undescribed(Product::Cuda, key).name));
+                .chain(listed.into_iter().map(|key| Component::undescribed(Product::CUDA, key).name));
             let closest = names.min_by_key(|other| strsim::damerau_levenshtein(name, other)).unwrap_or_default();
-            Error::new(format!("there is no component {name:?}; the closest is {closest}")).with_hint(format!(
+            Error::request(format!("there is no component {name:?}; the closest is {closest}")).with_hint(format!(
                 "name any entry of NVIDIA's manifest, or one of {}",
                 report::list(self.table.iter().map(|component| &component.name))
             ))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Known, VersionSet};
+use super::{PinIndex, VersionSet};
 use crate::catalog::{Platform, Product, Version};
 use crate::error::{Error, Result};
 use crate::report;
@@ -12,17 +12,17 @@ const NEIGHBOURS: usize = 2;
 
 /// `build` is the CUDA major and the platform, for products other than CUDA. `locked` reads this version from a set.
 pub fn choose(
-    known: &Known,
+    index: &PinIndex,
     request: &Request,
     product: Product,
     typed: &Version,
     build: Option<(u32, Platform)>,
     locked: impl Fn(&VersionSet) -> Option<&Version>,
 ) -> Result<Version> {
-    let all = known.versions(product, build);
+    let all = index.versions(product, build);
     let mut matches: Vec<&Version> = all.iter().filter(|full| typed.may_mean(full)).collect();
     let is_locked = |full: &Version| {
-        known
+        index
             .lock
             .sets
             .iter()
@@ -36,8 +36,8 @@ pub fn choose(
     }
     match matches[..] {
         [only] => Ok(only.clone()),
-        [] => Err(unknown(known, request, product, typed, build, &all)),
-        [.., newest] => Err(Error::new(format!("{product} {typed} could mean {}", report::join(&matches, " or ")))
+        [] => Err(unknown(index, request, product, typed, build, &all)),
+        [.., newest] => Err(Error::request(format!("{product} {typed} could mean {}", report::join(&matches, " or ")))
             .with_hint(format!(
                 "give the full version, such as --{} {newest}; a lock that holds one of them settles it too",
                 product.key()
@@ -46,7 +46,7 @@ pub fn choose(
 }
 
 fn unknown(
-    known: &Known,
+    index: &PinIndex,
     request: &Request,
     product: Product,
     typed: &Version,
@@ -57,7 +57,7 @@ fn unknown(
         Some((major, platform)) => format!("{product} {typed} is not known for CUDA {major} on {platform}"),
         None => format!("{product} {typed} is not known"),
     };
-    if let Some((_, elsewhere)) = known.builds_by_version(product).into_iter().find(|(full, _)| typed.may_mean(full)) {
+    if let Some((_, elsewhere)) = index.builds_by_version(product).into_iter().find(|(full, _)| typed.may_mean(full)) {
         let with_cpu = |platform: &Platform| {
             if *platform == Platform::Sbsa { format!("{platform} (aarch64)") } else { platform.to_string() }
         };
@@ -72,7 +72,7 @@ fn unknown(
     if !nearest.is_empty() {
         cause += &format!("; the nearest known versions are {}", report::list(nearest));
     }
-    Error::new(cause).with_hint(format!(
+    Error::request(cause).with_hint(format!(
         "`cudapin list {}` prints all known versions; to pin a newer release, run `{}`",
         product.key(),
         request.lock_command()

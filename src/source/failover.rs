@@ -18,7 +18,7 @@ const MAX_FRUITLESS_VISITS: u32 = 3;
 /// More than a dripping source brings in one visit.
 const FRUITFUL_BYTES: u64 = 512 << 10;
 /// Times that a source starts afresh because wrong bytes may have come from another.
-const MAX_PARDONS: u32 = 2;
+const MAX_RESTARTS: u32 = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// Where a file came from, and what the network carried for it.
@@ -35,7 +35,7 @@ struct Candidate {
     distrust_ranges: bool,
     /// Whether it has let the others go first, rather than throw away bytes that it cannot continue.
     has_deferred: bool,
-    pardons: u32,
+    restarts: u32,
     fruitless: u32,
     not_before: Instant,
 }
@@ -116,7 +116,7 @@ impl Sources {
                 "check the network and HTTPS_PROXY, or run again with another --source, such as `--source pip` or a folder of files"
             }
         };
-        Error::new(format!("cannot get {}:{happened}", remote.filename)).with_hint(hint)
+        Error::download(format!("cannot get {}:{happened}", remote.filename)).with_hint(hint)
     }
 }
 
@@ -174,8 +174,8 @@ impl Download<'_> {
         if visit.inherited.is_some() {
             self.spool.clear()?;
         }
-        if has_inherited && candidate.pardons < MAX_PARDONS {
-            candidate.pardons += 1;
+        if has_inherited && candidate.restarts < MAX_RESTARTS {
+            candidate.restarts += 1;
             self.queue.push_front(candidate);
             return Ok(());
         }
@@ -214,7 +214,7 @@ impl Candidate {
             source,
             distrust_ranges: false,
             has_deferred: false,
-            pardons: 0,
+            restarts: 0,
             fruitless: 0,
             not_before: Instant::now(),
         }

@@ -11,10 +11,10 @@ use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER};
 
 use super::fault::Fault;
-use super::link::Link;
+use super::redacted_url::RedactedUrl;
 use crate::error::Error;
-use crate::locks::{Lock, Locks};
 use crate::report;
+use crate::sys::locks::{Lock, Locks};
 
 pub const CONNECTIONS_PER_HOST: usize = 8;
 const MAX_REDIRECTS: usize = 10;
@@ -47,7 +47,7 @@ impl Http {
         }
     }
 
-    pub fn get(&self, link: &Link, range: Option<&Range<u64>>, accept: &str) -> Result<Body<'_>, Fault> {
+    pub fn get(&self, link: &RedactedUrl, range: Option<&Range<u64>>, accept: &str) -> Result<Body<'_>, Fault> {
         let mut link = link.clone();
         for _ in 0..=MAX_REDIRECTS {
             let permit = self.permit(&link);
@@ -80,12 +80,12 @@ impl Http {
     }
 
     /// Leave for a connection beyond a download's first. Bazel starts a process for each download, so they share these.
-    pub fn further_connection(&self, link: &Link) -> io::Result<Option<Lock>> {
+    pub fn further_connection(&self, link: &RedactedUrl) -> io::Result<Option<Lock>> {
         self.locks.connection(link.url.authority(), CONNECTIONS_PER_HOST - 1)
     }
 
     /// A whole page, and where it was found.
-    pub fn page(&self, link: &Link, accept: &str) -> Result<(Vec<u8>, Link), Fault> {
+    pub fn page(&self, link: &RedactedUrl, accept: &str) -> Result<(Vec<u8>, RedactedUrl), Fault> {
         let once = || {
             let mut body = self.get(link, None, accept)?;
             let mut page = Vec::new();
@@ -118,7 +118,7 @@ impl Http {
         }
     }
 
-    fn client(&self, link: &Link) -> Result<&Client, Fault> {
+    fn client(&self, link: &RedactedUrl) -> Result<&Client, Fault> {
         let secure = link.url.scheme() == "https";
         let build = || {
             let builder = Client::builder()
@@ -134,7 +134,7 @@ impl Http {
         if secure { &self.secure } else { &self.plain }.get_or_init(build).as_ref().map_err(Fault::clone)
     }
 
-    fn permit(&self, link: &Link) -> Permit<'_> {
+    fn permit(&self, link: &RedactedUrl) -> Permit<'_> {
         let host = link.url.authority().to_owned();
         let is_full = |open: &mut HashMap<String, usize>| open.get(&host) >= Some(&CONNECTIONS_PER_HOST);
         let mut open = self.connection_freed.wait_while(self.connections.lock().unwrap(), is_full).unwrap();
@@ -158,7 +158,7 @@ impl Drop for Permit<'_> {
 /// A response's body. Its read errors wrap a [`Fault`].
 pub struct Body<'a> {
     response: Response,
-    link: Link,
+    link: RedactedUrl,
     stall: Duration,
     /// Time spent waiting for the server, and bytes read, since the rate was last judged.
     waited: Duration,
@@ -257,7 +257,7 @@ fn read_netrc() -> netrc::Netrc {
     let Some(file) = netrc::Netrc::get_file() else { return netrc::Netrc::default() };
     netrc::Netrc::from_file(&file).unwrap_or_else(|_| {
         // The parser's own message quotes the text, which may be a password.
-        report::warn(Error::new("cannot be read as a netrc file, so it is not used").context(file.display()));
+        report::warn(Error::download("cannot be read as a netrc file, so it is not used").context(file.display()));
         netrc::Netrc::default()
     })
 }

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::fault::Fault;
 use super::http::Http;
-use super::link::Link;
 use super::list::local_path;
+use super::redacted_url::RedactedUrl;
 use crate::catalog::WheelName;
 use crate::digest::Sha256;
 
@@ -18,13 +18,13 @@ const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.
 
 pub struct Listed {
     pub name: WheelName,
-    pub link: Link,
+    pub link: RedactedUrl,
     pub sha256: Option<Sha256>,
     pub yanked: bool,
 }
 
 /// The wheels on the page, or in the folder.
-pub fn files(http: &Http, page: &Link) -> Result<Vec<Listed>, Fault> {
+pub fn files(http: &Http, page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
     let Some(folder) = local_path(page) else {
         let (body, found_at) = http.page(page, ACCEPT)?;
         return parse(&body, &found_at);
@@ -39,7 +39,7 @@ pub fn files(http: &Http, page: &Link) -> Result<Vec<Listed>, Fault> {
     Ok(names.map(|name| Listed { link: page.below(&name.text), name, sha256: None, yanked: false }).collect())
 }
 
-pub(super) fn parse(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
+pub(super) fn parse(body: &[u8], page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
     let mut listed = if body.trim_ascii_start().starts_with(b"{") { json(body, page)? } else { html(body, page)? };
     // A server's page must not lead to this machine's files.
     listed.retain(|file| file.link.url.scheme() != "file" || page.url.scheme() == "file");
@@ -54,7 +54,7 @@ fn check_api_version(version: &str) -> Result<(), Fault> {
     }
 }
 
-fn json(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
+fn json(body: &[u8], page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
     #[derive(Deserialize)]
     struct Project {
         #[serde(default)]
@@ -85,7 +85,7 @@ fn json(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
     Ok(listed.collect())
 }
 
-fn html(body: &[u8], page: &Link) -> Result<Vec<Listed>, Fault> {
+fn html(body: &[u8], page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
     let mut base = page.url.clone();
     let mut listed = Vec::new();
     for Ok(token) in Tokenizer::new(body) {
@@ -131,7 +131,7 @@ mod tests {
     const WHEEL: &str = "nvidia_nccl_cu13-2.28.9-py3-none-manylinux_2_18_x86_64.whl";
 
     fn read(body: &str) -> Vec<(String, Option<Sha256>, bool)> {
-        let page = Link::new(&"http://localhost/simple/nccl/".parse().unwrap());
+        let page = RedactedUrl::new(&"http://localhost/simple/nccl/".parse().unwrap());
         parse(body.as_bytes(), &page)
             .unwrap()
             .into_iter()

@@ -9,13 +9,13 @@ use url::Url;
 
 use super::fault::Fault;
 use super::http::Http;
-use super::link::Link;
+use super::redacted_url::RedactedUrl;
 use super::{index, pip};
 use crate::catalog::{Home, Remote, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::locks::Locks;
 use crate::request::{Variables, without_secrets};
+use crate::sys::locks::Locks;
 
 pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";
 /// A drip is noticed within two such periods.
@@ -24,16 +24,16 @@ const DEFAULT_STALL: Duration = Duration::from_secs(6);
 #[derive(Clone)]
 pub(super) enum Source {
     /// Files by their base name.
-    Flat(Link),
-    Index(Link),
-    Mirror(Link),
+    Flat(RedactedUrl),
+    Index(RedactedUrl),
+    Mirror(RedactedUrl),
     /// The file's own publisher: NVIDIA, or an override's URL.
     Home,
     Pip,
 }
 
 pub(super) enum Place {
-    Link(Link),
+    Link(RedactedUrl),
     File(PathBuf),
     /// Brought whole by pip, into a folder that lasts as long as this does.
     Brought(PathBuf, TempDir),
@@ -66,7 +66,7 @@ impl Sources {
             Some(text) => {
                 let seconds = text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds));
                 Duration::from_secs_f64(seconds.ok_or_else(|| {
-                    Error::new(format!("CUDAPIN_STALL_SECONDS: {text:?} is not a number from 0.1 to 3600"))
+                    Error::request(format!("CUDAPIN_STALL_SECONDS: {text:?} is not a number from 0.1 to 3600"))
                 })?)
             }
         };
@@ -185,12 +185,12 @@ impl Source {
     }
 
     /// Where the file is, as far as that can be told without asking.
-    pub(super) fn link(&self, remote: &Remote) -> Option<Link> {
+    pub(super) fn link(&self, remote: &Remote) -> Option<RedactedUrl> {
         match (self, &remote.home) {
             (Self::Flat(base), _) => Some(base.below(&remote.filename)),
             (Self::Index(base), Home::Wheel { project }) => Some(base.below(&format!("{project}/{}", remote.filename))),
             (Self::Mirror(base), _) => remote.home_url().map(|url| mirrored(base, &url)),
-            (Self::Home, _) => remote.home_url().as_ref().map(Link::new),
+            (Self::Home, _) => remote.home_url().as_ref().map(RedactedUrl::new),
             _ => None,
         }
     }
@@ -202,7 +202,7 @@ impl Source {
     /// Its name in messages.
     pub(super) fn describe(&self, remote: &Remote) -> String {
         match (self, &remote.home) {
-            (Self::Home, Home::Elsewhere(Some(url))) => Link::new(url).to_string(),
+            (Self::Home, Home::Elsewhere(Some(url))) => RedactedUrl::new(url).to_string(),
             _ => self.to_string(),
         }
     }
@@ -223,12 +223,12 @@ impl fmt::Display for Source {
     }
 }
 
-pub(super) fn mirrored(base: &Link, url: &Url) -> Link {
+pub(super) fn mirrored(base: &RedactedUrl, url: &Url) -> RedactedUrl {
     let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
     base.below(&format!("{}{path}", without_secrets(url).authority()))
 }
 
-pub(super) fn local_path(link: &Link) -> Option<PathBuf> {
+pub(super) fn local_path(link: &RedactedUrl) -> Option<PathBuf> {
     (link.url.scheme() == "file").then(|| link.url.to_file_path().ok())?
 }
 
@@ -237,10 +237,10 @@ fn without_index_name(text: &str) -> &str {
     text.split_once('=').filter(|(name, _)| !name.contains([':', '/'])).map_or(text, |(_, url)| url)
 }
 
-fn parse_place(text: &str) -> Result<Link> {
+fn parse_place(text: &str) -> Result<RedactedUrl> {
     // The text may hold a password, so no message repeats it.
     let bad = |cause: &dyn fmt::Display| {
-        Error::new(format!("a source is not valid: {cause}"))
+        Error::request(format!("a source is not valid: {cause}"))
             .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, nvidia or pip; percent-encode / # ? , in a password")
     };
     if !text.contains("://") && !text.starts_with("file:") {
@@ -258,15 +258,15 @@ fn parse_place(text: &str) -> Result<Link> {
         {
             Err(bad(&"its @ comes after the host"))
         }
-        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(Link::new(&url)),
+        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(RedactedUrl::new(&url)),
         Ok(url) => Err(bad(&format_args!("{}: URLs are not supported", url.scheme()))),
         Err(error) => Err(bad(&error)),
     }
 }
 
-fn link_to_path(path: &Path) -> Result<Link> {
+fn link_to_path(path: &Path) -> Result<RedactedUrl> {
     let absolute = fs_err::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let url =
-        Url::from_file_path(&absolute).map_err(|()| Error::new(format!("{} cannot be a source", path.display())))?;
-    Ok(Link::new(&url))
+    let url = Url::from_file_path(&absolute)
+        .map_err(|()| Error::request(format!("{} cannot be a source", path.display())))?;
+    Ok(RedactedUrl::new(&url))
 }

@@ -4,10 +4,10 @@ mod failover;
 mod fault;
 mod http;
 pub mod index;
-mod link;
 mod list;
 mod pip;
 mod ranges;
+mod redacted_url;
 mod spool;
 mod survey;
 mod transfer;
@@ -19,7 +19,7 @@ pub use transfer::Transfer;
 
 #[cfg(fuzzing)]
 pub fn fuzz(bytes: &[u8]) {
-    let page = link::Link::new(&"http://user:secret@localhost/simple/a/".parse().unwrap());
+    let page = redacted_url::RedactedUrl::new(&"http://user:secret@localhost/simple/a/".parse().unwrap());
     for file in index::parse(bytes, &page).unwrap_or_default() {
         assert!(file.link.url.scheme() != "file" && !file.name.text.contains('/'));
         let login = file.link.login(&netrc::Netrc::default());

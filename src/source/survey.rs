@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::fault::Fault;
 use super::list::{Source, Sources, mirrored};
-use super::{index, link::Link, pip};
+use super::{index, pip, redacted_url::RedactedUrl};
 use crate::catalog::{Home, Remote, Version, WheelName, WheelPin};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
@@ -53,7 +53,7 @@ impl Sources {
             Source::Flat(base) => base.below(""),
             Source::Index(base) => base.below(&format!("{project}/")),
             Source::Mirror(base) => mirrored(base, &Remote::nvidia_index()).below(&format!("{project}/")),
-            Source::Home => Link::new(&Remote::nvidia_index()).below(&format!("{project}/")),
+            Source::Home => RedactedUrl::new(&Remote::nvidia_index()).below(&format!("{project}/")),
             Source::Pip => {
                 let version = version.ok_or(Fault::Refused("cannot list a project's files".into()))?;
                 let (file, _folder) = pip::download_version(project, version, cpu, scratch)?;

@@ -10,11 +10,11 @@ use indicatif::ProgressBar;
 
 use super::fault::Fault;
 use super::http::{CONNECTIONS_PER_HOST, Http};
-use super::link::Link;
+use super::redacted_url::RedactedUrl;
 use super::spool::Spool;
 use crate::digest::{BUFFER, Hasher, Sha256};
-use crate::parallel::{self, Load};
 use crate::report;
+use crate::sys::parallel::{self, Load};
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
 /// What one request asks for. Connections take pieces in order, so a reader is never far behind.
@@ -59,7 +59,7 @@ impl<'a> Transfer<'a> {
     }
 
     /// Runs `consume` while connections to `link` fetch what it asks for.
-    pub(super) fn serve<T>(&self, http: &Http, link: &Link, consume: impl FnOnce() -> T) -> T {
+    pub(super) fn serve<T>(&self, http: &Http, link: &RedactedUrl, consume: impl FnOnce() -> T) -> T {
         struct CloseOnDrop<'a, 'b>(&'a Transfer<'b>);
         impl Drop for CloseOnDrop<'_, '_> {
             fn drop(&mut self) {
@@ -179,7 +179,7 @@ impl<'a> Transfer<'a> {
         self.work_changed.wait_timeout_while(self.state(), length, |state| !state.closed).unwrap().0
     }
 
-    fn connection(&self, http: &Http, link: &Link, number: usize) -> Result<(), Fault> {
+    fn connection(&self, http: &Http, link: &RedactedUrl, number: usize) -> Result<(), Fault> {
         let (mut fruitless, mut held) = (0, self.spool.held());
         while let Some(piece) = self.claim(number) {
             // The first needs no leave, so that a process that is stopped or stalled holds up no other.
@@ -230,7 +230,7 @@ impl<'a> Transfer<'a> {
         None
     }
 
-    fn receive(&self, http: &Http, link: &Link, piece: &Range<u64>) -> Result<(), Fault> {
+    fn receive(&self, http: &Http, link: &RedactedUrl, piece: &Range<u64>) -> Result<(), Fault> {
         let ask = self.state().whole_only.is_none().then_some(piece);
         let mut body = http.get(link, ask, "*/*")?;
         let (range, size) = match body.range()? {
@@ -271,7 +271,7 @@ impl<'a> Transfer<'a> {
 
     /// Takes note of what an answer says about the file and the server.
     fn accept(&self, size: Option<u64>, range: Option<&Range<u64>>) -> Result<(), Fault> {
-        // Held while the size is set, so that whoever sees the size also sees whether ranges work.
+        // CacheLease while the size is set, so that whoever sees the size also sees whether ranges work.
         let mut state = self.state();
         if let Some(size) = size {
             check_limit(size)?;

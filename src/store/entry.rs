@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::archive::{Entry, FileFacts, Inventory};
 use crate::catalog::PartPins;
 use crate::error::Result;
-use crate::files::write_at_once;
+use crate::sys::files::write_atomic;
 
 const INVENTORY: &str = "inventory.json";
 const PART_PINS: &str = "part-pins.json";
@@ -100,7 +100,7 @@ pub fn write_part_pins(entry: &Path, pins: &PartPins) -> Result<()> {
 }
 
 fn write_read_only(value: &impl Serialize, path: &Path) -> Result<()> {
-    Ok(write_at_once(&serde_json::to_vec(value)?[..], path, 0o444)?)
+    Ok(write_atomic(&serde_json::to_vec(value)?[..], path, 0o444)?)
 }
 
 /// Pruning goes by this time. A cache that we cannot write is not ours to prune.

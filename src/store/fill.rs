@@ -10,9 +10,10 @@ use crate::archive::wheel::Zip;
 use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
 use crate::error::Result;
-use crate::files::remove_folder;
+use crate::report;
 use crate::source::{Fault, Receipt, Transfer};
-use crate::{parallel, report};
+use crate::sys::files::remove_folder;
+use crate::sys::parallel;
 
 /// Asked for ahead of the rest, so that unpacking can start. It holds the directory of any of NVIDIA's large wheels.
 const ZIP_TAIL: u64 = 256 << 10;

@@ -2,21 +2,25 @@
 
 mod entry;
 mod fill;
+mod lease;
 pub mod upkeep;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use entry::StoredPart;
+pub use lease::Leases;
 
 use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::files::{discard_folder, write_at_once};
-use crate::locks::{Lock, Locks};
+use crate::report;
 use crate::source::{Receipt, Sources, Transfer};
-use crate::{parallel, report};
+use crate::sys::files::{discard_folder, write_atomic};
+use crate::sys::locks::{Lock, Locks};
+use crate::sys::parallel;
 use entry::Depth;
+use lease::CacheLease;
 
 /// Each folder's name carries its format, so that releases of cudapin can share a cache.
 const PARTS: &str = "parts-v1";
@@ -39,28 +43,24 @@ pub struct Store {
     pub sources: Sources,
 }
 
-/// Parts of one archive, safe from pruning while this lives.
-pub struct Held {
-    pub parts: Vec<StoredPart>,
-    /// `None` if the cache had them.
-    pub receipt: Option<Receipt>,
-    _in_use: Option<Lock>,
-}
-
 impl Store {
-    /// Largest first, several at once. The results are in the order given.
-    pub fn obtain_all(&self, wanted: &[(&Artifact, &Parts)]) -> Result<Vec<Held>> {
-        let mut order: Vec<usize> = (0..wanted.len()).collect();
-        order.sort_by_key(|index| std::cmp::Reverse(wanted[*index].0.size_hint));
-        let obtain = |index: &usize| Ok::<_, Error>((*index, self.obtain(wanted[*index].0, wanted[*index].1)?));
+    /// Largest first, several at once. An archive that is named twice is fetched once.
+    pub fn obtain_all(&self, wanted: &[(&Artifact, &Parts)]) -> Result<Leases> {
+        let mut by_key = BTreeMap::new();
+        for (artifact, parts) in wanted {
+            by_key.entry(key(artifact)).or_insert((*artifact, Parts::new())).1.extend(*parts);
+        }
+        let mut order: Vec<_> = by_key.into_values().collect();
+        order.sort_by_key(|(artifact, _)| std::cmp::Reverse(artifact.size_hint));
+        let obtain =
+            |(artifact, parts): &(&Artifact, Parts)| Ok::<_, Error>((key(artifact), self.obtain(artifact, parts)?));
         // Each job keeps its download in the page cache, and too many push the kernel into writing them to disk.
         let jobs = parallel::cores().min(MAX_JOBS);
-        let mut held = parallel::map_with_reserve(&order, jobs, JOBS_ON_A_SLOW_NETWORK.saturating_sub(jobs), obtain)?;
-        held.sort_by_key(|(index, _)| *index);
-        Ok(held.into_iter().map(|(_, held)| held).collect())
+        let leases = parallel::map_with_reserve(&order, jobs, JOBS_ON_A_SLOW_NETWORK.saturating_sub(jobs), obtain)?;
+        Ok(Leases(leases.into_iter().collect()))
     }
 
-    fn obtain(&self, artifact: &Artifact, parts: &Parts) -> Result<Held> {
+    fn obtain(&self, artifact: &Artifact, parts: &Parts) -> Result<CacheLease> {
         let key = key(artifact);
         // A cache that we cannot write is still good for what it holds.
         let in_use = self.locks().in_use(&key).ok();
@@ -80,7 +80,7 @@ impl Store {
             }
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
-        Ok(Held { parts: found.parts.into_values().collect(), receipt, _in_use: in_use })
+        Ok(CacheLease { parts: found.parts, receipt, _in_use: in_use })
     }
 
     /// The parts that no cache holds in a sound state.
@@ -117,7 +117,7 @@ impl Store {
         }
         let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, &whole.remote)?);
         self.fill(&whole, &key, &Part::ALL.into())?;
-        recorded().ok_or_else(|| Error::new(format!("{} is not a wheel", whole.remote.filename)))
+        recorded().ok_or_else(|| Error::io(format!("{} is not a wheel", whole.remote.filename)))
     }
 
     pub fn cached_manifest(&self, sha256: Sha256) -> Option<Vec<u8>> {
@@ -139,12 +139,12 @@ impl Store {
     /// Writes the verified file itself to `path`, all at once. Returns the bytes downloaded.
     pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<u64> {
         if let Some(manifest) = self.cached_manifest(sha256) {
-            return Ok(write_at_once(&manifest[..], path, 0o644).map(|()| 0)?);
+            return Ok(write_atomic(&manifest[..], path, 0o644).map(|()| 0)?);
         }
         let key = sha256.to_string();
         let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, remote)?);
         let download = self.root.join(DOWNLOADS).join(&key);
-        let copy = |transfer: &Transfer| Ok(write_at_once(transfer.verifying_reader(sha256), path, 0o644)?);
+        let copy = |transfer: &Transfer| Ok(write_atomic(transfer.verifying_reader(sha256), path, 0o644)?);
         let ((), receipt) = self.sources.download(remote, Some(sha256), &download, copy)?;
         self.discard(&download, &key)?;
         Ok(receipt.bytes)

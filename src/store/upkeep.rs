@@ -12,8 +12,8 @@ use super::{DOWNLOADS, MANIFESTS, PARTS, SPENT, STAGING, Store};
 use crate::catalog::Part;
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::files::remove_folder;
-use crate::parallel;
+use crate::sys::files::remove_folder;
+use crate::sys::parallel;
 
 #[derive(Default, Serialize)]
 pub struct Usage {

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::read_versioned;
 use crate::archive::{Entry, Inventory};
 use crate::error::{Error, Result};
-use crate::{parallel, report};
+use crate::report;
+use crate::sys::parallel;
+use crate::versioned::read_versioned;
 
 /// Lists every other file of the tree, and marks the tree as cudapin's.
 pub const INVENTORY: &str = ".cudapin-inventory.json";
@@ -20,7 +21,7 @@ struct Recorded {
     inventory: Inventory,
 }
 
-pub(super) fn inventory_text(inventory: Inventory) -> Result<String> {
+pub fn inventory_text(inventory: Inventory) -> Result<String> {
     report::json(&Recorded { schema: SCHEMA, inventory })
 }
 
@@ -33,7 +34,7 @@ pub(super) fn recorded_top_level(root: &Path) -> Result<Vec<String>> {
 pub fn differences(root: &Path) -> Result<(usize, Vec<String>)> {
     let Recorded { inventory, .. } = read_versioned(&root.join(INVENTORY), SCHEMA)?;
     if !inventory.stays_inside() {
-        return Err(Error::new(format!("{} names paths outside the tree", root.join(INVENTORY).display()))
+        return Err(Error::tree(format!("{} names paths outside the tree", root.join(INVENTORY).display()))
             .with_hint("run `cudapin fetch` again"));
     }
     let check = |(path, entry): &(&String, &Entry)| {

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::build_file::Rules;
-use super::manifest::{MANIFEST, Manifest};
-use super::starlark::{GENERATED, build_file};
-use super::tree::Tree;
-use super::verify::{INVENTORY, inventory_text};
-use super::{Destination, LinkMode};
 use crate::archive::LICENSES;
+use crate::bazel::build_file::Rules;
+use crate::bazel::starlark::{GENERATED, build_file};
+use crate::bazel::version_file::version_bzl;
 use crate::catalog::{Component, Part};
 use crate::error::Result;
+use crate::manifest::{MANIFEST, Manifest};
 use crate::report;
 use crate::resolve::{Plan, Planned};
-use crate::store::Held;
+use crate::store::Leases;
+use crate::tree::verify::{INVENTORY, inventory_text};
+use crate::tree::{Destination, LinkMode, Tree};
 
-pub fn write(plan: &Plan, held: &[Held], destination: &Destination, mode: LinkMode) -> Result<()> {
-    let mut tree = Tree::assemble(plan, held)?;
-    add_lib64(&mut tree)?;
+pub fn write(plan: &Plan, leases: &Leases, destination: &Destination, mode: LinkMode) -> Result<()> {
+    let mut tree = Tree::assemble(plan, leases)?;
+    tree.add_lib64()?;
     let mut manifest = Manifest::of(plan);
     for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
@@ -32,15 +32,10 @@ pub fn write(plan: &Plan, held: &[Held], destination: &Destination, mode: LinkMo
     let build = build_file(&rules.text);
     tree.add_text("BUILD.bazel", build)?;
     tree.add_text("MODULE.bazel", format!("\"\"\"{GENERATED}\"\"\"\n\nmodule(name = \"cuda\")\n\nbazel_dep(name = \"rules_cc\", version = \"0.0.9\")\n"))?;
-    tree.add_text("version.bzl", manifest.version_bzl())?;
+    tree.add_text("version.bzl", version_bzl(&manifest))?;
     tree.add_text(MANIFEST, report::json(&manifest)?)?;
     tree.add_text(INVENTORY, inventory_text(tree.inventory())?)?;
     destination.replace(|folder| tree.write(folder, mode))
-}
-
-/// nvcc links from there.
-pub(super) fn add_lib64(tree: &mut Tree) -> Result<()> {
-    if tree.has_folder("lib") { tree.add_link("lib64", "lib") } else { Ok(()) }
 }
 
 fn add_pkg_config(tree: &mut Tree, planned: &Planned) -> Result<()> {

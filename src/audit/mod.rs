@@ -3,13 +3,13 @@
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use super::manifest::{Entry, Manifest};
-use super::tree::join_lexically;
 use crate::archive::{MAX_UNPACKED_BYTES, wheel};
 use crate::catalog::{Component, Product, Version, WheelName, glob};
 use crate::discover::elf::{self, Dynamic};
 use crate::error::{Error, Result};
+use crate::manifest::{Entry, Manifest};
 use crate::report;
+use crate::tree::join_lexically;
 
 #[derive(Default)]
 pub struct Findings {
@@ -27,7 +27,7 @@ struct Auditor<'a> {
 
 pub fn audit(path: &Path, manifest: &Manifest) -> Result<Findings> {
     let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::new(format!("{} is not a wheel: {cause}", path.display()))
+        Error::audit(format!("{} is not a wheel: {cause}", path.display()))
             .with_hint("give the .whl file that the build wrote")
     };
     let mut archive =
@@ -43,7 +43,7 @@ pub fn audit(path: &Path, manifest: &Manifest) -> Result<Findings> {
         .iter()
         .map(|line| Requirement::parse(line))
         .collect();
-    let table = Component::table(manifest.cuda.as_ref())
+    let table = Component::table(manifest.cuda())
         .into_iter()
         .map(|component| (component.clone(), glob(&component.files)))
         .collect();
@@ -146,9 +146,9 @@ impl Auditor<'_> {
             let is_this_release = other
                 .lowest
                 .as_ref()
-                .zip(self.manifest.cuda.as_ref())
+                .zip(self.manifest.cuda())
                 .is_some_and(|(lowest, cuda)| lowest.major() == cuda.major() && lowest.is_at_least(cuda));
-            component.product == Product::Cuda
+            component.product == Product::CUDA
                 && other.project == "cuda-toolkit"
                 && other.extras.contains(&component.name)
                 && is_this_release

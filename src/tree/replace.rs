@@ -10,8 +10,8 @@ use rustix::fs::{Access, CWD, RenameFlags, renameat_with};
 use super::place::open_to_all;
 use super::verify::{INVENTORY, recorded_top_level};
 use crate::error::{Error, Result};
-use crate::files::remove_folder;
 use crate::report;
+use crate::sys::files::remove_folder;
 
 /// Our working names start with this when they have to lie inside the folder.
 const INSIDE: &str = ".cudapin";
@@ -107,7 +107,7 @@ impl Destination {
         if names.is_empty() {
             return Ok(());
         }
-        Err(Error::new(format!("{} {cause}", self.folder.display()))
+        Err(Error::tree(format!("{} {cause}", self.folder.display()))
             .with_hint("run again with a new or empty --out folder"))
     }
 

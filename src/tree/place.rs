@@ -8,10 +8,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::tree::{Node, Tree};
+use super::{Node, Tree};
 use crate::archive::FileFacts;
 use crate::error::Result;
-use crate::{parallel, report};
+use crate::report;
+use crate::sys::parallel;
 
 const MAX_THREADS: usize = 8;
 /// The same in every link mode, since a hard link shares the cache's mode.

@@ -8,7 +8,7 @@ use url::{Origin, Url};
 use crate::request::without_secrets;
 
 #[derive(Clone)]
-pub struct Link {
+pub struct RedactedUrl {
     /// With no user or password.
     pub url: Url,
     /// Where the user pointed us. Only it gets `login`.
@@ -16,7 +16,7 @@ pub struct Link {
     login: Option<(String, String)>,
 }
 
-impl Link {
+impl RedactedUrl {
     pub fn new(url: &Url) -> Self {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let has_login = !url.username().is_empty() || url.password().is_some();
@@ -52,7 +52,7 @@ impl Link {
     }
 }
 
-impl fmt::Display for Link {
+impl fmt::Display for RedactedUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         without_secrets(&self.url).fmt(f)
     }

@@ -1,18 +1,13 @@
-//! `cudapin.lock`: its format, and whether it covers a plan.
+//! What a lock holds, and whether that covers a plan.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Resolver};
 use crate::catalog::{Component, PinnedBy, Pins, Platform, Product, Version};
 use crate::error::{Error, Result};
-use crate::report;
 use crate::request::{Override, Request};
-
-const SCHEMA: i64 = 1;
-const PREAMBLE: &str = "# Written by `cudapin lock`. Review a change here as you would one to code.\n# `from_server` marks a digest that was a server's word.\n";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,12 +22,11 @@ pub struct Lock {
 
 /// Versions that are built together, and the platforms that they are built for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct VersionSet {
     pub cuda: Version,
-    pub cudnn: Option<Version>,
-    pub nccl: Option<Version>,
-    pub nvshmem: Option<Version>,
+    /// The versions of the other products. Any unknown key fails as an unknown product.
+    #[serde(flatten)]
+    pub others: BTreeMap<Product, Version>,
     pub cuda_umd: Option<Version>,
     /// If it is not that of the other products.
     pub nvshmem_platform: Option<Platform>,
@@ -47,7 +41,7 @@ pub struct VersionSet {
 
 impl VersionSet {
     pub fn version(&self, product: Product) -> Option<&Version> {
-        [Some(&self.cuda), self.cudnn.as_ref(), self.nccl.as_ref(), self.nvshmem.as_ref()][product as usize]
+        if product == Product::CUDA { Some(&self.cuda) } else { self.others.get(&product) }
     }
 
     /// Every build that the set covers, whatever this machine is.
@@ -62,7 +56,7 @@ impl VersionSet {
 
     /// What a build on this machine for `platform` asks for.
     pub fn request(&self, platform: Platform) -> Request {
-        let versions = Product::ALL.into_iter().filter_map(|product| Some((product, self.version(product)?.clone())));
+        let versions = Product::all().filter_map(|product| Some((product, self.version(product)?.clone())));
         Request {
             versions: versions.collect(),
             umd: self.cuda_umd.clone(),
@@ -75,65 +69,6 @@ impl VersionSet {
 }
 
 impl Lock {
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&fs_err::read_to_string(path)?).map_err(|error| error.context(path.display()))
-    }
-
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        if let Some(index) =
-            text.lines().position(|line| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| line.starts_with(mark)))
-        {
-            return Err(Error::new(format!("line {} has a merge conflict mark", index + 1))
-                .with_hint("take either side of the conflict, then run `cudapin lock` for the other side's versions"));
-        }
-        let damaged = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("this is not a valid lock: {}", cause.to_string().trim_end()))
-                .with_hint("restore it from version control, or delete it and run `cudapin lock`")
-        };
-        let mut table: toml::Table = text.parse().map_err(|error| damaged(&error))?;
-        match table.remove("schema").and_then(|schema| schema.as_integer()) {
-            Some(SCHEMA) => {}
-            Some(newer) if newer > SCHEMA => {
-                return Err(Error::new(format!(
-                    "this lock has the newer format version {newer}, and this cudapin reads {SCHEMA}"
-                ))
-                .with_hint("upgrade cudapin"));
-            }
-            _ => return Err(damaged(&format_args!("it lacks the line `schema = {SCHEMA}`"))),
-        }
-        if let Some(key) = table.keys().find(|key| {
-            !["set", "override", "release", "manifest", "wheel", "parts", "archive"].contains(&key.as_str())
-        }) {
-            return Err(damaged(&format_args!("unknown key `{key}`")));
-        }
-        table.try_into().map_err(|error| damaged(&error))
-    }
-
-    pub fn to_text(&self) -> Result<String> {
-        let body = toml::to_string(self).map_err(|error| Error::new(error.to_string()))?;
-        Ok(format!("{PREAMBLE}schema = {SCHEMA}\n\n{body}"))
-    }
-
-    /// The first thing that `wanted` has and this lacks, or the reverse. Part pins only save bytes, so they do not count.
-    pub fn difference(&self, wanted: &Self) -> Option<String> {
-        let (ours, theirs) = (self.facts(), wanted.facts());
-        let lacking = theirs.iter().find(|fact| !ours.contains(fact)).map(|fact| format!("it lacks {fact}"));
-        lacking.or_else(|| ours.iter().find(|fact| !theirs.contains(fact)).map(|fact| format!("nothing needs {fact}")))
-    }
-
-    fn facts(&self) -> Vec<String> {
-        let sets = self.sets.iter().flat_map(|set| {
-            let versions =
-                Product::ALL.into_iter().filter_map(|product| Some(format!("{product} {}", set.version(product)?)));
-            let others =
-                set.cuda_umd.iter().map(|umd| format!("the driver of {umd}")).chain(set.components.iter().cloned());
-            let contents = report::list(versions.chain(others));
-            set.platforms.iter().map(move |platform| format!("{contents} for {platform}"))
-        });
-        let overrides = self.overrides.iter().map(|row| format!("the override {}", serde_json::json!(row)));
-        sets.chain(overrides).chain(self.pins.digests().map(|(file, sha256)| format!("{file} ({sha256})"))).collect()
-    }
-
     /// The rows that can bear on these components, so that a change to others goes unnoticed.
     pub fn only_for(&self, components: &[&Component], resolver: &Resolver) -> Self {
         let mut lock = self.clone();
@@ -148,13 +83,13 @@ impl Lock {
                 .iter()
                 .filter(|component| component.product == product)
                 .filter_map(|component| resolver.release_of(component));
-            ours.chain(resolver.cuda().filter(|_| product == Product::Cuda)).any(|version| version.agrees_with(release))
+            ours.chain(resolver.cuda().filter(|_| product == Product::CUDA)).any(|version| version.agrees_with(release))
         };
         lock.sets.clear();
         lock.overrides.retain(|row| is_ours(&row.component));
         lock.pins.releases.retain(|row| {
-            is_our_release(Product::Cuda, &row.cuda)
-                && (is_ours(&row.component) || row.component == Product::Cuda.main_component())
+            is_our_release(Product::CUDA, &row.cuda)
+                && (is_ours(&row.component) || row.component == Product::CUDA.main_component)
         });
         lock.pins.manifests.retain(|row| is_our_release(row.product, &row.release));
         lock.pins.archives.retain(|row| is_our_release(row.product, &row.release) && is_ours(&row.name));
@@ -166,11 +101,11 @@ impl Lock {
     /// For `--locked`: fails unless the lock itself pins everything in the plan.
     pub(super) fn check_covers(&self, resolver: &Resolver, plan: &Plan) -> Result<()> {
         let stale = |what: String| {
-            Err(Error::new(format!("the lock is out of date: it does not pin {what}"))
+            Err(Error::lock(format!("the lock is out of date: it does not pin {what}"))
                 .with_hint(format!("run `{}`", resolver.request.lock_command())))
         };
         if let Some((product, _)) = resolver.request.locals.first_key_value() {
-            return Err(Error::new(format!(
+            return Err(Error::lock(format!(
                 "--locked refuses {}, since local files are not pinned",
                 product.local_variable()
             ))
@@ -194,7 +129,7 @@ impl Lock {
                 });
                 let manifest = resolver
                     .release_of(component)
-                    .and_then(|release| resolver.known.manifest(component.product, release));
+                    .and_then(|release| resolver.index.manifest(component.product, release));
                 is_in_a_set
                     && manifest
                         .is_some_and(|(pin, _)| self.pins.manifests.iter().any(|locked| locked.sha256 == pin.sha256))

@@ -1,5 +1,9 @@
 //! A tree in memory: every path, and where its bytes come from.
 
+mod place;
+mod replace;
+pub mod verify;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -9,7 +13,10 @@ use crate::digest::Sha256;
 use crate::discover::{LocalFile, elf};
 use crate::error::{Error, Result};
 use crate::resolve::{Origin, Plan};
-use crate::store::Held;
+use crate::store::Leases;
+
+pub use place::LinkMode;
+pub use replace::Destination;
 
 const MAX_LINK_HOPS: usize = 16;
 
@@ -49,10 +56,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// `held` has the plan's artifacts, in order.
-    pub fn assemble(plan: &Plan, held: &[Held]) -> Result<Self> {
+    pub fn assemble(plan: &Plan, leases: &Leases) -> Result<Self> {
         let mut tree = Self::default();
-        let mut held = held.iter();
         for (planned, supply) in plan.supplies() {
             let owner = &planned.component.name;
             if let Origin::Local { files, .. } = &supply.origin {
@@ -61,7 +66,7 @@ impl Tree {
                 }
                 continue;
             }
-            for part in held.next().iter().flat_map(|held| &held.parts) {
+            for part in supply.artifact().iter().flat_map(|artifact| leases.parts(artifact, &supply.parts)) {
                 for (path, entry) in &part.inventory.files {
                     let node = match entry {
                         Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
@@ -86,7 +91,7 @@ impl Tree {
         let differing = self.nodes.get(path).filter(|other| other.entry() != node.entry()).map(|_| path);
         if let Some(taken) = parent.or(differing).or_else(|| self.first_below(path)) {
             let other = self.owned.iter().find(|(_, paths)| paths.contains(taken)).map_or("", |(other, _)| other);
-            return Err(Error::new(format!("{other} and {owner} both supply {path}, with different contents"))
+            return Err(Error::tree(format!("{other} and {owner} both supply {path}, with different contents"))
                 .with_hint("leave one out with --component, or correct the override"));
         }
         self.nodes.insert(path.to_owned(), node);
@@ -100,6 +105,11 @@ impl Tree {
 
     pub fn add_link(&mut self, path: &str, target: &str) -> Result<()> {
         self.add("cudapin", path, Node::Link(target.to_owned()))
+    }
+
+    /// nvcc links from `lib64`.
+    pub fn add_lib64(&mut self) -> Result<()> {
+        if self.has_folder("lib") { self.add_link("lib64", "lib") } else { Ok(()) }
     }
 
     pub fn has_folder(&self, folder: &str) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::digest::Sha256;
-use crate::parallel;
+use crate::sys::parallel;
 
 const FOLDER: &str = "locks-v1";
 /// With the memory that each xz thread may use, this bounds one process.

@@ -44,7 +44,7 @@ impl Learner<'_> {
             transfer.verify(toolkit.sha256).and_then(|()| read_small(transfer))
         })?;
         let mut archive = zip::ZipArchive::new(std::io::Cursor::new(bytes))
-            .map_err(|error| Error::new(error.to_string()).context(&toolkit.filename.text))?;
+            .map_err(|error| Error::lock(error.to_string()).context(&toolkit.filename.text))?;
         let requirements = wheel::requirements(&mut archive).map_err(|error| error.about(&toolkit.filename.text))?;
         let cuda = toolkit.filename.version.release();
         let table = Component::table(Some(&cuda));
@@ -52,7 +52,7 @@ impl Learner<'_> {
             let (project, version) = requirement.split(';').next()?.split_once("==")?;
             let project = WheelName::normalize(project.trim_end_matches([' ', '(']));
             let component = table.iter().find(|component| {
-                component.product == Product::Cuda && component.wheel_project(cuda.major()).as_ref() == Some(&project)
+                component.product == Product::CUDA && component.wheel_project(cuda.major()).as_ref() == Some(&project)
             })?;
             Some(ReleasePin {
                 cuda: cuda.clone(),

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::manifest::Manifest;
 use crate::catalog::Product;
 use crate::error::{Error, Result};
+use crate::manifest::Manifest;
 use crate::report;
 
 /// Each search path, with the folders that go on it if they exist. Stubs are for linking only.
@@ -47,7 +47,7 @@ pub struct Environment {
 
 impl Environment {
     pub fn of_tree(tree: &Path, easybuild: bool) -> Result<Self> {
-        let manifest = Manifest::read(&tree.join(super::manifest::MANIFEST))?;
+        let manifest = Manifest::read(&tree.join(crate::manifest::MANIFEST))?;
         // Not canonical: a site's stable link to the tree is the name to publish.
         let absolute = if tree.components().any(|step| step == std::path::Component::ParentDir) {
             fs_err::canonicalize(tree)?
@@ -55,21 +55,19 @@ impl Environment {
             std::path::absolute(tree)?
         };
         let root = absolute.to_str().filter(|root| !root.contains(':') && !root.contains(char::is_control)).map(|root| root.trim_end_matches('/')).ok_or_else(|| {
-            Error::new(format!("{absolute:?} cannot go on a search path: it holds a colon, a control character or bytes that are not UTF-8")).with_hint("move the tree")
+            Error::request(format!("{absolute:?} cannot go on a search path: it holds a colon, a control character or bytes that are not UTF-8")).with_hint("move the tree")
         })?;
         let mut set = BTreeMap::new();
         let mut contents = Vec::new();
-        for product in Product::ALL {
-            let is_here = if product == Product::Cuda {
+        for product in Product::all() {
+            let is_here = if product == Product::CUDA {
                 tree.join("bin/nvcc").exists()
             } else {
                 manifest.component(product.key()).is_some()
             };
             let Some(version) = manifest.version(product).filter(|_| is_here) else { continue };
             let name = product.upper();
-            let suffixes: &[&str] =
-                if product == Product::Nccl { &["HOME", "ROOT"] } else { &["HOME", "ROOT", "PATH"] };
-            set.extend(suffixes.iter().map(|suffix| (format!("{name}_{suffix}"), root.to_owned())));
+            set.extend(product.root_variables.iter().map(|suffix| (format!("{name}_{suffix}"), root.to_owned())));
             if easybuild {
                 set.extend([
                     (format!("EBROOT{name}"), root.to_owned()),
@@ -93,7 +91,7 @@ impl Environment {
             .map(|(name, folders)| (name, existing(folders)))
             .filter(|(_, folders)| !folders.is_empty())
             .collect();
-        let cuda = manifest.cuda.as_ref().map(|cuda| format!(" for CUDA {}", cuda.major())).unwrap_or_default();
+        let cuda = manifest.cuda().map(|cuda| format!(" for CUDA {}", cuda.major())).unwrap_or_default();
         Ok(Self { description: format!("{}{cuda} on {}", report::list(contents), manifest.platform), set, prepend })
     }
 
@@ -147,7 +145,7 @@ impl Environment {
 fn present_value(name: &str) -> Result<String> {
     match std::env::var(name).unwrap_or_default() {
         value if value.contains(['\n', '\r']) => {
-            Err(Error::new(format!("{name} holds a line break, which would start another variable"))
+            Err(Error::request(format!("{name} holds a line break, which would start another variable"))
                 .with_hint(format!("correct {name}")))
         }
         value if value.is_empty() => Ok(value),

@@ -12,12 +12,12 @@ use crate::request::Request;
 use crate::store::Store;
 
 #[derive(Default)]
-pub struct Known {
+pub struct PinIndex {
     pub lock: Lock,
     /// Whether a plan may use only what the lock holds.
     pub locked: bool,
     /// The components that any set of the lock asks for by name, in lower case.
-    pub(super) named_by_sets: BTreeSet<String>,
+    pub named_by_sets: BTreeSet<String>,
     from_manifests: Pins,
 }
 
@@ -28,7 +28,7 @@ pub enum Listing<'a> {
     Absent,
 }
 
-impl Known {
+impl PinIndex {
     pub fn new(lock: Lock, locked: bool) -> Result<Self> {
         CATALOG.check_agrees(&lock.pins).map_err(|error| error.context("the lock contradicts the catalog"))?;
         let named_by_sets =
@@ -73,7 +73,7 @@ impl Known {
     /// A product's versions; with `build`, only those for that CUDA major and platform.
     pub fn versions(&self, product: Product, build: Option<(u32, Platform)>) -> BTreeSet<Version> {
         let manifests = self.rows(|pins| &pins.manifests).map(|(row, _)| row).filter(|row| row.product == product);
-        if product == Product::Cuda {
+        if product == Product::CUDA {
             let releases = self.rows(|pins| &pins.releases).map(|(row, _)| row.cuda.clone());
             return releases.chain(manifests.map(|row| row.release.clone())).collect();
         }
@@ -94,7 +94,7 @@ impl Known {
     /// The platforms of each CUDA major, for each version of cuDNN, NCCL or NVSHMEM.
     pub fn builds_by_version(&self, product: Product) -> BTreeMap<&Version, BTreeMap<u32, BTreeSet<Platform>>> {
         let mut all: BTreeMap<_, BTreeMap<_, BTreeSet<_>>> = BTreeMap::new();
-        for (version, major, platform) in self.builds(product).filter(|_| product != Product::Cuda) {
+        for (version, major, platform) in self.builds(product).filter(|_| product != Product::CUDA) {
             major.map(|major| all.entry(version).or_default().entry(major).or_default().insert(platform));
         }
         all
@@ -199,7 +199,7 @@ impl Known {
     ) -> impl Iterator<Item = (&'a ArchivePin, PinnedBy)> {
         self.rows(|pins| &pins.archives).filter(move |(row, _)| {
             let is_version = || {
-                if row.product == Product::Cuda { row.release == *version } else { row.version.agrees_with(version) }
+                if row.product == Product::CUDA { row.release == *version } else { row.version.agrees_with(version) }
             };
             row.product == component.product && is_version() && component.nvidia.contains(&row.name)
         })
@@ -207,7 +207,7 @@ impl Known {
 
     pub fn names_in(&self, cuda: &Version) -> BTreeSet<&str> {
         self.rows(|pins| &pins.archives)
-            .filter(|(row, _)| row.product == Product::Cuda && row.release == *cuda)
+            .filter(|(row, _)| row.product == Product::CUDA && row.release == *cuda)
             .map(|(row, _)| row.name.as_str())
             .collect()
     }

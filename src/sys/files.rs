@@ -9,7 +9,7 @@ use std::path::Path;
 const MAX_DEFERRED_ENTRIES: usize = 16;
 
 /// Writes a file that appears complete or not at all.
-pub fn write_at_once(content: impl io::Read, path: &Path, mode: u32) -> io::Result<()> {
+pub fn write_atomic(content: impl io::Read, path: &Path, mode: u32) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs_err::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new().prefix(".cudapin-").tempfile_in(folder)?;
@@ -57,7 +57,7 @@ mod tests {
             let root = tempfile::tempdir().unwrap();
             let [folder, kept, trash] = ["folder", "kept", "trash"].map(|name| root.path().join(name));
             let files = (0..count).map(|number| folder.join(format!("{number}/file")));
-            files.chain([kept.join("file")]).for_each(|path| write_at_once(&b"a"[..], &path, 0o444).unwrap());
+            files.chain([kept.join("file")]).for_each(|path| write_atomic(&b"a"[..], &path, 0o444).unwrap());
             std::os::unix::fs::symlink(&kept, folder.join("link")).unwrap();
             discard_folder(&folder, &trash).unwrap();
             assert!(!folder.exists() && !trash.exists() && kept.join("file").exists());

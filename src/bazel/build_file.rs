@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::starlark::{literal, rule};
-use super::tree::Tree;
 use crate::catalog::{Component, Part, Target, glob};
 use crate::error::Result;
+use crate::tree::Tree;
 
 pub struct Rules<'a> {
     pub tree: &'a mut Tree,

@@ -6,18 +6,17 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::LinkMode;
 use super::build_file::Rules;
-use super::manifest::{MANIFEST, Manifest};
 use super::starlark::{build_file, literal};
-use super::toolkit::add_lib64;
-use super::tree::Tree;
+use super::version_file::version_bzl;
 use crate::catalog::{Component, Part, Parts, Product};
 use crate::error::{Error, Result};
+use crate::manifest::{MANIFEST, Manifest};
 use crate::report;
 use crate::request::Request;
 use crate::resolve::{Lock, Plan, Resolver, Wanted};
-use crate::store::Held;
+use crate::store::Leases;
+use crate::tree::{LinkMode, Tree};
 
 /// All that one component's repositories depend on. Bazel refetches them only when this changes.
 #[derive(Serialize, Deserialize)]
@@ -53,7 +52,7 @@ pub fn write_plans(resolver: &Resolver, out: &Path) -> Result<()> {
     if let Some(replacement) = resolver.request.overrides.iter().find(|replacement| {
         replacement.url.as_ref().is_some_and(|url| url.password().is_some() || !url.username().is_empty())
     }) {
-        return Err(Error::new(format!(
+        return Err(Error::request(format!(
             "the override of {} holds credentials, which would be written into a repository",
             replacement.component
         ))
@@ -64,7 +63,7 @@ pub fn write_plans(resolver: &Resolver, out: &Path) -> Result<()> {
     let manifest = Manifest::of(&plan);
     let mut tree = Tree::default();
     tree.add_text(MANIFEST, report::json(&manifest)?)?;
-    tree.add_text("version.bzl", manifest.version_bzl())?;
+    tree.add_text("version.bzl", version_bzl(&manifest))?;
     tree.add_text("requirements.txt", manifest.requirements_txt())?;
     for component in Component::table(resolver.cuda()).iter().filter(|component| component.repository.is_some()) {
         tree.add_text(
@@ -86,15 +85,15 @@ impl ComponentPlan {
             parts: None,
             ..resolver.request.clone()
         };
-        let concerns_it = |product: &Product| [Product::Cuda, component.product].contains(product);
+        let concerns_it = |product: &Product| [Product::CUDA, component.product].contains(product);
         request.versions.retain(|product, _| concerns_it(product));
         request.locals.retain(|product, _| concerns_it(product));
         request.umd = resolver.umd.clone().filter(|_| component.user_mode_driver);
-        request.nvshmem_platform = request.nvshmem_platform.filter(|_| component.product == Product::Nvshmem);
+        request.nvshmem_platform = request.nvshmem_platform.filter(|_| component.product.has_own_platform);
         request.overrides.retain(|replacement| involved.iter().any(|other| other.name == replacement.component));
         let exists = resolver.table.iter().any(|other| other.name == component.name);
         let facade = if exists { Facade::of(component, resolver) } else { Facade::default() };
-        Self { name: component.name.clone(), request, lock: resolver.known.lock.only_for(&involved, resolver), facade }
+        Self { name: component.name.clone(), request, lock: resolver.index.lock.only_for(&involved, resolver), facade }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -142,7 +141,7 @@ pub fn root_contents(compiler: &Component, resolver: &Resolver, lean: bool) -> V
         required: true,
     }]);
     if lean {
-        wanted.retain(|other| other.component.host_tools || other.component.name == Product::Cuda.main_component());
+        wanted.retain(|other| other.component.host_tools || other.component.name == Product::CUDA.main_component);
         wanted
             .iter_mut()
             .filter(|other| !other.component.host_tools)
@@ -153,18 +152,18 @@ pub fn root_contents(compiler: &Component, resolver: &Resolver, lean: bool) -> V
 
 /// rules_ml_toolchain's compilers take headers from the other repositories, and a second copy here would shadow them.
 /// So a `lean` root keeps of cudart only `cuda.h`, from which clang reads the version.
-pub fn write_root(plan: &Plan, held: &[Held], lean: bool, out: &Path, mode: LinkMode) -> Result<()> {
-    let mut tree = Tree::assemble(plan, held)?;
+pub fn write_root(plan: &Plan, leases: &Leases, lean: bool, out: &Path, mode: LinkMode) -> Result<()> {
+    let mut tree = Tree::assemble(plan, leases)?;
     if lean {
         tree.nodes.retain(|path, _| !path.starts_with("include/") || path == "include/cuda.h");
     }
-    add_lib64(&mut tree)?;
+    tree.add_lib64()?;
     tree.write(out, mode)
 }
 
-pub fn write_part(plan: &Plan, held: &[Held], part: Part, out: &Path, mode: LinkMode) -> Result<()> {
+pub fn write_part(plan: &Plan, leases: &Leases, part: Part, out: &Path, mode: LinkMode) -> Result<()> {
     let component = &plan.components[0].component;
-    let mut tree = Tree::assemble(plan, held)?;
+    let mut tree = Tree::assemble(plan, leases)?;
     let named_files = component.executables.values().chain(component.filegroups.values()).chain(&component.exports);
     let exported: std::collections::BTreeSet<_> = named_files.filter(|path| Part::of(path) == part).collect();
     let mut rules = Rules { tree: &mut tree, text: format!("\nexports_files({})\n", literal(&exported)) };
@@ -181,7 +180,7 @@ pub fn write_part(plan: &Plan, held: &[Held], part: Part, out: &Path, mode: Link
                 .filter(|_| part == Part::Libs)
                 .or(target.stub.as_ref().filter(|_| part == Part::Stubs));
             if let Some(library) = library.filter(|_| deps.is_empty()) {
-                return Err(Error::new(format!("the {part} of {} lack {library}", component.name))
+                return Err(Error::request(format!("the {part} of {} lack {library}", component.name))
                     .with_hint("check the override or the local installation"));
             }
             all.push(rules.add("cc_library", name, json!({"deps": deps})));
@@ -205,7 +204,7 @@ fn add_headers(rules: &mut Rules, plan: &Plan, component: &Component) -> Result<
         hdrs.extend(own.map(|path| format!("{link}/{path}")));
         includes.push(root);
     }
-    let cuda = plan.versions.get(&Product::Cuda);
+    let cuda = plan.versions.get(&Product::CUDA);
     let exists = |name: &&String| {
         cuda.is_some_and(|cuda| Component::find(name, Some(cuda)).is_some_and(|other| other.exists_in(cuda)))
     };

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::starlark::{GENERATED, literal};
 use crate::catalog::{Parts, PinnedBy, Platform, Product, Version};
 use crate::digest::Sha256;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::resolve::{Origin, Plan, Planned, Supply};
+use crate::versioned::read_versioned;
 
 pub const MANIFEST: &str = "manifest.json";
 const SCHEMA: u64 = 1;
@@ -18,12 +19,11 @@ const SCHEMA: u64 = 1;
 pub struct Manifest {
     schema: u64,
     pub platform: Platform,
-    pub cuda: Option<Version>,
-    pub cudnn: Option<Version>,
-    pub nccl: Option<Version>,
-    pub nvshmem: Option<Version>,
+    /// A key for every product.
+    #[serde(flatten, deserialize_with = "product_versions")]
+    versions: BTreeMap<Product, Option<Version>>,
     #[serde(default)]
-    compute_capabilities: Vec<String>,
+    pub compute_capabilities: Vec<String>,
     pub components: Vec<Entry>,
 }
 
@@ -60,15 +60,11 @@ struct Archive {
 
 impl Manifest {
     pub fn of(plan: &Plan) -> Self {
-        let [cuda, cudnn, nccl, nvshmem] = Product::ALL.map(|product| plan.versions.get(&product).cloned());
         let components = plan.components.iter().map(Entry::of).collect();
         Self {
             schema: SCHEMA,
             platform: plan.platform,
-            cuda,
-            cudnn,
-            nccl,
-            nvshmem,
+            versions: Product::all().map(|product| (product, plan.versions.get(&product).cloned())).collect(),
             compute_capabilities: plan.capabilities.clone(),
             components,
         }
@@ -81,7 +77,11 @@ impl Manifest {
     }
 
     pub fn version(&self, product: Product) -> Option<&Version> {
-        [&self.cuda, &self.cudnn, &self.nccl, &self.nvshmem][product as usize].as_ref()
+        self.versions.get(&product)?.as_ref()
+    }
+
+    pub fn cuda(&self) -> Option<&Version> {
+        self.version(Product::CUDA)
     }
 
     pub fn component(&self, name: &str) -> Option<&Entry> {
@@ -96,36 +96,14 @@ impl Manifest {
             .filter_map(|entry| Some(format!("{}\n", entry.requirement.as_ref()?)))
             .collect()
     }
+}
 
-    /// bazel/private/plan.bzl writes the same names, empty, when no version is set.
-    pub fn version_bzl(&self) -> String {
-        let by_component = |field: fn(&Entry) -> Option<String>| {
-            literal(
-                &self
-                    .components
-                    .iter()
-                    .filter_map(|entry| Some((&entry.name, field(entry)?)))
-                    .collect::<BTreeMap<_, _>>(),
-            )
-        };
-        let products = Product::ALL.map(|product| {
-            (
-                format!("{}_VERSION", product.upper()),
-                literal(&self.version(product).map(Version::to_string).unwrap_or_default()),
-            )
-        });
-        let others = [
-            ("COMPUTE_CAPABILITIES", literal(&self.compute_capabilities)),
-            ("VERSIONS", by_component(|entry| entry.version.as_ref().map(Version::to_string))),
-            ("REQUIREMENTS", by_component(|entry| entry.requirement.clone())),
-            ("RPATHS", by_component(|entry| entry.rpath.clone())),
-        ];
-        let constants = products.into_iter().chain(others.map(|(name, value)| (name.to_owned(), value)));
-        format!(
-            "\"\"\"{GENERATED}\"\"\"\n{}",
-            constants.map(|(name, value)| format!("\n{name} = {value}\n")).collect::<String>()
-        )
-    }
+/// Passes over other keys, since a later release may add fields and products.
+fn product_versions<'de, D: Deserializer<'de>>(fields: D) -> Result<BTreeMap<Product, Option<Version>>, D::Error> {
+    let fields = serde_json::Value::deserialize(fields)?;
+    let version =
+        |product: Product| Ok((product, Option::deserialize(&fields[product.key()]).map_err(D::Error::custom)?));
+    Product::all().map(version).collect()
 }
 
 impl Entry {
@@ -161,20 +139,4 @@ impl Entry {
             license: None,
         }
     }
-}
-
-/// Reads one of our JSON files, unless it is of a later format than `schema`.
-pub(super) fn read_versioned<T: serde::de::DeserializeOwned>(path: &Path, schema: u64) -> Result<T> {
-    let foreign = |error: Error| error.with_hint("give a folder that `cudapin fetch` wrote, or its manifest.json");
-    let damaged = |error: serde_json::Error| foreign(Error::from(error).context(path.display()));
-    let json: serde_json::Value =
-        serde_json::from_slice(&fs_err::read(path).map_err(|error| foreign(error.into()))?).map_err(damaged)?;
-    if let Some(newer) = json["schema"].as_u64().filter(|found| *found > schema) {
-        return Err(Error::new(format!(
-            "{} has the newer format version {newer}, and this cudapin reads {schema}",
-            path.display()
-        ))
-        .with_hint("upgrade cudapin"));
-    }
-    serde_json::from_value(json).map_err(damaged)
 }

@@ -2,23 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::known::Listing;
 use super::learn::{Learner, TOOLKIT_PROJECT, announce};
-use super::{Known, Lock, Resolver, VersionSet, Wanted, versions};
 use crate::catalog::{Artifact, Component, Part, Pins, Platform, Product, ReleasePin, Version};
 use crate::error::{Error, Result};
+use crate::report;
 use crate::request::{Override, Request};
+use crate::resolve::{Listing, Lock, PinIndex, Resolver, VersionSet, Wanted, versions};
 use crate::store::Store;
-use crate::{parallel, report};
+use crate::sys::parallel;
 
 const PART_PIN_JOBS: usize = 4;
 
 pub struct Locker<'a> {
     store: &'a Store,
     /// Its lock is the old one, plus what servers say.
-    known: Known,
+    index: PinIndex,
     /// The catalog alone, to tell which releases are new.
-    catalog: Known,
+    catalog: PinIndex,
     new: Lock,
     /// Locked wheels whose parts have no pins yet.
     unsplit: BTreeMap<String, Artifact>,
@@ -29,8 +29,8 @@ impl<'a> Locker<'a> {
     pub fn new(old: Lock, store: &'a Store) -> Result<Self> {
         Ok(Self {
             store,
-            known: Known::new(old, false)?,
-            catalog: Known::default(),
+            index: PinIndex::new(old, false)?,
+            catalog: PinIndex::default(),
             new: Lock::default(),
             unsplit: BTreeMap::new(),
             asked: BTreeSet::new(),
@@ -50,7 +50,7 @@ impl<'a> Locker<'a> {
             let (sha256, source) = Learner(self.store).digest(&replacement.remote())?;
             announce(&replacement.filename, sha256, &source);
             let earlier = self
-                .known
+                .index
                 .lock
                 .overrides
                 .iter()
@@ -69,18 +69,18 @@ impl<'a> Locker<'a> {
     /// Add overrides first.
     pub fn add_all(&mut self, requests: &[Request]) -> Result<()> {
         let named = requests.iter().flat_map(|request| &request.components);
-        self.known.named_by_sets = named.map(|name| name.to_ascii_lowercase()).collect();
+        self.index.named_by_sets = named.map(|name| name.to_ascii_lowercase()).collect();
         requests.iter().try_for_each(|request| self.add(request))
     }
 
     fn add(&mut self, request: &Request) -> Result<()> {
         if let Some((product, _)) = request.locals.first_key_value() {
-            return Err(Error::new(format!("{} is set, and local files cannot be locked", product.local_variable()))
+            return Err(Error::lock(format!("{} is set, and local files cannot be locked", product.local_variable()))
                 .with_hint("unset it"));
         }
-        self.known.lock.overrides = self.new.overrides.clone();
+        self.index.lock.overrides = self.new.overrides.clone();
         let request = &Request { parts: None, overrides: Vec::new(), ..request.clone() };
-        for (product, typed) in request.versions.iter().chain(request.umd.iter().map(|umd| (&Product::Cuda, umd))) {
+        for (product, typed) in request.versions.iter().chain(request.umd.iter().map(|umd| (&Product::CUDA, umd))) {
             self.learn_release(request, *product, typed)?;
         }
         self.read_manifests(request)?;
@@ -115,16 +115,16 @@ impl<'a> Locker<'a> {
     /// Asks again for what an earlier lock took from a server, so that a changed digest shows.
     fn learn_release(&mut self, request: &Request, product: Product, typed: &Version) -> Result<()> {
         let platform = request.platform_of(product);
-        let build = match request.versions.get(&Product::Cuda) {
-            _ if product == Product::Cuda => None,
+        let build = match request.versions.get(&Product::CUDA) {
+            _ if product == Product::CUDA => None,
             Some(cuda) => Some((cuda.major(), platform)),
             None => return Ok(()),
         };
         let component = Component::main_of(product);
-        let is_in = |known: &Known| known.versions(product, build).iter().any(|full| typed.may_mean(full));
+        let is_in = |index: &PinIndex| index.versions(product, build).iter().any(|full| typed.may_mean(full));
         let is_overridden = build.is_some() && self.new.overrides.iter().any(|other| other.component == component.name);
         let is_new = !is_in(&self.catalog);
-        let chosen = versions::choose(&self.known, request, product, typed, build, |set| set.version(product));
+        let chosen = versions::choose(&self.index, request, product, typed, build, |set| set.version(product));
         let version = chosen.as_ref().unwrap_or(typed).clone();
         if is_overridden || (chosen.is_err() && !is_new) || !self.asked.insert(format!("{product} {version} {build:?}"))
         {
@@ -135,16 +135,16 @@ impl<'a> Locker<'a> {
         let project = build.map_or(Some(TOOLKIT_PROJECT.to_owned()), |(major, _)| component.wheel_project(major));
         if let Some(project) = project.filter(|_| is_new) {
             match learner.wheels(&project, Some(&version), platform) {
-                Ok((toolkits, _)) if product == Product::Cuda => {
+                Ok((toolkits, _)) if product == Product::CUDA => {
                     let releases: Vec<Vec<ReleasePin>> =
                         toolkits.iter().map(|toolkit| learner.release(toolkit)).collect::<Result<_>>()?;
-                    self.known.lock.pins.merge(Pins { releases: releases.concat(), ..Pins::default() })?;
+                    self.index.lock.pins.merge(Pins { releases: releases.concat(), ..Pins::default() })?;
                 }
                 Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
                 Err(error) => failures.push(error),
             }
         }
-        let release = versions::choose(&self.known, request, product, typed, build, |set| set.version(product))
+        let release = versions::choose(&self.index, request, product, typed, build, |set| set.version(product))
             .unwrap_or(version)
             .release();
         if !component.nvidia.is_empty() && self.catalog.manifest(product, &release).is_none() {
@@ -154,13 +154,13 @@ impl<'a> Locker<'a> {
             }
         } else if is_new && let Some((pin, _)) = self.catalog.manifest(product, &release) {
             match self.store.manifest(pin) {
-                Ok(json) => self.known.read_manifest(pin, &json)?,
+                Ok(json) => self.index.read_manifest(pin, &json)?,
                 Err(error) => failures.push(error),
             }
         }
-        if !is_in(&self.known) {
+        if !is_in(&self.index) {
             let hint = "check the version, or run again with a --source that has it: an index for wheels, `nvidia` or a folder for a manifest";
-            return Err(Error::new(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n")))
+            return Err(Error::lock(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n")))
                 .with_hint(hint));
         }
         if is_new && chosen.is_ok() && !failures.is_empty() {
@@ -172,20 +172,20 @@ impl<'a> Locker<'a> {
     fn accept(&mut self, pins: Pins, source: &str) -> Result<()> {
         let wheels = pins.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
         let manifests = pins.manifests.iter().map(|row| (row.remote().filename, row.sha256));
-        let old = &self.known.lock.pins;
+        let old = &self.index.lock.pins;
         let is_old = |sha256| {
             old.wheels.iter().any(|row| row.sha256 == sha256) || old.manifests.iter().any(|row| row.sha256 == sha256)
         };
         let fresh: Vec<_> = wheels.chain(manifests).filter(|(_, sha256)| !is_old(*sha256)).collect();
         crate::catalog::tables::CATALOG.check_agrees(&pins)?;
-        self.known.lock.pins.merge(pins)?;
+        self.index.lock.pins.merge(pins)?;
         fresh.iter().for_each(|(file, sha256)| announce(file, *sha256, source));
         Ok(())
     }
 
     /// A pinned manifest that no source has stays pinned, and is read when one of its archives is needed.
     fn read_manifests(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.known)?;
+        let resolver = Resolver::new(request, &self.index)?;
         let unread = |wanted: &Wanted| {
             if let Listing::Unread(pin) = resolver.listing(&wanted.component, request.platform) {
                 Some(pin.clone())
@@ -196,7 +196,7 @@ impl<'a> Locker<'a> {
         let pins: BTreeSet<_> = everything(&resolver)?.iter().filter_map(unread).collect();
         for pin in pins.iter().filter(|pin| self.asked.insert(pin.sha256.to_string())) {
             match self.store.manifest(pin) {
-                Ok(json) => self.known.read_manifest(pin, &json)?,
+                Ok(json) => self.index.read_manifest(pin, &json)?,
                 Err(_) => report::note(format!(
                     "no source has {}'s {}, so the lock pins that file but does not list its archives",
                     pin.product,
@@ -208,14 +208,14 @@ impl<'a> Locker<'a> {
     }
 
     fn learn_toolkit_wheels(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.known)?;
-        let Some(cuda) = resolver.cuda().filter(|cuda| !self.catalog.versions(Product::Cuda, None).contains(cuda))
+        let resolver = Resolver::new(request, &self.index)?;
+        let Some(cuda) = resolver.cuda().filter(|cuda| !self.catalog.versions(Product::CUDA, None).contains(cuda))
         else {
             return Ok(());
         };
         let mut questions = BTreeSet::new();
         for Wanted { component, parts, .. } in
-            everything(&resolver)?.iter().filter(|wanted| wanted.component.product == Product::Cuda)
+            everything(&resolver)?.iter().filter(|wanted| wanted.component.product == Product::CUDA)
         {
             let Some((project, version)) = component.wheel_project(cuda.major()).zip(resolver.version_of(component))
             else {
@@ -233,7 +233,7 @@ impl<'a> Locker<'a> {
             if self.asked.insert(format!("{project} {version} {platform}")) {
                 match Learner(self.store).wheels(&project, Some(&version), platform) {
                     Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
-                    Err(error) if self.known.wheel(&project, &version, platform).is_none() => failures.push(error),
+                    Err(error) if self.index.wheel(&project, &version, platform).is_none() => failures.push(error),
                     Err(_) => {}
                 }
             }
@@ -249,7 +249,7 @@ impl<'a> Locker<'a> {
 
     /// Copies every pin that any part or `--from` could use.
     fn record(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.known)?;
+        let resolver = Resolver::new(request, &self.index)?;
         let plan = resolver.plan()?;
         if request.host == request.platform {
             plan.warn();
@@ -259,10 +259,10 @@ impl<'a> Locker<'a> {
             everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none())
         {
             let Some(release) = resolver.release_of(component) else { continue };
-            pins.manifests.extend(self.known.manifest(component.product, release).map(|(pin, _)| pin.clone()));
+            pins.manifests.extend(self.index.manifest(component.product, release).map(|(pin, _)| pin.clone()));
             if let Some(version) = resolver
                 .version_of(component)
-                .filter(|_| component.product == Product::Cuda && component.wheel.is_some())
+                .filter(|_| component.product == Product::CUDA && component.has_wheel && component.wheel.is_some())
             {
                 pins.releases.push(ReleasePin {
                     cuda: release.clone(),
@@ -288,12 +288,9 @@ impl<'a> Locker<'a> {
             }
         }
         self.new.pins.merge(pins)?;
-        let version = |product| resolver.versions.get(&product).cloned();
         let set = VersionSet {
-            cuda: resolver.versions[&Product::Cuda].clone(),
-            cudnn: version(Product::Cudnn),
-            nccl: version(Product::Nccl),
-            nvshmem: version(Product::Nvshmem),
+            cuda: resolver.versions[&Product::CUDA].clone(),
+            others: resolver.versions.clone().into_iter().filter(|(product, _)| *product != Product::CUDA).collect(),
             cuda_umd: resolver.umd.clone(),
             nvshmem_platform: request.nvshmem_platform.filter(|platform| *platform != request.platform),
             platforms: [request.platform].into(),
@@ -326,8 +323,8 @@ fn everything(resolver: &Resolver) -> Result<Vec<Wanted>> {
 
 fn add_set(sets: &mut Vec<VersionSet>, mut set: VersionSet) {
     let contents = |set: &VersionSet| VersionSet { platforms: BTreeSet::new(), hosts: BTreeSet::new(), ..set.clone() };
-    if let Some(index) = sets.iter().position(|other| contents(other) == contents(&set)) {
-        let other = sets.remove(index);
+    if let Some(position) = sets.iter().position(|other| contents(other) == contents(&set)) {
+        let other = sets.remove(position);
         set.platforms.extend(other.platforms);
         set.hosts.extend(other.hosts);
     }

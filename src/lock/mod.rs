@@ -1,0 +1,11 @@
+//! The lock's file format, learning new releases from servers, and refreshing the catalog.
+
+mod format;
+mod learn;
+mod locker;
+pub mod refresh;
+
+#[cfg(fuzzing)]
+pub use format::parse;
+pub use format::{difference, read, to_text};
+pub use locker::Locker;

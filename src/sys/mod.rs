@@ -1,0 +1,5 @@
+//! Files, file locks and threads: everything that knows the operating system.
+
+pub mod files;
+pub mod locks;
+pub mod parallel;
