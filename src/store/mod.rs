@@ -15,7 +15,7 @@ use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remot
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
-use crate::source::{Receipt, Sources, Transfer};
+use crate::source::{Sources, Transfer};
 use crate::sys::files::{discard_folder, write_atomic};
 use crate::sys::locks::{Lock, Locks};
 use crate::sys::parallel;
