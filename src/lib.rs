@@ -41,6 +41,8 @@ mod audit;
 mod environment;
 mod toolkit;
 
+mod operations;
+
 mod cli;
 
 #[cfg(fuzzing)]

@@ -1,14 +1,35 @@
-//! What the user sees: results on standard output, everything else on standard error.
+//! What the user is told, and helpers for wording it.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::io::{self, Write};
+use std::sync::{PoisonError, RwLock};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use crate::error::Result;
 
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// Receives all that an operation has to say besides its result. Any thread may call it.
+pub trait Reporter: Sync {
+    fn note(&self, text: &str);
+
+    fn warn(&self, text: &str);
+
+    /// A download starts. The caller sets the length and the position of the bar.
+    fn download(&self, _filename: &str, _source: &str) -> ProgressBar {
+        ProgressBar::hidden()
+    }
+}
+
+/// Until one is installed, nothing is reported, as a program that only calls `locate` expects.
+static REPORTER: RwLock<Option<&'static dyn Reporter>> = RwLock::new(None);
+
+pub fn install(reporter: &'static dyn Reporter) {
+    *REPORTER.write().unwrap_or_else(PoisonError::into_inner) = Some(reporter);
+}
+
+fn reporter() -> Option<&'static dyn Reporter> {
+    *REPORTER.read().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Prints a command's result. A reader that has gone, as with `| head`, is no failure.
 pub fn result(text: impl Display) -> Result<()> {
@@ -19,23 +40,19 @@ pub fn result(text: impl Display) -> Result<()> {
 }
 
 pub fn note(text: impl Display) {
-    // One write, so that the lines of parallel jobs do not mix.
-    BARS.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()).ok());
+    if let Some(reporter) = reporter() {
+        reporter.note(&text.to_string());
+    }
 }
 
 pub fn warn(text: impl Display) {
-    note(format_args!("warning: {text}"));
+    if let Some(reporter) = reporter() {
+        reporter.warn(&text.to_string());
+    }
 }
 
-/// A progress bar on a terminal; in a log, one plain line and a bar that draws nothing.
 pub fn download(filename: &str, source: &str) -> ProgressBar {
-    if !io::stderr().is_terminal() {
-        note(format_args!("reading {filename} from {source}"));
-        return ProgressBar::hidden();
-    }
-    let template = "{msg:40!} {bar:20} {decimal_bytes:>9}/{decimal_total_bytes:9} {decimal_bytes_per_sec}";
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    BARS.add(ProgressBar::no_length().with_style(style).with_message(filename.to_owned()))
+    reporter().map_or_else(ProgressBar::hidden, |reporter| reporter.download(filename, source))
 }
 
 pub fn bytes(count: u64) -> String {
@@ -62,4 +79,14 @@ pub fn count(number: usize, noun: &str) -> String {
 
 pub fn json(value: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// A command line for a POSIX shell, with quotes only where they are needed.
+pub fn shell_command(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quote = |word: &str| {
+        // Bazel labels and URLs hold `:` and `@`, which the library would quote although no shell needs that.
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@+".contains(c));
+        if is_plain { word.to_owned() } else { shell_escape::unix::escape(word.into()).into_owned() }
+    };
+    join(words.into_iter().map(|word| quote(word.as_ref())), " ")
 }

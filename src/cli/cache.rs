@@ -51,7 +51,7 @@ enum Action {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let store = self.access.store(&self.access.variables()?)?;
+        let store = self.access.settings()?.store()?;
         match self.action {
             Action::Dir => report::result(store.root.display()),
             Action::Info { json } => info(&store, json),

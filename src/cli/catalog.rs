@@ -27,7 +27,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let store = self.access.store(&self.access.variables()?)?;
+        let store = self.access.settings()?.store()?;
         let mut catalog = tables::read(&self.dir)?;
         if self.wheels {
             refresh::add_wheels(&mut catalog, &store)?;

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::options::{self, Selection};
+use clap::ValueEnum;
+
+use super::options::Selection;
 use crate::error::Result;
+use crate::operations::FetchOptions;
 use crate::report;
-use crate::resolve::{Origin, Plan, Planned, Supply};
-use crate::store::Leases;
-use crate::toolkit;
-use crate::tree::{Destination, LinkMode};
+use crate::tree::LinkMode;
 
 /// Download, verify, and write one toolkit-shaped tree that is also a Bazel repository
 #[derive(clap::Args)]
@@ -19,6 +19,12 @@ pub struct Arguments {
     /// How files get from the cache to the tree [env: CUDAPIN_LINK_MODE]
     #[arg(long, ignore_case = true)]
     link_mode: Option<LinkMode>,
+    /// Leave out BUILD.bazel, MODULE.bazel and version.bzl, as rules_cuda needs of its CUDA_PATH
+    #[arg(long)]
+    no_bazel_files: bool,
+    /// Print the tree's manifest
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -26,46 +32,17 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
-        let variables = self.selection.variables()?;
-        let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
-        let mode = options::link_mode(self.link_mode, &variables)?.unwrap_or_default();
-        let plan = options::pin_index(&variables)?.plan(&request, &store)?;
-        plan.warn();
-        let destination = Destination::claim(&self.out)?;
-        let leases = store.obtain_all(&plan.artifacts())?;
-        toolkit::write(&plan, &leases, &destination, mode)?;
-        let bytes = summarize(&plan, &leases);
-        let components = report::count(plan.components.len(), "component");
+        let mut operations = self.selection.operations()?;
+        let link_mode = self.link_mode.and_then(|mode| mode.to_possible_value());
+        operations.settings.variables.set_flag("--link-mode", link_mode.as_ref().map(|mode| mode.get_name()));
+        let fetched = operations.fetch(&FetchOptions { out: self.out.clone(), bazel_files: !self.no_bazel_files })?;
         report::note(format!(
-            "wrote {components} to {}: {} downloaded, {:.1} s",
+            "wrote {} to {}: {} downloaded, {:.1} s",
+            report::count(fetched.manifest.components.len(), "component"),
             self.out.display(),
-            report::bytes(bytes),
+            report::bytes(fetched.downloaded_bytes),
             started.elapsed().as_secs_f32()
         ));
-        Ok(())
+        if self.json { report::result(report::json(&fetched.manifest)?) } else { Ok(()) }
     }
-}
-
-/// Says what came from where, and returns the bytes downloaded.
-pub fn summarize(plan: &Plan, leases: &Leases) -> u64 {
-    for (planned, supply) in plan.supplies() {
-        let origin = match &supply.origin {
-            Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
-            _ => match supply.artifact().and_then(|artifact| leases.receipt(artifact)) {
-                Some(receipt) if receipt.bytes > 0 => {
-                    format!("{} ({})", receipt.source, report::bytes(receipt.bytes))
-                }
-                Some(receipt) => receipt.source.clone(),
-                _ => "the cache".into(),
-            },
-        };
-        report::note(format!("  {} from {origin}", row(planned, supply)));
-    }
-    leases.downloaded_bytes()
-}
-
-/// The name, version and parts, in columns.
-pub fn row(planned: &Planned, supply: &Supply) -> String {
-    let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
-    format!("{:13} {version:11} {:18}", planned.component.name, report::join(&supply.parts, ","))
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::options::{self, Selection};
+use super::options::Selection;
 use crate::catalog::{Platform, Product, Version};
 use crate::error::Result;
 use crate::report;
@@ -31,8 +31,8 @@ struct Listed {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let variables = self.selection.variables()?;
-        let (request, index) = (self.selection.request(&variables)?, options::pin_index(&variables)?);
+        let settings = self.selection.settings()?;
+        let (request, index) = (settings.request()?, settings.pin_index()?);
         let build = request.versions.get(&Product::CUDA).map(|cuda| (cuda.major(), request.platform));
         let products = Product::all().filter(|product| self.product.is_none_or(|only| only == *product));
         let all: BTreeMap<_, _> = products.map(|product| (product, listed(&index, product, build))).collect();

@@ -13,6 +13,7 @@ mod options;
 mod prewarm;
 mod repository;
 mod resolve;
+mod terminal;
 mod verify;
 mod versions;
 
@@ -20,7 +21,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::error::Result;
+use self::terminal::TERMINAL;
+use crate::error::{Error, Result};
 use crate::report;
 
 /// Pinned, verified CUDA, cuDNN, NCCL and NVSHMEM for Bazel, wheel builds and clusters
@@ -55,7 +57,8 @@ enum Command {
 ///
 /// The status is 0 for success and 1 for a failure. Wrong usage ends the process with status 2.
 pub fn run() -> ExitCode {
-    let outcome = match Command::parse() {
+    report::install(&*TERMINAL);
+    let outcome = match parse() {
         Command::Fetch(arguments) => arguments.run(),
         Command::Resolve(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),
@@ -71,13 +74,26 @@ pub fn run() -> ExitCode {
         Command::Catalog(arguments) => arguments.run(),
         Command::Repository(arguments) => arguments.run(),
     };
-    outcome.map_or_else(
-        |error| {
-            report::note(format!("error: {}", error.in_full()));
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            TERMINAL.failure(&error);
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+    }
+}
+
+fn parse() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        if !(TERMINAL.json && error.use_stderr()) {
+            error.exit();
+        }
+        // clap's text is the cause, an empty line, and then the usage.
+        let text = error.to_string();
+        let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        TERMINAL.failure(&Error::request(cause).with_hint("run the command with --help to see its flags"));
+        std::process::exit(error.exit_code())
+    })
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

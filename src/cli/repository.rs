@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::options::{self, Access, Selection};
+use super::options::{Access, Selection};
 use crate::bazel::repository::{self, ComponentPlan};
 use crate::catalog::{Part, Remote};
 use crate::digest::Sha256;
@@ -58,8 +58,8 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Plan { out, selection } => {
-                let variables = selection.variables()?;
-                let (request, index) = (selection.request(&variables)?, options::pin_index(&variables)?);
+                let settings = selection.settings()?;
+                let (request, index) = (settings.request()?, settings.pin_index()?);
                 let resolver = Resolver::new(&request, &index)?;
                 repository::write_plans(&resolver, &out)?;
                 answer(&resolver.local_inputs, &[])
@@ -72,8 +72,8 @@ impl Arguments {
 
 impl Files {
     fn run(self) -> Result<()> {
-        let variables = self.access.variables()?;
-        let mut store = self.access.store(&variables)?;
+        let settings = self.access.settings()?;
+        let mut store = settings.store()?;
         let component_plan = ComponentPlan::read(&self.plan)?;
         let (request, mut index) = (&component_plan.request, PinIndex::new(component_plan.lock.clone(), false)?);
         let planner = |resolver: &Resolver| {
@@ -101,11 +101,7 @@ impl Files {
                 plan
             }
         };
-        let mode = if self.unshared {
-            LinkMode::Copy
-        } else {
-            options::link_mode(None, &variables)?.unwrap_or(self.link_mode)
-        };
+        let mode = if self.unshared { LinkMode::Copy } else { settings.link_mode()?.unwrap_or(self.link_mode) };
         self.write(&plan, &store, mode)?;
         answer(&[local_files(&plan), Resolver::new(request, &index)?.local_inputs].concat(), &[])
     }

@@ -2,9 +2,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::options::{self, Selection};
+use super::options::Selection;
 use crate::error::Result;
 use crate::manifest::Manifest;
+use crate::operations::describe_supply;
 use crate::report;
 use crate::request::Setting;
 use crate::resolve::Origin;
@@ -29,10 +30,7 @@ struct Resolved<'a> {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let variables = self.selection.variables()?;
-        let (request, store) = (self.selection.request(&variables)?, self.selection.access.store(&variables)?);
-        let plan = options::pin_index(&variables)?.plan(&request, &store)?;
-        plan.warn();
+        let (request, plan) = self.selection.operations()?.resolve()?;
         if self.json {
             return report::result(report::json(&Resolved {
                 manifest: Manifest::of(&plan),
@@ -54,7 +52,7 @@ impl Arguments {
                 Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
                 Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
             };
-            lines.push(format!("{} {origin}", super::fetch::row(planned, supply)));
+            lines.push(format!("{} {origin}", describe_supply(planned, supply)));
         }
         report::result(lines.join("\n"))
     }

@@ -2,6 +2,7 @@
 
 pub mod bazelrc;
 pub mod capabilities;
+pub mod flags;
 mod overrides;
 mod variables;
 
@@ -14,15 +15,13 @@ use serde::{Deserialize, Serialize};
 pub use overrides::{Override, without_secrets};
 pub use variables::{Setting, Variables};
 
+use self::flags::{
+    CAPABILITIES_VARIABLE, FROM_VARIABLE, LOCAL_CCCL_VARIABLE, NVSHMEM_PLATFORM_VARIABLE, PLATFORM_VARIABLE,
+    UMD_VARIABLE,
+};
 use crate::catalog::{Parts, Platform, Product, Version};
 use crate::error::{Error, Result};
 use crate::report;
-
-pub const UMD_VARIABLE: &str = "HERMETIC_CUDA_UMD_VERSION";
-pub const PLATFORM_VARIABLE: &str = "CUDA_REDIST_TARGET_PLATFORM";
-pub const NVSHMEM_PLATFORM_VARIABLE: &str = "NVSHMEM_REDIST_TARGET_PLATFORM";
-pub const CAPABILITIES_VARIABLE: &str = "HERMETIC_CUDA_COMPUTE_CAPABILITIES";
-pub const FROM_VARIABLE: &str = "CUDAPIN_FROM";
 
 /// Which of NVIDIA's two kinds of file to take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -57,6 +56,10 @@ pub struct Request {
     pub components: Vec<String>,
     /// `None` for the default parts.
     pub parts: Option<Parts>,
+    /// Replaces `parts` for the components that it names. Its keys are spelled as in `components`.
+    pub component_parts: BTreeMap<String, Parts>,
+    /// Takes only the named components, without what they need or include.
+    pub no_deps: bool,
     pub packaging: Packaging,
     pub overrides: Vec<Override>,
     pub capabilities: Vec<String>,
@@ -70,21 +73,20 @@ impl Request {
         let mut reader = Reader { variables, settings: BTreeMap::new() };
         let mut request = Self::empty();
         for product in Product::all() {
-            let mut names = vec![product.version_variable()];
-            names.extend(product.older_version_variable.clone());
-            request.versions.extend(reader.read(product.key(), &names, str::parse)?.map(|version| (product, version)));
-            let local = reader.read(&format!("local_{}", product.key()), &[product.local_variable()], |path| {
+            let version = reader.read(product.key(), &product.version_variable(), str::parse)?;
+            request.versions.extend(version.map(|version| (product, version)));
+            let local = reader.read(&format!("local_{}", product.key()), &product.local_variable(), |path| {
                 Ok(std::path::absolute(path)?)
             })?;
             request.locals.extend(local.map(|path| (product, path)));
         }
-        request.umd = reader.read("cuda_umd", &[UMD_VARIABLE], str::parse)?;
-        request.platform = reader.read("platform", &[PLATFORM_VARIABLE], str::parse)?.unwrap_or(request.host);
-        request.nvshmem_platform = reader.read("nvshmem_platform", &[NVSHMEM_PLATFORM_VARIABLE], str::parse)?;
-        request.packaging = reader.read("from", &[FROM_VARIABLE], choice)?.unwrap_or_default();
-        let names = [CAPABILITIES_VARIABLE, "TF_CUDA_COMPUTE_CAPABILITIES"];
-        request.capabilities = reader.read("compute_capabilities", &names, capabilities::parse)?.unwrap_or_default();
-        if variables.get(&["LOCAL_CCCL_PATH"]).is_some() {
+        request.umd = reader.read("cuda_umd", UMD_VARIABLE, str::parse)?;
+        request.platform = reader.read("platform", PLATFORM_VARIABLE, str::parse)?.unwrap_or(request.host);
+        request.nvshmem_platform = reader.read("nvshmem_platform", NVSHMEM_PLATFORM_VARIABLE, str::parse)?;
+        request.packaging = reader.read("from", FROM_VARIABLE, choice)?.unwrap_or_default();
+        request.capabilities =
+            reader.read("compute_capabilities", CAPABILITIES_VARIABLE, capabilities::parse)?.unwrap_or_default();
+        if variables.value(LOCAL_CCCL_VARIABLE).is_some() {
             report::warn("LOCAL_CCCL_PATH is not read; give cccl an override instead");
         }
         Ok(Self { settings: reader.settings, ..request })
@@ -102,6 +104,8 @@ impl Request {
             host,
             components: Vec::new(),
             parts: None,
+            component_parts: BTreeMap::new(),
+            no_deps: false,
             packaging: Packaging::Auto,
             overrides: Vec::new(),
             capabilities: Vec::new(),
@@ -119,6 +123,36 @@ impl Request {
 
     pub fn platform_of(&self, product: Product) -> Platform {
         self.nvshmem_platform.filter(|_| product.has_own_platform).unwrap_or(self.platform)
+    }
+
+    /// Adds a component as `--component` spells it: `nccl`, or with parts of its own `nccl:headers+stubs`.
+    pub fn add_component(&mut self, typed: &str) -> Result<()> {
+        let (name, parts) = typed.split_once(':').map_or((typed, None), |(name, parts)| (name, Some(parts)));
+        let name = name.trim().to_owned();
+        if let Some(parts) = parts {
+            let parts = parts.split('+').map(choice).collect::<Result<Parts>>().map_err(|error| {
+                error
+                    .context(format!("the parts of {name}"))
+                    .with_hint("write, for example, `--component nccl:headers+stubs`")
+            })?;
+            self.component_parts.entry(name.clone()).or_default().extend(parts);
+        }
+        self.components.push(name);
+        Ok(())
+    }
+
+    /// The value that a variable had, in its normal spelling. `None` if it was not set or is no part of a request.
+    pub fn value_of(&self, variable: &str) -> Option<String> {
+        let version = self.versions.iter().find(|(product, _)| product.version_variable() == variable);
+        let local = self.locals.iter().find(|(product, _)| product.local_variable() == variable);
+        match variable {
+            UMD_VARIABLE => self.umd.as_ref().map(ToString::to_string),
+            PLATFORM_VARIABLE => self.settings.get("platform").map(|_| self.platform.variable_value().to_owned()),
+            NVSHMEM_PLATFORM_VARIABLE => self.nvshmem_platform.map(|platform| platform.variable_value().to_owned()),
+            CAPABILITIES_VARIABLE => (!self.capabilities.is_empty()).then(|| self.capabilities.join(",")),
+            FROM_VARIABLE => self.settings.get("from").map(|_| self.packaging.to_string()),
+            _ => version.map(|(_, version)| version.to_string()).or(local.map(|(_, path)| path.display().to_string())),
+        }
     }
 
     /// The command that makes a lock cover this request.
@@ -151,13 +185,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read<T>(
-        &mut self,
-        key: &str,
-        names: &[impl AsRef<str>],
-        parse: impl Fn(&str) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let Some(setting) = self.variables.get(names) else { return Ok(None) };
+    fn read<T>(&mut self, key: &str, variable: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let Some(setting) = self.variables.setting(variable) else { return Ok(None) };
         let value = parse(&setting.value).map_err(|error| error.context(&setting.origin))?;
         self.settings.insert(key.to_owned(), setting);
         Ok(Some(value))

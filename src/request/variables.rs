@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::flags;
+use crate::error::{Error, Result};
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Setting {
     pub value: String,
@@ -27,12 +30,6 @@ impl Variables {
         Self { environment: settings.collect(), ..Self::default() }
     }
 
-    pub fn set_flag(&mut self, flag: &str, variable: &str, value: Option<impl ToString>) {
-        if let Some(value) = value {
-            self.flags.insert(variable.to_owned(), Setting { value: value.to_string(), origin: flag.to_owned() });
-        }
-    }
-
     /// The first of `names` in the strongest layer that has one, without spaces and quotes around it. Empty is unset.
     pub fn get(&self, names: &[impl AsRef<str>]) -> Option<Setting> {
         let layers = [&self.flags, &self.environment, &self.bazelrc];
@@ -42,8 +39,22 @@ impl Variables {
             .find(|setting| !setting.value.is_empty())
     }
 
+    /// The variable under its present name or its older one.
+    pub fn setting(&self, name: &str) -> Option<Setting> {
+        self.get(&[name].into_iter().chain(flags::older_name(name)).collect::<Vec<_>>())
+    }
+
     pub fn value(&self, name: &str) -> Option<String> {
-        self.get(&[name]).map(|setting| setting.value)
+        self.setting(name).map(|setting| setting.value)
+    }
+
+    /// Reads a variable that switches something on or off.
+    pub fn is_on(&self, name: &str) -> Result<bool> {
+        match self.value(name).map(|value| value.to_ascii_lowercase()).as_deref() {
+            None | Some("0" | "false" | "no" | "off") => Ok(false),
+            Some("1" | "true" | "yes" | "on") => Ok(true),
+            Some(other) => Err(Error::request(format!("{name}: {other:?} is neither 1 nor 0"))),
+        }
     }
 }
 

@@ -14,10 +14,10 @@ use crate::manifest::{MANIFEST, Manifest};
 use crate::report;
 use crate::resolve::{Plan, Planned};
 use crate::store::Leases;
+use crate::tree::Tree;
 use crate::tree::verify::{INVENTORY, inventory_text};
-use crate::tree::{Destination, LinkMode, Tree};
 
-pub fn write(plan: &Plan, leases: &Leases, destination: &Destination, mode: LinkMode) -> Result<()> {
+pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree, Manifest)> {
     let mut tree = Tree::assemble(plan, leases)?;
     tree.add_lib64()?;
     let mut manifest = Manifest::of(plan);
@@ -25,17 +25,23 @@ pub fn write(plan: &Plan, leases: &Leases, destination: &Destination, mode: Link
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
         add_pkg_config(&mut tree, planned)?;
     }
-    let mut rules = Rules { tree: &mut tree, text: format!("\nexports_files([\"{MANIFEST}\"])\n") };
+    if bazel_files {
+        add_bazel_files(&mut tree, plan, &manifest)?;
+    }
+    tree.add_text(MANIFEST, report::json(&manifest)?)?;
+    tree.add_text(INVENTORY, inventory_text(tree.inventory())?)?;
+    Ok((tree, manifest))
+}
+
+fn add_bazel_files(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Result<()> {
+    let mut rules = Rules { tree, text: format!("\nexports_files([\"{MANIFEST}\"])\n") };
     for planned in &plan.components {
         add_targets(&mut rules, plan, &planned.component)?;
     }
     let build = build_file(&rules.text);
     tree.add_text("BUILD.bazel", build)?;
     tree.add_text("MODULE.bazel", format!("\"\"\"{GENERATED}\"\"\"\n\nmodule(name = \"cuda\")\n\nbazel_dep(name = \"rules_cc\", version = \"0.0.9\")\n"))?;
-    tree.add_text("version.bzl", version_bzl(&manifest))?;
-    tree.add_text(MANIFEST, report::json(&manifest)?)?;
-    tree.add_text(INVENTORY, inventory_text(tree.inventory())?)?;
-    destination.replace(|folder| tree.write(folder, mode))
+    tree.add_text("version.bzl", version_bzl(manifest))
 }
 
 fn add_pkg_config(tree: &mut Tree, planned: &Planned) -> Result<()> {

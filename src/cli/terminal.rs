@@ -1,0 +1,56 @@
+//! Shows progress, warnings and failures on standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use crate::error::Error;
+use crate::report::Reporter;
+
+pub static TERMINAL: LazyLock<Terminal> = LazyLock::new(|| Terminal {
+    bars: MultiProgress::new(),
+    // Read from the raw arguments, so that it also holds when they cannot be parsed.
+    json: std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json"),
+});
+
+pub struct Terminal {
+    bars: MultiProgress,
+    /// Whether the command was given `--json`, and so is read by a program.
+    pub json: bool,
+}
+
+impl Terminal {
+    pub fn failure(&self, error: &Error) {
+        if self.json {
+            self.note(&json!({"kind": error.kind(), "message": error.to_string(), "hint": error.hint()}).to_string());
+        } else {
+            self.note(&format!("error: {}", error.in_full()));
+        }
+    }
+}
+
+impl Reporter for Terminal {
+    fn note(&self, text: &str) {
+        // One write, so that the lines of parallel jobs do not mix.
+        self.bars.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()).ok());
+    }
+
+    fn warn(&self, text: &str) {
+        self.note(&format!("warning: {text}"));
+    }
+
+    /// A terminal gets a progress bar, and a log one plain line.
+    fn download(&self, filename: &str, source: &str) -> ProgressBar {
+        if !io::stderr().is_terminal() {
+            if !self.json {
+                self.note(&format!("reading {filename} from {source}"));
+            }
+            return ProgressBar::hidden();
+        }
+        let template = "{msg:40!} {bar:20} {decimal_bytes:>9}/{decimal_total_bytes:9} {decimal_bytes_per_sec}";
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        self.bars.add(ProgressBar::no_length().with_style(style).with_message(filename.to_owned()))
+    }
+}

@@ -1,0 +1,56 @@
+//! Downloads what a request needs, and writes it as one tree.
+
+use std::path::PathBuf;
+
+use super::Operations;
+use crate::error::Result;
+use crate::manifest::Manifest;
+use crate::resolve::{Origin, Plan, Planned, Supply};
+use crate::store::Leases;
+use crate::tree::Destination;
+use crate::{report, toolkit};
+
+pub struct FetchOptions {
+    pub out: PathBuf,
+    /// Whether the tree is also a Bazel repository.
+    pub bazel_files: bool,
+}
+
+pub struct Fetched {
+    pub manifest: Manifest,
+    pub downloaded_bytes: u64,
+}
+
+impl Operations {
+    pub fn fetch(&self, options: &FetchOptions) -> Result<Fetched> {
+        let (store, mode) = (self.settings.store()?, self.settings.link_mode()?.unwrap_or_default());
+        let (_, plan) = self.resolve_with(&store)?;
+        let destination = Destination::claim(&options.out)?;
+        let leases = store.obtain_all(&plan.artifacts())?;
+        let (tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
+        destination.replace(|folder| tree.write(folder, mode))?;
+        report_origins(&plan, &leases);
+        Ok(Fetched { manifest, downloaded_bytes: leases.downloaded_bytes() })
+    }
+}
+
+/// Says where each component came from.
+pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
+    for (planned, supply) in plan.supplies() {
+        let origin = match &supply.origin {
+            Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
+            _ => match supply.artifact().and_then(|artifact| leases.receipt(artifact)) {
+                Some(receipt) if receipt.bytes > 0 => format!("{} ({})", receipt.source, report::bytes(receipt.bytes)),
+                Some(receipt) => receipt.source.clone(),
+                None => "the cache".into(),
+            },
+        };
+        report::note(format!("  {} from {origin}", describe_supply(planned, supply)));
+    }
+}
+
+/// The component's name, version and parts, in columns.
+pub fn describe_supply(planned: &Planned, supply: &Supply) -> String {
+    let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
+    format!("{:13} {version:11} {:18}", planned.component.name, report::join(&supply.parts, ","))
+}

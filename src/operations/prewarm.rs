@@ -1,0 +1,156 @@
+//! Fills cudapin's cache, and Bazel's, so that a later build needs no network.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::Operations;
+use super::fetch::report_origins;
+use crate::bazel::caches::BazelCaches;
+use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Remote};
+use crate::digest::Sha256;
+use crate::error::Result;
+use crate::report;
+use crate::request::{Packaging, Request};
+use crate::resolve::{PinIndex, Plan, Resolver, Wanted};
+use crate::sys::parallel;
+
+const DOWNLOAD_JOBS: usize = 4;
+
+pub struct Prewarmed {
+    pub cache: PathBuf,
+    pub downloaded_bytes: u64,
+}
+
+pub struct PrewarmCheck {
+    /// The parts that were looked for.
+    pub parts: Parts,
+    /// One sentence for each file that an offline build would lack.
+    pub missing: BTreeSet<String>,
+}
+
+/// What an offline build needs.
+struct Needs {
+    plans: Vec<Plan>,
+    /// The files that Bazel's own caches must hold.
+    whole_files: Vec<(Sha256, Remote)>,
+}
+
+impl Operations {
+    pub fn prewarm(&self, caches: &BazelCaches) -> Result<Prewarmed> {
+        let mut store = self.settings.store()?;
+        let needs = self.needs(caches, |pin| store.manifest(pin).map(Some))?;
+        let mut downloaded_bytes = 0;
+        // The whole files are linked into this folder, so that unpacking them downloads nothing again.
+        let scratch = (!caches.is_empty()).then(|| store.scratch()).transpose()?;
+        if let Some(scratch) = &scratch {
+            let folder = scratch.folder.path();
+            store.sources.prefer_folder(folder)?;
+            let fill = |(sha256, remote): &(Sha256, Remote)| caches.fill(&store, remote, *sha256, folder);
+            downloaded_bytes += parallel::map(&needs.whole_files, DOWNLOAD_JOBS, fill)?.iter().sum::<u64>();
+        }
+        for plan in &needs.plans {
+            let leases = store.obtain_all(&plan.artifacts())?;
+            report_origins(plan, &leases);
+            downloaded_bytes += leases.downloaded_bytes();
+        }
+        Ok(Prewarmed { cache: store.root.clone(), downloaded_bytes })
+    }
+
+    /// Finds what `prewarm` would have to download, and downloads nothing.
+    pub fn check_prewarmed(&self, caches: &BazelCaches) -> Result<PrewarmCheck> {
+        let store = self.settings.store()?;
+        let Needs { plans, whole_files } = self.needs(caches, |pin| Ok(store.cached_manifest(pin.sha256)))?;
+        let mut check = PrewarmCheck { parts: Parts::new(), missing: BTreeSet::new() };
+        for pin in plans.iter().filter_map(Plan::unread_manifest) {
+            let filename = pin.remote().filename;
+            check.missing.insert(format!("the cache lacks {}'s {filename} and archives that it lists", pin.product));
+        }
+        for (artifact, parts) in plans.iter().flat_map(Plan::artifacts) {
+            check.parts.extend(parts);
+            let lacking = store.missing(artifact, parts);
+            if !lacking.is_empty() {
+                let filename = &artifact.remote.filename;
+                check.missing.insert(format!("the cache lacks the {} of {filename}", report::list(lacking)));
+            }
+        }
+        for (sha256, remote) in &whole_files {
+            for place in caches.lacking(remote, *sha256) {
+                check.missing.insert(format!("Bazel lacks {} at {}", remote.filename, place.display()));
+            }
+        }
+        Ok(check)
+    }
+
+    fn needs(
+        &self,
+        caches: &BazelCaches,
+        read_manifest: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Needs> {
+        let mut index = self.settings.pin_index()?;
+        let requests = with_lock_sets(self.settings.requests()?, &index, !self.settings.platforms.is_empty());
+        let mut plans = Vec::new();
+        let mut files = BTreeMap::new();
+        for request in &requests {
+            plans.push(index.settle(request, |resolver| resolver.plan(), &read_manifest)?);
+            if !caches.is_empty() {
+                files.extend(whole_files(&mut index, request, &read_manifest)?);
+            }
+        }
+        plans.iter().for_each(Plan::warn);
+        Ok(Needs { plans, whole_files: files.into_iter().collect() })
+    }
+}
+
+/// With no version selected, the lock's sets stand in.
+fn with_lock_sets(selected: Vec<Request>, index: &PinIndex, platform_is_named: bool) -> Vec<Request> {
+    let first = &selected[0];
+    if !first.is_empty() || index.lock.sets.is_empty() {
+        return selected;
+    }
+    let locked = index.lock.sets.iter().flat_map(|set| set.platforms.iter().map(|platform| set.request(*platform)));
+    let wanted =
+        locked.filter(|request| !platform_is_named || selected.iter().any(|other| other.platform == request.platform));
+    let narrowed = |request: Request| {
+        let components = if first.components.is_empty() { request.components } else { first.components.clone() };
+        Request {
+            versions: request.versions,
+            umd: request.umd,
+            platform: request.platform,
+            nvshmem_platform: request.nvshmem_platform,
+            components,
+            ..first.clone()
+        }
+    };
+    let requests: Vec<_> = wanted.map(narrowed).collect();
+    if requests.is_empty() { selected } else { requests }
+}
+
+/// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
+fn whole_files(
+    index: &mut PinIndex,
+    request: &Request,
+    read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+) -> Result<BTreeMap<Sha256, Remote>> {
+    let as_incumbent = request.packaging == Packaging::Redist;
+    let planner = |resolver: &Resolver| {
+        if !as_incumbent || !request.components.is_empty() {
+            return resolver.plan();
+        }
+        let all =
+            resolver.table.iter().filter(|component| component.repository.is_some() && request.has(component.product));
+        resolver.plan_of(
+            &all.map(|component| Wanted { component: component.clone(), parts: Part::ALL.into(), required: false })
+                .collect::<Vec<_>>(),
+        )
+    };
+    let plan = index.settle(request, planner, read)?;
+    let mut files: BTreeMap<_, _> =
+        plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact.remote.clone())).collect();
+    let resolver = Resolver::new(request, index)?;
+    let needs_manifest = |artifact: &&Artifact| as_incumbent || artifact.pinned_by == PinnedBy::Manifest;
+    let manifests = plan.supplies().filter_map(|(planned, supply)| {
+        resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
+    });
+    files.extend(manifests.chain(plan.unread_manifest()).map(|pin| (pin.sha256, pin.remote())));
+    Ok(files)
+}
