@@ -63,6 +63,15 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     join(items, ", ")
 }
 
+/// `a, b, c, d, e and 7 more`.
+pub fn first_few<T: Display>(items: impl ExactSizeIterator<Item = T>) -> String {
+    const SHOWN: usize = 5;
+    match items.len().saturating_sub(SHOWN) {
+        0 => list(items),
+        more => format!("{} and {more} more", list(items.take(SHOWN))),
+    }
+}
+
 /// Items on lines of their own, to follow a colon.
 pub fn lines<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| format!("\n  {item}")).collect()

@@ -5,6 +5,7 @@ use std::process::Command;
 use super::options::Selection;
 use crate::error::{Error, Result};
 use crate::report;
+use crate::request::{Variables, bazelrc};
 use crate::source::{SOURCES_VARIABLE, Sources};
 
 /// Run Bazel with the selection as --repo_env options, placed so that they beat --config
@@ -33,6 +34,11 @@ impl Arguments {
             )
             .with_hint("put an override in the lock, or in MODULE.bazel"));
         }
+        let position = self.arguments.iter().position(|argument| argument == "--").unwrap_or(self.arguments.len());
+        if settings.variables.bazelrc.is_empty() {
+            let bazelrc = bazelrc::of_bazel_command(&self.arguments[..position]);
+            Variables { bazelrc, ..settings.variables.clone() }.warn_where_environment_beats_bazelrc();
+        }
         let mut command = Command::new(&self.bazel);
         let mut variables = settings.variables_for_bazel()?;
         if !settings.sources.is_empty() {
@@ -40,7 +46,6 @@ impl Arguments {
             command.env(SOURCES_VARIABLE, Sources::variable_value(&settings.sources)?);
             variables.push(SOURCES_VARIABLE.into());
         }
-        let position = self.arguments.iter().position(|argument| argument == "--").unwrap_or(self.arguments.len());
         self.arguments
             .splice(position..position, variables.iter().map(|variable| format!("--repo_env={variable}").into()));
         if self.print {

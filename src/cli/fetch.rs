@@ -13,7 +13,7 @@ use crate::tree::LinkMode;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin fetch --cuda 13.0.2 --nccl 2.28.9 --component nccl --out cuda")]
 pub struct Arguments {
-    /// A new or empty folder, or a tree that cudapin wrote
+    /// A new or empty folder, or a tree that cudapin wrote; files that you added to it stay
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// How files get from the cache to the tree [env: CUDAPIN_LINK_MODE]
@@ -36,6 +36,10 @@ impl Arguments {
         let link_mode = self.link_mode.and_then(|mode| mode.to_possible_value());
         operations.settings.variables.set_flag("--link-mode", link_mode.as_ref().map(|mode| mode.get_name()));
         let fetched = operations.fetch(&FetchOptions { out: self.out.clone(), bazel_files: !self.no_bazel_files })?;
+        if !fetched.kept.is_empty() {
+            let kept = report::first_few(fetched.kept.iter().map(|path| path.display()));
+            report::note(format!("kept what cudapin did not write: {kept}"));
+        }
         report::note(format!(
             "wrote {} to {}: {} downloaded, {:.1} s",
             report::count(fetched.manifest.components.len(), "component"),

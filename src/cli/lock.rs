@@ -1,6 +1,7 @@
 use super::options::Selection;
+use crate::catalog::Product;
 use crate::error::Result;
-use crate::operations::LockOptions;
+use crate::operations::{LockOptions, Locked};
 use crate::report;
 
 /// Add the selection to cudapin.lock, pinning releases that the catalog lacks; with none, renew the lock
@@ -10,6 +11,12 @@ pub struct Arguments {
     /// Write nothing, and fail if the lock would change
     #[arg(long)]
     check: bool,
+    /// Write the lock even if CUDAPIN_LOCKED is set, which otherwise means --check
+    #[arg(long, conflicts_with_all = ["check", "locked"])]
+    write: bool,
+    /// Move every set to the newest versions of its CUDA major; name products to move only those
+    #[arg(long, num_args = 0.., value_delimiter = ',', ignore_case = true, conflicts_with = "replace", value_name = "PRODUCT")]
+    upgrade: Option<Vec<Product>>,
     /// Drop the other version sets and overrides
     #[arg(long)]
     replace: bool,
@@ -24,12 +31,19 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let operations = self.selection.operations()?;
         let path = operations.settings.lock_path();
-        let options = LockOptions { replace: self.replace, part_pins: !self.no_part_pins };
-        if self.check || operations.settings.is_locked()? {
+        let upgrade = match self.upgrade {
+            Some(named) if named.is_empty() => Product::all().collect(),
+            named => named.unwrap_or_default(),
+        };
+        let options = LockOptions { replace: self.replace, part_pins: !self.no_part_pins, upgrade };
+        if self.check || (operations.settings.is_locked()? && !self.write) {
             operations.check_lock(&options)?;
             return report::result(format!("{} is up to date", path.display()));
         }
-        let new = operations.lock(&options)?;
+        let Locked { lock: new, moved } = operations.lock(&options)?;
+        if !options.upgrade.is_empty() {
+            report::result(if moved.is_empty() { "no newer version is known".into() } else { moved.join("\n") })?;
+        }
         let counts =
             [(new.sets.len(), "version set"), (new.pins.wheels.len(), "wheel"), (new.pins.archives.len(), "archive")];
         report::note(format!(

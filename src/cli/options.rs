@@ -90,6 +90,7 @@ impl Selection {
         variables.set_flag("--from", self.from);
         variables.set_flag("--lock", self.lock.as_ref().map(|lock| lock.display()));
         variables.set_flag("--locked", self.locked.then_some(1));
+        variables.warn_where_environment_beats_bazelrc();
         Ok(Settings {
             variables,
             platforms: self.platform.clone(),

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::report;
-use crate::tree::verify;
+use crate::tree::verify::verify;
 
 /// Check a written tree against the digests recorded in it
 #[derive(clap::Args)]
@@ -14,15 +14,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let (count, differences) = verify::differences(&self.dir)?;
-        if !differences.is_empty() {
-            return Err(Error::integrity(format!(
-                "{} is not as it was written:{}",
-                self.dir.display(),
-                report::lines(differences)
-            ))
-            .with_hint("run `cudapin fetch` again to restore it"));
-        }
+        let count = verify(&self.dir)?;
         report::result(format!("{} is intact: {}", self.dir.display(), report::count(count, "file")))
     }
 }

@@ -11,7 +11,8 @@ const SCHEMA: i64 = 1;
 const PREAMBLE: &str = "# Written by `cudapin lock`. Review a change here as you would one to code.\n# `from_server` marks a digest that was a server's word.\n";
 
 pub fn read(path: &Path) -> Result<Lock> {
-    parse(&fs_err::read_to_string(path)?).map_err(|error| error.context(path.display()))
+    let text = String::from_utf8(fs_err::read(path)?).map_err(|error| damaged(&error).with_source(error));
+    text.and_then(|text| parse(&text)).map_err(|error| error.context(path.display()))
 }
 
 pub fn parse(text: &str) -> Result<Lock> {
@@ -21,11 +22,7 @@ pub fn parse(text: &str) -> Result<Lock> {
         return Err(Error::lock(format!("line {} has a merge conflict mark", index + 1))
             .with_hint("take either side of the conflict, then run `cudapin lock` for the other side's versions"));
     }
-    let damaged = |cause: &dyn std::fmt::Display| {
-        Error::lock(format!("this is not a valid lock: {}", cause.to_string().trim_end()))
-            .with_hint("restore it from version control, or delete it and run `cudapin lock`")
-    };
-    let mut table: toml::Table = text.parse().map_err(|error| damaged(&error))?;
+    let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| damaged(&error).with_source(error))?;
     match table.remove("schema").and_then(|schema| schema.as_integer()) {
         Some(SCHEMA) => {}
         Some(newer) if newer > SCHEMA => {
@@ -42,7 +39,12 @@ pub fn parse(text: &str) -> Result<Lock> {
     {
         return Err(damaged(&format_args!("unknown key `{key}`")));
     }
-    table.try_into().map_err(|error| damaged(&error))
+    table.try_into().map_err(|error: toml::de::Error| damaged(&error).with_source(error))
+}
+
+fn damaged(cause: &dyn std::fmt::Display) -> Error {
+    Error::lock(format!("this is not a valid lock: {}", cause.to_string().trim_end()))
+        .with_hint("restore it from version control, or delete it and run `cudapin lock`")
 }
 
 pub fn to_text(lock: &Lock) -> Result<String> {

@@ -4,6 +4,7 @@ mod format;
 mod learn;
 mod locker;
 pub mod refresh;
+pub mod upgrade;
 
 #[cfg(fuzzing)]
 pub use format::parse;

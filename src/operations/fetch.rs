@@ -19,18 +19,21 @@ pub struct FetchOptions {
 pub struct Fetched {
     pub manifest: Manifest,
     pub downloaded_bytes: u64,
+    /// What else the folder holds, relative to it.
+    pub kept: Vec<PathBuf>,
 }
 
 impl Operations {
     pub fn fetch(&self, options: &FetchOptions) -> Result<Fetched> {
         let (store, mode) = (self.settings.store()?, self.settings.link_mode()?.unwrap_or_default());
-        let (_, plan) = self.resolve_with(&store)?;
+        // First, since planning may already write to a cache that lies inside the folder.
         let destination = Destination::claim(&options.out)?;
+        let (_, plan) = self.resolve_with(&store)?;
         let leases = store.obtain_all(&plan.artifacts())?;
         let (tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
-        destination.replace(|folder| tree.write(folder, mode))?;
+        let kept = destination.replace(&tree, mode)?;
         report_origins(&plan, &leases);
-        Ok(Fetched { manifest, downloaded_bytes: leases.downloaded_bytes() })
+        Ok(Fetched { manifest, downloaded_bytes: leases.downloaded_bytes(), kept })
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::Operations;
 use super::fetch::report_origins;
+use super::{Operations, with_versions_of};
 use crate::bazel::caches::BazelCaches;
-use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Remote};
+use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Platform, Remote};
 use crate::digest::Sha256;
 use crate::error::Result;
 use crate::report;
@@ -101,27 +101,20 @@ impl Operations {
     }
 }
 
-/// With no version selected, the lock's sets stand in.
+/// With no version selected, one request for each set of the lock and each of its platforms.
 fn with_lock_sets(selected: Vec<Request>, index: &PinIndex, platform_is_named: bool) -> Vec<Request> {
     let first = &selected[0];
-    if !first.is_empty() || index.lock.sets.is_empty() {
+    if !first.is_empty() {
         return selected;
     }
-    let locked = index.lock.sets.iter().flat_map(|set| set.platforms.iter().map(|platform| set.request(*platform)));
-    let wanted =
-        locked.filter(|request| !platform_is_named || selected.iter().any(|other| other.platform == request.platform));
-    let narrowed = |request: Request| {
-        let components = if first.components.is_empty() { request.components } else { first.components.clone() };
-        Request {
-            versions: request.versions,
-            umd: request.umd,
-            platform: request.platform,
-            nvshmem_platform: request.nvshmem_platform,
-            components,
-            ..first.clone()
+    let is_wanted =
+        |platform: &&Platform| !platform_is_named || selected.iter().any(|named| named.platform == **platform);
+    let mut requests = Vec::new();
+    for set in &index.lock.sets {
+        for platform in set.platforms.iter().filter(is_wanted) {
+            requests.push(with_versions_of(set, Request { platform: *platform, ..first.clone() }));
         }
-    };
-    let requests: Vec<_> = wanted.map(narrowed).collect();
+    }
     if requests.is_empty() { selected } else { requests }
 }
 
@@ -131,9 +124,9 @@ fn whole_files(
     request: &Request,
     read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
-    let as_incumbent = request.packaging == Packaging::Redist;
+    let as_rules_ml_toolchain = request.packaging == Packaging::Redist;
     let planner = |resolver: &Resolver| {
-        if !as_incumbent || !request.components.is_empty() {
+        if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
         }
         let all =
@@ -147,7 +140,7 @@ fn whole_files(
     let mut files: BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact.remote.clone())).collect();
     let resolver = Resolver::new(request, index)?;
-    let needs_manifest = |artifact: &&Artifact| as_incumbent || artifact.pinned_by == PinnedBy::Manifest;
+    let needs_manifest = |artifact: &&Artifact| as_rules_ml_toolchain || artifact.pinned_by == PinnedBy::Manifest;
     let manifests = plan.supplies().filter_map(|(planned, supply)| {
         resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
     });

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use crate::catalog::{Part, Platform};
 use crate::error::{Error, Result};
-use crate::lock;
 use crate::request::flags::{
-    self, CACHE_VARIABLE, LINK_MODE_VARIABLE, LOCK_VARIABLE, LOCKED_VARIABLE, OFFLINE_VARIABLE,
-    READ_ONLY_CACHES_VARIABLE,
+    self, CACHE_VARIABLE, FROM_VARIABLE, Flag, LINK_MODE_VARIABLE, LOCK_VARIABLE, LOCKED_VARIABLE, OFFLINE_VARIABLE,
+    READ_ONLY_CACHES_VARIABLE, SOURCES_VARIABLE,
 };
-use crate::request::{Override, Request, Variables, choice};
+use crate::request::{Override, Request, Variables, choice, without_secrets};
 use crate::resolve::PinIndex;
 use crate::source::Sources;
 use crate::store::Store;
 use crate::tree::LinkMode;
+use crate::{lock, report};
 
 const DEFAULT_LOCK: &str = "cudapin.lock";
 
@@ -39,6 +39,7 @@ impl Settings {
     pub fn requests(&self) -> Result<Vec<Request>> {
         let mut request = Request {
             no_deps: self.no_deps,
+            lock_flags: self.lock_flags(),
             parts: (!self.parts.is_empty()).then(|| self.parts.iter().copied().collect()),
             overrides: self.overrides.iter().map(|text| Override::parse(text)).collect::<Result<_>>()?,
             ..Request::read(&self.variables)?
@@ -51,6 +52,34 @@ impl Settings {
         }
         let on = |platform: &Platform| Request { platform: *platform, nvshmem_platform: None, ..request.clone() };
         Ok(self.platforms.iter().map(on).collect())
+    }
+
+    /// The flags that a hinted `cudapin lock` must repeat. It may be run in another shell, or with no `--bazelrc`.
+    fn lock_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        let mut add = |flag: &str, value: &str| flags.extend([flag.to_owned(), value.to_owned()]);
+        if self.platforms.len() > 1 {
+            add("--platform", &report::join(self.platforms.iter().map(|platform| platform.variable_value()), ","));
+        }
+        if let Some(lock) = self.variables.value(LOCK_VARIABLE) {
+            add("--lock", &lock);
+        }
+        let unless_inherited = |variable| self.variables.setting(variable).filter(|setting| setting.origin != variable);
+        for (flag, variable) in [("--from", FROM_VARIABLE), ("--cache-dir", CACHE_VARIABLE)] {
+            if let Some(setting) = unless_inherited(variable) {
+                add(flag, &setting.value);
+            }
+        }
+        let in_bazelrc =
+            unless_inherited(SOURCES_VARIABLE).filter(|_| self.sources.is_empty()).map(|setting| setting.value);
+        for source in self.sources.iter().map(String::as_str).chain(in_bazelrc.iter().flat_map(|list| list.split(',')))
+        {
+            add("--source", &source_without_secrets(source.trim()));
+        }
+        let is_locked_by_environment =
+            self.is_locked().unwrap_or_default() && unless_inherited(LOCKED_VARIABLE).is_none();
+        flags.extend(is_locked_by_environment.then(|| "--write".to_owned()));
+        flags
     }
 
     pub fn request(&self) -> Result<Request> {
@@ -91,8 +120,10 @@ impl Settings {
             return PinIndex::new(lock::read(&path)?, locked);
         }
         if locked || self.variables.value(LOCK_VARIABLE).is_some() {
+            let request = &self.requests()?[0];
+            let versions = if request.is_empty() { " with your versions, such as `--cuda 13.0.2`," } else { "" };
             return Err(Error::lock(format!("there is no lock at {}", path.display()))
-                .with_hint("run `cudapin lock` with the same versions to write it"));
+                .with_hint(format!("run `{}`{versions} to write it", request.lock_command())));
         }
         Ok(PinIndex::default())
     }
@@ -103,17 +134,24 @@ impl Settings {
     pub fn variables_for_bazel(&self) -> Result<Vec<String>> {
         let request = self.request()?;
         let mut assignments = Vec::new();
-        for variable in flags::all().iter().map(|flag| flag.variable.as_str()) {
+        for flag in flags::all() {
+            let variable = flag.variable.as_str();
             let value = match variable {
                 // Bazel runs repository rules in another folder.
                 LOCK_VARIABLE if self.variables.value(variable).is_some() => {
                     Some(std::path::absolute(self.lock_path())?.display().to_string())
                 }
+                // Bazel reads an older name by itself. Passed on under the newer one, it would beat a config.
+                _ if self.is_inherited_under_older_name(flag) => None,
                 _ => request.value_of(variable).or_else(|| Some(self.variables.flags.get(variable)?.value.clone())),
             };
             assignments.extend(value.map(|value| format!("{variable}={value}")));
         }
         Ok(assignments)
+    }
+
+    fn is_inherited_under_older_name(&self, flag: &Flag) -> bool {
+        self.variables.setting(&flag.variable).is_some_and(|setting| Some(setting.origin) == flag.older_variable)
     }
 
     pub fn link_mode(&self) -> Result<Option<LinkMode>> {
@@ -125,4 +163,14 @@ impl Settings {
 /// No shell expands the `~` in a `.bazelrc` or in a CI system's variables, so it is expanded here.
 fn expand_home(folder: &str) -> PathBuf {
     folder.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| folder.into())
+}
+
+/// A value of `--source` that is safe to print. `index+https://…` parses as a URL too.
+fn source_without_secrets(source: &str) -> String {
+    if !source.contains("://") {
+        return source.to_owned();
+    }
+    // A password with an unencoded `/` is not recognised as one, and leaves its `@` behind.
+    let url = source.parse().ok().map(|url| without_secrets(&url).to_string());
+    url.filter(|url| !url.contains('@')).unwrap_or_else(|| "URL".into())
 }

@@ -1,6 +1,7 @@
 //! Reads the `--repo_env` options that `bazel build` would take from an rc file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Setting;
@@ -9,6 +10,7 @@ use crate::report;
 
 /// Imports and configs can multiply each other, so both are counted against this.
 const MAX_STEPS: usize = 100_000;
+const MAX_OPTIONS: usize = 10 * MAX_STEPS;
 const MAX_DEPTH: usize = 100;
 const WORKSPACE_MARKERS: [&str; 4] = ["MODULE.bazel", "REPO.bazel", "WORKSPACE", "WORKSPACE.bazel"];
 
@@ -23,17 +25,41 @@ struct Line {
 pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Setting>> {
     let absolute = std::path::absolute(file)?;
     let folders = || absolute.ancestors().skip(1);
-    let is_workspace = |folder: &&Path| WORKSPACE_MARKERS.iter().any(|marker| folder.join(marker).is_file());
-    let workspace = folders().find(is_workspace).or_else(|| folders().next()).unwrap_or(&absolute);
+    let workspace = folders().find(|folder| is_workspace(folder)).or_else(|| folders().next()).unwrap_or(&absolute);
     let mut reader = Reader { workspace, lines: Vec::new(), open: Vec::new(), steps: 0 };
     reader.read(file)?;
 
-    let mut expansion = Expansion { lines: &reader.lines, open: Vec::new(), steps: 0, variables: BTreeMap::new() };
+    let mut sections: BTreeMap<&str, Vec<&Line>> = BTreeMap::new();
+    for line in &reader.lines {
+        sections.entry(&line.command).or_default().push(line);
+    }
+    let defined = sections.keys().filter_map(|command| Some(command.split_once(':')?.1)).collect();
+    let mut expansion =
+        Expansion { sections: &sections, defined, open: Vec::new(), steps: 0, options: 0, variables: BTreeMap::new() };
     expansion.section(None)?;
     for config in configs {
         expansion.config(config).map_err(|error| error.context(file.display()))?;
     }
     Ok(expansion.variables)
+}
+
+/// What the workspace's `.bazelrc` sets for a Bazel command line that is run from here.
+///
+/// This serves warnings only. It is empty if that file is not enough to tell, as when another rc file defines a config.
+pub fn of_bazel_command(arguments: &[OsString]) -> BTreeMap<String, Setting> {
+    let mut words = arguments.iter().filter_map(|argument| argument.to_str());
+    let mut configs = Vec::new();
+    while let Some(word) = words.next() {
+        let config = if word == "--config" { words.next() } else { word.strip_prefix("--config=") };
+        configs.extend(config.map(str::to_owned));
+    }
+    let working = std::env::current_dir().unwrap_or_default();
+    let workspace = working.ancestors().find(|folder| is_workspace(folder));
+    workspace.and_then(|workspace| repo_env(&workspace.join(".bazelrc"), &configs).ok()).unwrap_or_default()
+}
+
+fn is_workspace(folder: &Path) -> bool {
+    WORKSPACE_MARKERS.iter().any(|marker| folder.join(marker).is_file())
 }
 
 fn step(steps: &mut usize, depth: usize) -> Result<()> {
@@ -98,26 +124,33 @@ impl Reader<'_> {
 }
 
 struct Expansion<'a> {
-    lines: &'a [Line],
+    /// The lines of each command, such as `build:cuda`.
+    sections: &'a BTreeMap<&'a str, Vec<&'a Line>>,
+    /// The configs of any command, also of those that a build does not read.
+    defined: BTreeSet<&'a str>,
+    /// The configs that are being expanded, outermost first.
     open: Vec<String>,
     steps: usize,
+    options: usize,
     variables: BTreeMap<String, Setting>,
 }
 
 impl Expansion<'_> {
-    /// Applies the lines of one config, or those of none, and says whether there were any.
-    fn section(&mut self, config: Option<&str>) -> Result<bool> {
-        let mut found = false;
+    /// Applies the lines of one config, or with `None` the lines that belong to no config.
+    fn section(&mut self, config: Option<&str>) -> Result<()> {
         // The less specific command comes first, wherever it stands in the file.
         for command in ["always", "common", "build"] {
             let wanted = config.map_or_else(|| command.to_owned(), |config| format!("{command}:{config}"));
-            for line in self.lines.iter().filter(|line| line.command == wanted) {
-                found = true;
+            for line in self.sections.get(wanted.as_str()).into_iter().flatten() {
                 step(&mut self.steps, self.open.len())?;
+                self.options += line.options.len();
+                if self.options > MAX_OPTIONS {
+                    return Err(Error::request(format!("the configs expand to more than {MAX_OPTIONS} options")));
+                }
                 self.apply(line)?;
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     fn config(&mut self, name: &str) -> Result<()> {
@@ -127,16 +160,14 @@ impl Expansion<'_> {
                 self.open.join(" > ")
             )));
         }
-        self.open.push(name.to_owned());
-        let found = self.section(Some(name))?;
-        self.open.pop();
-        let defined: std::collections::BTreeSet<_> =
-            self.lines.iter().filter_map(|line| Some(line.command.split_once(':')?.1)).collect();
-        if found || defined.contains(name) {
-            return Ok(());
+        if !self.defined.contains(name) {
+            return Err(Error::request(format!("no config is called {name:?}"))
+                .with_hint(format!("the configs there are: {}", report::list(&self.defined))));
         }
-        Err(Error::request(format!("no config is called {name:?}"))
-            .with_hint(format!("the configs there are: {}", report::list(defined))))
+        self.open.push(name.to_owned());
+        self.section(Some(name))?;
+        self.open.pop();
+        Ok(())
     }
 
     fn apply(&mut self, line: &Line) -> Result<()> {

@@ -66,6 +66,9 @@ pub struct Request {
     /// The values above, each with where it came from.
     #[serde(skip)]
     pub settings: BTreeMap<String, Setting>,
+    /// What `cudapin lock` needs besides the versions, such as `--lock FILE`, to act on the same lock and sources.
+    #[serde(skip)]
+    pub lock_flags: Vec<String>,
 }
 
 impl Request {
@@ -110,6 +113,7 @@ impl Request {
             overrides: Vec::new(),
             capabilities: Vec::new(),
             settings: BTreeMap::new(),
+            lock_flags: Vec::new(),
         }
     }
 
@@ -157,16 +161,23 @@ impl Request {
 
     /// The command that makes a lock cover this request.
     pub fn lock_command(&self) -> String {
-        let mut words = vec!["cudapin lock".to_owned()];
-        words.extend(self.versions.iter().map(|(product, version)| format!("--{} {version}", product.key())));
-        words.extend(self.umd.iter().map(|umd| format!("--cuda-umd {umd}")));
-        if self.platform != self.host {
-            words.push(format!("--platform {}", self.platform.variable_value()));
+        let mut words = vec!["cudapin".to_owned(), "lock".to_owned()];
+        for (product, version) in &self.versions {
+            words.extend([format!("--{}", product.key()), version.to_string()]);
+        }
+        if let Some(umd) = &self.umd {
+            words.extend(["--cuda-umd".into(), umd.to_string()]);
+        }
+        if self.platform != self.host && !self.lock_flags.iter().any(|flag| flag == "--platform") {
+            words.extend(["--platform".into(), self.platform.variable_value().into()]);
         }
         if !self.components.is_empty() {
-            words.push(format!("--component {}", self.components.join(",")));
+            words.extend(["--component".into(), self.components.join(",")]);
         }
-        words.join(" ")
+        for replacement in &self.overrides {
+            words.extend(["--override".into(), replacement.flag_value()]);
+        }
+        report::shell_command(words.iter().chain(&self.lock_flags))
     }
 }
 

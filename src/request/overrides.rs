@@ -1,6 +1,6 @@
 //! A user's own archive in place of NVIDIA's.
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -60,6 +60,17 @@ impl Override {
             }
         }
         Ok(parsed)
+    }
+
+    /// As `--override` takes it, but with no credentials.
+    pub fn flag_value(&self) -> String {
+        const SEPARATORS: &AsciiSet = &CONTROLS.add(b'&').add(b'%');
+        let option = |key: &str, value: &str| format!("{key}={}", utf8_percent_encode(value, SEPARATORS));
+        let options = (self.sha256.iter().map(|sha256| format!("sha256={sha256}")))
+            .chain(self.strip_prefix.iter().map(|folder| option("strip_prefix", folder)))
+            .chain(self.include_roots.iter().map(|folder| option("include_root", folder)));
+        let place = self.url.as_ref().map_or_else(|| self.filename.clone(), |url| without_secrets(url).to_string());
+        format!("{}={place}#{}", self.component, crate::report::join(options, "&"))
     }
 
     pub fn remote(&self) -> Remote {

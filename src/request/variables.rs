@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::flags;
 use crate::error::{Error, Result};
+use crate::report;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Setting {
@@ -30,18 +31,33 @@ impl Variables {
         Self { environment: settings.collect(), ..Self::default() }
     }
 
-    /// The first of `names` in the strongest layer that has one, without spaces and quotes around it. Empty is unset.
+    /// The first of `names` in the strongest layer that has one.
     pub fn get(&self, names: &[impl AsRef<str>]) -> Option<Setting> {
         let layers = [&self.flags, &self.environment, &self.bazelrc];
-        let candidates = layers.into_iter().flat_map(|layer| names.iter().filter_map(|name| layer.get(name.as_ref())));
-        candidates
-            .map(|setting| Setting { value: unquote(&setting.value).to_owned(), origin: setting.origin.clone() })
-            .find(|setting| !setting.value.is_empty())
+        layers.into_iter().find_map(|layer| names.iter().find_map(|name| read(layer, name.as_ref())))
     }
 
-    /// The variable under its present name or its older one.
+    /// The variable, else its older name. For the older name the `.bazelrc` beats the environment, as it does in Bazel.
     pub fn setting(&self, name: &str) -> Option<Setting> {
-        self.get(&[name].into_iter().chain(flags::older_name(name)).collect::<Vec<_>>())
+        self.get(&[name]).or_else(|| {
+            let older = flags::older_name(name)?;
+            read(&self.bazelrc, older).or_else(|| read(&self.environment, older))
+        })
+    }
+
+    /// Bazel by itself would take the file's value, so a variable that was left in a shell is a likely mistake.
+    pub fn warn_where_environment_beats_bazelrc(&self) {
+        let names = flags::all().iter().map(|flag| &flag.variable).filter(|name| name.starts_with("HERMETIC_"));
+        for name in names.filter(|name| !self.flags.contains_key(*name)) {
+            if let (Some(ours), Some(file)) = (read(&self.environment, name), read(&self.bazelrc, name))
+                && ours.value != file.value
+            {
+                report::warn(format!(
+                    "{name}={} in the environment overrides {} in {}; unset it to take the file's value, as Bazel would",
+                    ours.value, file.value, file.origin
+                ));
+            }
+        }
     }
 
     pub fn value(&self, name: &str) -> Option<String> {
@@ -56,6 +72,13 @@ impl Variables {
             Some(other) => Err(Error::request(format!("{name}: {other:?} is neither 1 nor 0"))),
         }
     }
+}
+
+/// The value without the spaces and quotes around it. An empty one counts as not set.
+fn read(layer: &BTreeMap<String, Setting>, name: &str) -> Option<Setting> {
+    let setting = layer.get(name)?;
+    let value = unquote(&setting.value);
+    (!value.is_empty()).then(|| Setting { value: value.to_owned(), origin: setting.origin.clone() })
 }
 
 fn unquote(value: &str) -> &str {

@@ -1,5 +1,6 @@
 //! Files, file locks and threads: everything that knows the operating system.
 
+pub mod exclusive;
 pub mod files;
 pub mod locks;
 pub mod parallel;

@@ -15,7 +15,6 @@ use crate::report;
 use crate::resolve::{Plan, Planned};
 use crate::store::Leases;
 use crate::tree::Tree;
-use crate::tree::verify::{INVENTORY, inventory_text};
 
 pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree, Manifest)> {
     let mut tree = Tree::assemble(plan, leases)?;
@@ -29,7 +28,6 @@ pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree
         add_bazel_files(&mut tree, plan, &manifest)?;
     }
     tree.add_text(MANIFEST, report::json(&manifest)?)?;
-    tree.add_text(INVENTORY, inventory_text(tree.inventory())?)?;
     Ok((tree, manifest))
 }
 

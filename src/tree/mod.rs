@@ -1,5 +1,6 @@
 //! A tree in memory: every path, and where its bytes come from.
 
+mod contents;
 mod place;
 mod replace;
 pub mod verify;

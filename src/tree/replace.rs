@@ -1,27 +1,34 @@
-//! Replaces `--out` all at once, and only if cudapin wrote it.
+//! Replaces the tree in `--out`, and keeps everything there that cudapin did not write.
+//!
+//! The new tree is first written to a staging folder. If `--out` holds nothing but the old tree, the two folders are
+//! then exchanged in one step. Otherwise the files are replaced one by one, so that the user's own never move.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, CWD, RenameFlags, renameat_with};
 
+use super::contents::{Contents, is_mount_point};
 use super::place::open_to_all;
-use super::verify::{INVENTORY, recorded_top_level};
+use super::verify::{INVENTORY, inventory_text, read_inventory};
+use super::{LinkMode, Tree};
+use crate::archive::Inventory;
 use crate::error::{Error, Result};
 use crate::report;
+use crate::sys::exclusive::Exclusive;
 use crate::sys::files::remove_folder;
 
-/// Our working names start with this when they have to lie inside the folder.
-const INSIDE: &str = ".cudapin";
-/// A swap that was killed may leave these beside an inventory that does not list them.
-const USUAL_FOLDERS: [&str; 7] = ["bazel", "bin", "include", "lib", "lib64", "licenses", "nvvm"];
+// The working names are fixed, so that the next run can clear what a killed one left.
+const STAGING: &str = ".cudapin-new";
+const REPLACED: &str = ".cudapin-old";
+const LOCK: &str = ".cudapin-lock";
 
 pub struct Destination {
     folder: PathBuf,
-    /// A mount point, the working folder, or a folder in a read-only one cannot be swapped, so its entries are.
-    in_place: bool,
+    /// False for a mount point and for a folder in a read-only one. The working names then go inside the folder.
+    can_work_beside: bool,
+    /// False also if this process was started inside the folder: an exchange would leave its shell in a deleted one.
+    can_exchange: bool,
 }
 
 impl Destination {
@@ -32,119 +39,162 @@ impl Destination {
                 .context(format!("cannot write to {}", out.display()))
                 .with_hint("run again with an --out folder that you can write")
         };
-        let folder = fs_err::canonicalize(out).or_else(|_| std::path::absolute(out)).map_err(unusable)?;
-        let is_writable = |folder: &Path| rustix::fs::access(folder, Access::WRITE_OK).map_err(io::Error::from);
+        let folder = real_path(out).map_err(unusable)?;
+        let check_writable = |folder: &Path| rustix::fs::access(folder, Access::WRITE_OK).map_err(io::Error::from);
         let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
         if !nearest.is_dir() {
             return Err(unusable(io::Error::other(format!("{} is not a folder", nearest.display()))));
         }
-        is_writable(nearest).map_err(unusable)?;
-        let in_place = folder.exists() && {
-            let parent = folder.parent().unwrap_or(&folder);
-            is_mount_point(&folder)
-                || is_writable(parent).is_err()
-                || std::env::current_dir().is_ok_and(|working| working == folder)
-        };
-        let destination = Self { folder, in_place };
-        destination.check_is_ours()?;
-        Ok(destination)
-    }
-
-    /// `write` fills an empty folder, which then takes the place of the old tree.
-    pub fn replace(&self, write: impl Fn(&Path) -> Result<()>) -> Result<()> {
-        let (new, old, lock) = (self.working("new"), self.working("old"), self.working("lock"));
-        new.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        let _lock = take_lock(&lock)?;
-        let attempt = || {
-            remove_folder(&new)?;
-            remove_folder(&old)?;
-            fs_err::create_dir(&new)?;
-            open_to_all(&new)?;
-            write(&new)?;
-            self.check_is_ours()?;
-            Ok(if self.in_place { self.swap_entries(&new, &old) } else { self.swap_folders(&new, &old) }?)
-        };
-        let outcome: Result<()> = attempt();
-        remove_folder(&new)?;
-        if outcome.is_ok() {
-            remove_folder(&old)?;
+        check_writable(nearest).map_err(unusable)?;
+        let is_in_use =
+            |entry: io::Result<fs_err::DirEntry>| !entry.is_ok_and(|entry| is_working_name(entry.file_name()));
+        if folder.exists() && fs_err::read_dir(&folder)?.any(is_in_use) && !folder.join(INVENTORY).is_file() {
+            return Err(Error::tree(format!("{} is not empty, and cudapin did not write it", folder.display()))
+                .with_hint("run again with a new or empty --out folder"));
         }
-        fs_err::remove_file(lock)?;
-        outcome
+        let has_writable_parent = folder.parent().is_some_and(|parent| check_writable(parent).is_ok());
+        let can_work_beside = !folder.exists() || (has_writable_parent && !is_mount_point(&folder));
+        let can_exchange =
+            can_work_beside && !std::env::current_dir().is_ok_and(|working| working.starts_with(&folder));
+        Ok(Self { folder, can_work_beside, can_exchange })
     }
 
-    fn swap_folders(&self, new: &Path, old: &Path) -> io::Result<()> {
-        if !self.folder.exists() {
-            return fs_err::rename(new, &self.folder);
+    /// Writes the tree with its inventory. Returns the entries of the folder that cudapin did not write, and so kept.
+    pub fn replace(&self, tree: &Tree, mode: LinkMode) -> Result<Vec<PathBuf>> {
+        let lock = if self.can_work_beside { self.beside(LOCK) } else { self.folder.join(LOCK) };
+        lock.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        let _exclusive = Exclusive::take(&lock, &self.folder)?;
+        self.clear_working_folders()?;
+        let outcome = self.stage_and_move(tree, mode);
+        let cleared = self.clear_working_folders();
+        outcome.and_then(|kept| cleared.map(|()| kept))
+    }
+
+    fn stage_and_move(&self, tree: &Tree, mode: LinkMode) -> Result<Vec<PathBuf>> {
+        let staging = if self.can_exchange { self.beside(STAGING) } else { self.folder.join(STAGING) };
+        let wanted = tree.inventory();
+        fs_err::create_dir(&staging)?;
+        open_to_all(&staging)?;
+        tree.write(&staging, mode)?;
+        write_inventory(&staging.join(INVENTORY), wanted.clone())?;
+        // A rename succeeds only if the folder is absent or empty.
+        if self.can_exchange && fs_err::rename(&staging, &self.folder).is_ok() {
+            return Ok(Vec::new());
         }
-        // NFS cannot exchange. There the folder is absent for an instant, but never partial.
-        renameat_with(CWD, new, CWD, &self.folder, RenameFlags::EXCHANGE).or_else(|_| {
-            fs_err::rename(&self.folder, old)?;
-            fs_err::rename(new, &self.folder).inspect_err(|_| drop(fs_err::rename(old, &self.folder)))
-        })
-    }
 
-    /// The new inventory comes first, so that after a kill the folder is still ours and `verify` fails on it.
-    fn swap_entries(&self, new: &Path, old: &Path) -> io::Result<()> {
-        fs_err::create_dir(old)?;
-        fs_err::rename(new.join(INVENTORY), self.folder.join(INVENTORY))?;
-        for name in names_in(&self.folder)? {
-            fs_err::rename(self.folder.join(&name), old.join(&name))?;
+        // Without a readable inventory, only files that equal the new ones count as cudapin's.
+        let recorded = read_inventory(&self.folder).unwrap_or_default();
+        let mut contents = Contents::of(&self.folder, &recorded, &wanted)?;
+        contents.foreign.retain(|path| !is_working_name(path));
+        self.check_for_obstacles(&contents, &wanted)?;
+        let is_only_old_tree =
+            contents.foreign.is_empty() && contents.our_files.iter().all(|path| recorded.files.contains_key(path));
+        let is_exchanged = self.can_exchange && is_only_old_tree && self.exchange(&staging)?;
+        if !is_exchanged {
+            self.move_files(&staging, &contents, recorded, &wanted)?;
         }
-        names_in(new)?.iter().try_for_each(|name| fs_err::rename(new.join(name), self.folder.join(name)))
+        Ok(contents.foreign)
     }
 
-    fn check_is_ours(&self) -> Result<()> {
-        let mut names = if self.folder.exists() { names_in(&self.folder)? } else { Vec::new() };
-        let cause = if self.folder.join(INVENTORY).is_file() {
-            // People keep working in such a folder: a checkout or a lock may have joined the tree.
-            let recorded = if self.in_place { recorded_top_level(&self.folder)? } else { return Ok(()) };
-            names.retain(|name| !recorded.iter().map(String::as_str).chain(USUAL_FOLDERS).any(|ours| name == ours));
-            format!("also holds {}, which cudapin did not write", report::list(names.iter().map(|name| name.display())))
-        } else {
-            "is not empty, and cudapin did not write it".into()
-        };
-        if names.is_empty() {
+    fn check_for_obstacles(&self, contents: &Contents, wanted: &Inventory) -> Result<()> {
+        let obstacles: Vec<_> = contents.obstacles(wanted).map(|path| self.folder.join(path)).collect();
+        if obstacles.is_empty() {
             return Ok(());
         }
-        Err(Error::tree(format!("{} {cause}", self.folder.display()))
-            .with_hint("run again with a new or empty --out folder"))
+        let paths = report::first_few(obstacles.iter().map(|path| path.display()));
+        Err(Error::tree(format!("the new tree needs the place of {paths}, which cudapin did not write"))
+            .with_hint("move or unmount what is there, or run again with another --out folder"))
     }
 
-    /// Fixed names, so that the next run clears what a killed one left.
-    fn working(&self, role: &str) -> PathBuf {
-        if self.in_place {
-            return self.folder.join(format!("{INSIDE}-{role}"));
+    /// False if the file system cannot move the folder, as with a lower layer of a container image.
+    fn exchange(&self, staging: &Path) -> io::Result<bool> {
+        if renameat_with(CWD, staging, CWD, &self.folder, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(true);
         }
-        self.folder.with_file_name(format!(
-            ".{}{INSIDE}-{role}",
-            self.folder.file_name().unwrap_or_default().to_string_lossy()
-        ))
+        // NFS cannot exchange. There the folder is absent for an instant, but never partial.
+        let replaced = self.beside(REPLACED);
+        if fs_err::rename(&self.folder, &replaced).is_err() {
+            return Ok(false);
+        }
+        if let Err(error) = fs_err::rename(staging, &self.folder) {
+            fs_err::rename(&replaced, &self.folder)?;
+            return Err(error);
+        }
+        Ok(true)
+    }
+
+    fn move_files(&self, staging: &Path, contents: &Contents, mut both: Inventory, wanted: &Inventory) -> Result<()> {
+        // Until the end, the inventory lists both trees. After a kill, `verify` then fails, and the next fetch still
+        // knows every file that is cudapin's.
+        both.files.extend(wanted.files.clone());
+        let (inventory, staged_inventory) = (self.folder.join(INVENTORY), staging.join(INVENTORY));
+        write_inventory(&staged_inventory, both)?;
+        fs_err::rename(&staged_inventory, &inventory)?;
+
+        contents.remove_unwanted(&self.folder, wanted)?;
+        for path in wanted.files.keys() {
+            for folder in path.match_indices('/').map(|(end, _)| self.folder.join(&path[..end])) {
+                if !folder.exists() {
+                    fs_err::create_dir(&folder)?;
+                    open_to_all(&folder)?;
+                }
+            }
+            fs_err::rename(staging.join(path), self.folder.join(path))?;
+        }
+        write_inventory(&staged_inventory, wanted.clone())?;
+        Ok(fs_err::rename(&staged_inventory, &inventory)?)
+    }
+
+    fn clear_working_folders(&self) -> Result<()> {
+        let beside = [STAGING, REPLACED].map(|name| self.can_work_beside.then(|| self.beside(name)));
+        let inside = [STAGING, REPLACED].map(|name| self.folder.join(name));
+        for working in beside.into_iter().flatten().chain(inside).filter(|working| working.exists()) {
+            // One with an inventory may be the old tree, in which someone saved a file just before the exchange.
+            if let Ok(recorded) = read_inventory(&working) {
+                for path in Contents::of(&working, &recorded, &Inventory::default())?.foreign {
+                    self.take_back(&working.join(&path), &self.folder.join(&path))?;
+                }
+            }
+            remove_folder(&working)?;
+        }
+        Ok(())
+    }
+
+    fn take_back(&self, from: &Path, to: &Path) -> Result<()> {
+        if to.symlink_metadata().is_ok() {
+            return Err(Error::tree(format!("{} is not cudapin's, and {} exists too", from.display(), to.display()))
+                .with_hint("move one of them away, then run again"));
+        }
+        fs_err::create_dir_all(to.parent().unwrap_or(&self.folder))?;
+        Ok(fs_err::rename(from, to)?)
+    }
+
+    /// `.cuda.cudapin-new` for the folder `cuda`.
+    fn beside(&self, working_name: &str) -> PathBuf {
+        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        self.folder.with_file_name(format!(".{name}{working_name}"))
     }
 }
 
-fn is_mount_point(folder: &Path) -> bool {
-    use rustix::fs::{AtFlags, StatxAttributes, StatxFlags, statx};
-    statx(CWD, folder, AtFlags::empty(), StatxFlags::empty())
-        .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+fn is_working_name(name: impl AsRef<Path>) -> bool {
+    [STAGING, REPLACED, LOCK].map(Path::new).contains(&name.as_ref())
 }
 
-/// The entries other than our own bookkeeping.
-fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
-    let mut names = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| {
-        name != INVENTORY && !["new", "old", "lock"].iter().any(|role| *name == *format!("{INSIDE}-{role}"))
-    });
-    Ok(names)
+fn write_inventory(path: &Path, inventory: Inventory) -> Result<()> {
+    fs_err::write(path, inventory_text(inventory)?)?;
+    Ok(fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o644))?)
 }
 
-/// The holder deletes the file when done, so a waiter checks that it has locked the one that is there now.
-fn take_lock(path: &Path) -> io::Result<std::fs::File> {
-    loop {
-        let file: std::fs::File = fs_err::File::create(path)?.into();
-        file.lock()?;
-        if path.metadata().is_ok_and(|now| file.metadata().is_ok_and(|ours| ours.ino() == now.ino())) {
-            return Ok(file);
+/// The path with no link and no `..` in it, even if its end does not exist yet. Every spelling of a folder gives the same.
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for step in std::path::absolute(path)?.components() {
+        if step == std::path::Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(step);
+            real = real.canonicalize().unwrap_or(real);
         }
     }
+    Ok(real)
 }

@@ -11,7 +11,7 @@ use crate::sys::parallel;
 use crate::versioned::read_versioned;
 
 /// Lists every other file of the tree, and marks the tree as cudapin's.
-pub const INVENTORY: &str = ".cudapin-inventory.json";
+pub(super) const INVENTORY: &str = ".cudapin-inventory.json";
 const SCHEMA: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -21,40 +21,50 @@ struct Recorded {
     inventory: Inventory,
 }
 
-pub fn inventory_text(inventory: Inventory) -> Result<String> {
+pub(super) fn inventory_text(inventory: Inventory) -> Result<String> {
     report::json(&Recorded { schema: SCHEMA, inventory })
 }
 
-pub(super) fn recorded_top_level(root: &Path) -> Result<Vec<String>> {
-    let Recorded { inventory, .. } = read_versioned(&root.join(INVENTORY), SCHEMA)?;
-    Ok(inventory.files.keys().filter_map(|path| path.split('/').next()).map(str::to_owned).collect())
+pub(super) fn read_inventory(root: &Path) -> Result<Inventory> {
+    Ok(read_versioned::<Recorded>(&root.join(INVENTORY), SCHEMA)?.inventory)
 }
 
-/// The count of entries checked, and a line for each that differs.
-pub fn differences(root: &Path) -> Result<(usize, Vec<String>)> {
-    let Recorded { inventory, .. } = read_versioned(&root.join(INVENTORY), SCHEMA)?;
+/// How the file or link at `path` differs from its record, if it does.
+pub(super) fn difference(entry: &Entry, path: &Path) -> Option<&'static str> {
+    match entry {
+        Entry::File(facts) => facts.difference(path),
+        Entry::Link { link } => {
+            (std::fs::read_link(path).ok().as_deref() != Some(Path::new(link))).then_some("not the recorded link")
+        }
+    }
+}
+
+/// Fails unless the tree holds exactly what was written. Returns the number of files and links that were checked.
+pub fn verify(root: &Path) -> Result<usize> {
+    let inventory = read_inventory(root)?;
     if !inventory.stays_inside() {
         return Err(Error::tree(format!("{} names paths outside the tree", root.join(INVENTORY).display()))
             .with_hint("run `cudapin fetch` again"));
     }
     let check = |(path, entry): &(&String, &Entry)| {
-        let difference = match entry {
-            Entry::File(facts) => facts.difference(&root.join(path)),
-            Entry::Link { link } => (std::fs::read_link(root.join(path)).ok().as_deref() != Some(Path::new(link)))
-                .then_some("not the recorded link"),
-        };
-        Ok::<_, Error>(difference.map(|difference| format!("{path} is {difference}")))
+        Ok::<_, Error>(difference(entry, &root.join(path)).map(|difference| format!("{path} is {difference}")))
     };
-    let mut lines: Vec<_> = parallel::map(&inventory.files.iter().collect::<Vec<_>>(), parallel::cores(), check)?
-        .into_iter()
-        .flatten()
-        .collect();
-    for found in walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name() {
+    let entries: Vec<_> = inventory.files.iter().collect();
+    let changed: Vec<_> = parallel::map(&entries, parallel::cores(), check)?.into_iter().flatten().collect();
+    let mut added = Vec::new();
+    for found in walkdir::WalkDir::new(root).min_depth(1).same_file_system(true).sort_by_file_name() {
         let found = found?;
         let path = found.path().strip_prefix(root).unwrap_or(found.path()).to_string_lossy();
         if !found.file_type().is_dir() && path != INVENTORY && !inventory.files.contains_key(&*path) {
-            lines.push(format!("{path} was added"));
+            added.push(format!("{path} was added"));
         }
     }
-    Ok((inventory.files.len(), lines))
+    let hint = match (changed.is_empty(), added.is_empty()) {
+        (true, true) => return Ok(entries.len()),
+        (false, true) => "run `cudapin fetch` again to restore it",
+        (true, false) => "move the added files elsewhere; cudapin never deletes them",
+        (false, false) => "run `cudapin fetch` again to restore its own files, and move the added ones elsewhere",
+    };
+    let lines = report::lines(changed.iter().chain(&added));
+    Err(Error::integrity(format!("{} is not as it was written:{lines}", root.display())).with_hint(hint))
 }

@@ -109,7 +109,7 @@ fn the_working_folder_stays_the_same_folder() {
         .shell(&format!("mkdir here; cd here; {twice}; $CUDAPIN verify .; cat include/nccl.h"))
         .succeeds()
         .says("nccl header");
-    sandbox.shell(&format!("cd here; mkdir .git; {twice}")).fails().says("also holds .git");
+    sandbox.shell(&format!("cd here; mkdir .git; {twice}")).succeeds().says("did not write: .git");
 }
 
 #[test]

@@ -11,4 +11,5 @@ mod installed;
 mod machine;
 mod modules;
 mod tree;
+mod user_files;
 mod wheel;

@@ -1,0 +1,53 @@
+//! Finds the newest versions that a version set can move to.
+
+use std::collections::BTreeSet;
+
+use super::learn::{Learner, TOOLKIT_PROJECT};
+use crate::catalog::tables::CATALOG;
+use crate::catalog::{Component, Platform, Product, Version, WheelPin};
+use crate::report;
+use crate::resolve::{PinIndex, VersionSet};
+use crate::store::Store;
+
+/// The newest final version of `product` for the set's CUDA major and for all of its platforms, if that is a newer one.
+///
+/// The candidates are the versions of the catalog, of the lock, and of the first source that can list wheels.
+pub fn newer_version(set: &VersionSet, product: Product, index: &PinIndex, store: &Store) -> Option<Version> {
+    let current = set.version(product)?;
+    let component = Component::main_of(product);
+    if product != Product::CUDA && index.lock.overrides.iter().any(|row| row.component == component.name) {
+        return None;
+    }
+    let major = set.version(Product::CUDA)?.major();
+    let project = if product == Product::CUDA { Some(TOOLKIT_PROJECT.into()) } else { component.wheel_project(major) };
+    let candidates_on = |platform: &Platform| {
+        let platform = set.nvshmem_platform.filter(|_| product.has_own_platform).unwrap_or(*platform);
+        let mut versions = index.versions(product, Some((major, platform)));
+        if let Some(project) = &project {
+            let listed = listed_wheels(project, platform, store);
+            versions.extend(listed.iter().map(|wheel| wheel.filename.version.clone()));
+            let wheels = listed.iter().chain(&CATALOG.wheels).chain(&index.lock.pins.wheels);
+            let wheels: Vec<_> = wheels.filter(|wheel| wheel.filename.project == *project).collect();
+            versions.retain(|version| !is_yanked(version, &wheels));
+        }
+        versions
+    };
+    let on_all =
+        set.platforms.iter().map(candidates_on).reduce(|one, other| &one & &other).unwrap_or_else(BTreeSet::new);
+    let newest = on_all
+        .into_iter()
+        .rfind(|version| version.is_final() && (product != Product::CUDA || version.major() == major))?;
+    let newest = if product == Product::CUDA { newest.release() } else { newest };
+    (newest > *current).then_some(newest)
+}
+
+fn listed_wheels(project: &str, platform: Platform, store: &Store) -> Vec<WheelPin> {
+    Learner(store).wheels(project, None, platform).map(|(wheels, _)| wheels).unwrap_or_else(|_| {
+        report::note(format!("no source lists {project} for {platform}, so only the known versions are considered"));
+        Vec::new()
+    })
+}
+
+fn is_yanked(version: &Version, wheels: &[&WheelPin]) -> bool {
+    wheels.iter().any(|wheel| wheel.filename.version == *version && wheel.yanked)
+}
