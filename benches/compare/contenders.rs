@@ -4,16 +4,13 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
-use std::{fs, io, thread};
-
-use liblzma::bufread::XzDecoder;
-use liblzma::stream::MtStreamBuilder;
 
 use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{kit, python};
 use crate::support::sandbox::{CUDAPIN, Run, Sandbox};
 
-/// One repository for each archive, as rules_ml_toolchain has. A new ROUND refetches; `idle` ones only empty it.
+/// One repository for each archive, as rules_ml_toolchain has. Each new value of ROUND makes Bazel fetch it
+/// again, and a value that starts with `idle` leaves it empty.
 const BAZEL_RULE: &str = "
 def _archive(ctx):
     if not ctx.getenv('ROUND').startswith('idle'):
@@ -37,39 +34,50 @@ pub struct Contenders {
     workspace: Workspace,
     round: Cell<usize>,
     served: PathBuf,
+    /// Another build of cudapin to compare with, from the variable CUDAPIN_BASELINE.
+    baseline: Option<PathBuf>,
 }
 
 impl Contenders {
     pub fn new(served: &Path) -> Self {
         let workspace = Workspace::new(Flavor::Bzlmod7);
         workspace.write("archive.bzl", BAZEL_RULE);
-        Self { sandbox: Sandbox::new(), workspace, round: Cell::new(0), served: served.to_owned() }
+        let baseline = std::env::var_os("CUDAPIN_BASELINE").map(|path| std::fs::canonicalize(path).unwrap());
+        Self { sandbox: Sandbox::new(), workspace, round: Cell::new(0), served: served.to_owned(), baseline }
     }
 
     /// Empties every cache and output.
     pub fn clear(&self) {
         self.workspace.sandbox.shell("rm -rf repository-cache").succeeds();
-        self.sandbox.shell("rm -rf cache uv-cache out; sync").succeeds();
+        self.sandbox.shell("rm -rf cache baseline-cache uv-cache out; sync").succeeds();
     }
 
-    /// The tools take turns, so that noise hits them alike. The two others swap places every round, so that each tool
-    /// follows each other one as often: memory that the last one has just freed is the cheapest to use.
+    /// The tools take turns, so that noise hits them alike. Their order is shuffled every round, because a tool runs
+    /// faster after one that has just freed much memory.
     pub fn race(&self, work: &Work, url: &str, rounds: usize, warm: bool) -> String {
-        let name = &work.files[0].0;
-        let runners: [(&str, &dyn Fn() -> f64); 3] = [
-            ("cudapin", &|| seconds(self.cudapin(work, url))),
-            ("Bazel", &|| self.bazel(work, url)),
-            match name.ends_with(".whl") {
-                true => ("uv", &|| seconds(self.uv(work, url))),
-                false => ("decoding alone", &|| self.decode_xz(name)),
-            },
+        type Runner<'a> = (&'a str, Box<dyn Fn() -> f64 + 'a>);
+        let mut runners: Vec<Runner> = vec![
+            ("cudapin", Box::new(|| seconds(self.cudapin(work, url)))),
+            ("Bazel", Box::new(|| self.bazel(work, url))),
         ];
+        if work.files[0].0.ends_with(".whl") {
+            runners.push(("uv", Box::new(|| seconds(self.uv(work, url)))));
+        }
+        if let Some(baseline) = &self.baseline {
+            let run = move || {
+                let mut command = self.sandbox.program(baseline);
+                command.args(self.cudapin(work, url).get_args()).args(["--cache-dir", "baseline-cache"]);
+                seconds(command)
+            };
+            runners.push(("baseline", Box::new(run)));
+        }
+        let mut random = fastrand::Rng::with_seed(1);
         let mut times = vec![Vec::new(); runners.len()];
         self.clear();
         // The first round warms Bazel's JVM, the page cache and, where wanted, the tools' caches.
         for round in 0..=rounds {
             let mut order: Vec<_> = (0..runners.len()).collect();
-            order[1..].rotate_left(round % 2);
+            random.shuffle(&mut order);
             for index in order {
                 self.sandbox.shell("rm -rf out; sync").succeeds();
                 let time = runners[index].1();
@@ -80,11 +88,12 @@ impl Contenders {
             }
         }
         let ours = median(&times[0]);
-        let others =
-            runners.iter().zip(&times).skip(1).map(|((name, _), times)| {
-                format!("; {name} {:.2} s ({:.2} times)", median(times), median(times) / ours)
-            });
-        format!("cudapin {ours:.2} s{}", others.collect::<String>())
+        let describe = |((name, _), times): (&Runner, &Vec<f64>)| {
+            let (least, most) =
+                (times.iter().copied().fold(f64::MAX, f64::min), times.iter().copied().fold(0.0, f64::max));
+            format!("{name} {:.2} s ({least:.2} to {most:.2}; {:.2} times)", median(times), median(times) / ours)
+        };
+        runners.iter().zip(&times).map(describe).collect::<Vec<_>>().join("; ")
     }
 
     pub fn peak_memory(&self, works: &[&Work], url: &str) -> String {
@@ -119,18 +128,6 @@ impl Contenders {
         let mut command = self.sandbox.program(kit("python/bin/uv"));
         command.args("pip install --no-config --no-index --no-deps --require-hashes --cache-dir uv-cache --target out -r requirements.txt --python".split(' ')).arg(python());
         command
-    }
-
-    /// What liblzma's decoder takes on all cores with no limit on memory, before any download, SHA-256 or file written.
-    fn decode_xz(&self, name: &str) -> f64 {
-        let archive = fs::read(self.served.join(name)).unwrap();
-        let cores = thread::available_parallelism().unwrap().get() as u32;
-        let started = Instant::now();
-        let stream =
-            MtStreamBuilder::new().threads(cores).memlimit_threading(u64::MAX).memlimit_stop(u64::MAX).decoder();
-        let decoder = XzDecoder::new_stream(&archive[..], stream.unwrap());
-        io::copy(&mut io::BufReader::with_capacity(128 << 10, decoder), &mut io::sink()).unwrap();
-        started.elapsed().as_secs_f64()
     }
 
     /// With a warm server, less the time of the same command with nothing to fetch.

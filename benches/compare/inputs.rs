@@ -73,12 +73,12 @@ pub fn wheel_work(sandbox: &Sandbox) -> [Work; 3] {
         };
         Work { files: manifest["components"].as_array().unwrap().iter().map(file).collect(), selection }
     });
-    // In CUDA 12 the others would have to take the compiler's wheel for its headers, so they are spared all of those.
+    // For CUDA 12, Bazel and uv take only NCCL. For the headers that it includes, they would need the whole compiler.
     works[0].files.retain(|(name, _)| name.contains("nccl"));
     works
 }
 
-/// One made archive, in the place of a component that needs no other.
+/// Fetches one of the generated archives, as an override of a component that depends on no other.
 pub fn override_work(served: &Path, name: &str, url: &str) -> Work {
     let sha256 = Sandbox::new().shell(&format!("sha256sum {:?}", served.join(name))).succeeds().stdout[..64].to_owned();
     Work {

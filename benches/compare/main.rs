@@ -1,4 +1,4 @@
-//! The table of docs/performance.md. Run by `benches/run`.
+//! Measures the figures of docs/performance.md. Run it with `benches/run`.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
