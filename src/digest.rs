@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::{fmt, str::FromStr};
 
-use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
+use sha2::Digest;
 
 use crate::error::{Error, Result};
 
@@ -44,25 +44,45 @@ impl Sha256 {
     }
 }
 
-/// From AWS-LC, which TLS links anyway. Unlike the sha2 crate, it has vector code for processors without SHA instructions.
 #[derive(Clone)]
-pub struct Hasher(Context);
+pub enum Hasher {
+    Sha2(sha2::Sha256),
+    /// For processors without SHA instructions. AWS-LC has vector code for them, and TLS links it anyway.
+    /// On a Skylake Xeon, a cold fetch took half as long again with `sha2`.
+    AwsLc(aws_lc_rs::digest::Context),
+}
 
 impl Default for Hasher {
     fn default() -> Self {
-        Self(Context::new(&SHA256))
+        if has_sha_instructions() { Self::Sha2(sha2::Sha256::new()) } else { Self::aws_lc() }
     }
 }
 
 impl Hasher {
+    fn aws_lc() -> Self {
+        Self::AwsLc(aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256))
+    }
+
     pub fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
+        match self {
+            Self::Sha2(hasher) => hasher.update(bytes),
+            Self::AwsLc(hasher) => hasher.update(bytes),
+        }
     }
 
     pub fn finish(self) -> Sha256 {
-        let mut digest = [0; 32];
-        digest.copy_from_slice(self.0.finish().as_ref());
-        Sha256(digest)
+        Sha256(match self {
+            Self::Sha2(hasher) => hasher.finalize().into(),
+            Self::AwsLc(hasher) => hasher.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes"),
+        })
+    }
+}
+
+fn has_sha_instructions() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => std::arch::is_x86_feature_detected!("sha"),
+        target_arch = "aarch64" => std::arch::is_aarch64_feature_detected!("sha2"),
+        _ => false,
     }
 }
 
@@ -97,5 +117,20 @@ impl TryFrom<String> for Sha256 {
 impl From<Sha256> for String {
     fn from(digest: Sha256) -> Self {
         digest.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The example of FIPS 180-2, appendix B.1.
+    #[test]
+    fn both_hashers_give_the_standard_digest() {
+        for mut hasher in [Hasher::Sha2(sha2::Sha256::new()), Hasher::aws_lc()] {
+            hasher.update(b"a");
+            hasher.update(b"bc");
+            assert_eq!(hasher.finish().to_string(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+        }
     }
 }

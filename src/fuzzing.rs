@@ -55,7 +55,8 @@ pub fn archive(bytes: &[u8]) {
         Staging::new(folder.path(), if is_zip { "a.whl" } else { "a.tar" }, &Layout::default(), Part::ALL.into())
             .unwrap();
     let unpacked = match is_zip {
-        true => Zip::open(Cursor::new(bytes), &staging).and_then(|zip| zip.unpack(!zip.spans().is_empty())),
+        true => Zip::open(Cursor::new(bytes), &staging)
+            .and_then(|zip| zip.unpack(&zip.claimed_digests()).and(zip.check_skipped())),
         false => tarball::unpack(Cursor::new(bytes), Kind::Tar, 0, &staging),
     };
     for inventory in unpacked.and_then(|()| staging.finish()).into_iter().flat_map(|parts| parts.into_values()) {

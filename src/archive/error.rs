@@ -9,6 +9,7 @@ use crate::report;
 pub const MAX_MEMBERS: usize = 100_000;
 pub const MAX_UNPACKED_BYTES: u64 = 32_000_000_000;
 pub const MAX_PATH_BYTES: usize = 1024;
+const MAX_FOLDERS_SHOWN: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ArchiveError {
@@ -32,11 +33,15 @@ pub enum ArchiveError {
     TooLarge,
     #[error("the member {path:?} claims {claimed} bytes and holds another number")]
     WrongSize { path: String, claimed: u64 },
-    #[error("it holds nothing for include/, lib/ or bin/; its first member is {0:?}")]
-    NothingUsable(String),
+    #[error("the member {0:?} is a sparse file in the pax format, which cudapin cannot read")]
+    PaxSparse(String),
+    #[error("the member name {0:?} is not UTF-8")]
+    NotUtf8(String),
+    #[error("it holds nothing for include/, lib/ or bin/{}; {}", below(.strip_prefix), describe_top(.top_folders))]
+    NothingUsable { strip_prefix: Option<String>, top_folders: Vec<String> },
     #[error("it cannot be read: {0}")]
     Corrupt(String),
-    /// Our disk is at fault, not the archive.
+    /// A fault of the local disk, not of the archive.
     #[error(transparent)]
     Write(io::Error),
 }
@@ -49,9 +54,26 @@ impl ArchiveError {
     pub fn about(self, filename: &str) -> Error {
         let hint = match self {
             Self::Write(error) => return error.into(),
-            Self::NothingUsable(_) => "give the override a strip_prefix, or an include_root",
+            Self::NothingUsable { .. } => {
+                "set the override's strip_prefix to the folder that holds include/ or lib/, or name each folder of headers with include_root"
+            }
+            Self::PaxSparse(_) => "repack it without `tar --sparse`, and pin the result as an override",
             _ => "pin another archive, or repack this one and pin the result as an override",
         };
         Error::archive(format!("{filename} is refused: {self}")).with_hint(hint)
+    }
+}
+
+fn below(strip_prefix: &Option<String>) -> String {
+    strip_prefix.as_ref().map(|prefix| format!(" below the strip_prefix {prefix:?}")).unwrap_or_default()
+}
+
+fn describe_top(folders: &[String]) -> String {
+    let shown = report::list(folders.iter().take(MAX_FOLDERS_SHOWN).map(|folder| format!("{folder}/")));
+    match folders.len() {
+        0 => "it has no folders".into(),
+        1 => format!("its top folder is {shown}"),
+        2..=MAX_FOLDERS_SHOWN => format!("its top folders are {shown}"),
+        count => format!("its top folders are {shown} and {} more", count - MAX_FOLDERS_SHOWN),
     }
 }

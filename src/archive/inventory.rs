@@ -32,13 +32,18 @@ pub struct FileFacts {
 }
 
 impl Inventory {
-    /// What a part pin pins: every path, with its mode and content.
+    /// The digest that a part pin holds. It covers every path, with its mode and content.
     pub fn digest(&self) -> Sha256 {
         let line = |(path, entry): (&String, &Entry)| match entry {
             Entry::File(file) => format!("{}\t{}\t{path}\n", if file.executable { "755" } else { "644" }, file.sha256),
             Entry::Link { link } => format!("link\t{link}\t{path}\n"),
         };
         Sha256::of(self.files.iter().map(line).collect::<String>())
+    }
+
+    /// The digest, or `None` for a part with no files, which has no pin.
+    pub fn pin(&self) -> Option<Sha256> {
+        (!self.files.is_empty()).then(|| self.digest())
     }
 
     /// Whether it could have come from a checked archive: no path or link leaves the tree.

@@ -6,7 +6,7 @@ use super::error::{ArchiveError, MAX_PATH_BYTES};
 use super::{Kind, LICENSES};
 use crate::catalog::{Layout, glob};
 
-/// Packaging debris, and files that would split a Bazel package.
+/// Files that only Python needs, and files that would start a new Bazel package inside a tree.
 const DROPPED_NAMES: [&str; 3] = ["__init__.py", "BUILD", "BUILD.bazel"];
 /// NVIDIA's `.pc` files name `/usr/local`; cudapin writes relocatable ones.
 const DROPPED_FOLDERS: [&str; 3] = ["pkg-config/", "pkgconfig/", "lib/pkgconfig/"];
@@ -15,7 +15,7 @@ pub struct Mapper {
     kind: Kind,
     /// The root folder of NVIDIA's archives: the file's name without its extension.
     stem: String,
-    layout: Layout,
+    pub layout: Layout,
     only: GlobSet,
 }
 
@@ -66,7 +66,7 @@ fn is_license(name: &str) -> bool {
     ["licen", "copying", "notice", "eula"].iter().any(|start| name.starts_with(start))
 }
 
-/// A member's name without `.` and doubled slashes, unless it could leave the tree.
+/// A member's name without `.` steps and doubled slashes. Fails if the name could lead out of the tree.
 pub fn normalize(name: &str) -> Result<String, ArchiveError> {
     if name.len() > MAX_PATH_BYTES || name.contains(char::is_control) {
         return Err(ArchiveError::BadName(name.chars().take(100).collect()));
@@ -77,7 +77,7 @@ pub fn normalize(name: &str) -> Result<String, ArchiveError> {
     Ok(name.split('/').filter(|step| !matches!(*step, "" | ".")).collect::<Vec<_>>().join("/"))
 }
 
-/// `..` may only lead: after a step that is itself a link, it could go anywhere.
+/// Allows `..` only at the start of the target. After another step, which may itself be a link, it could lead anywhere.
 pub fn link_stays_inside(path: &str, target: &str) -> bool {
     let steps = || target.split('/').filter(|step| !matches!(*step, "" | "."));
     let ups = steps().take_while(|step| *step == "..").count();

@@ -1,21 +1,18 @@
-//! Wheels and tarballs, from any reader, to checked parts in a staging folder. Knows nothing of HTTP.
+//! Unpacks wheels and tarballs from any reader into a staging folder, sorted into parts. It knows nothing of HTTP.
 
-mod block_start;
+mod codec;
 mod error;
-mod inflate;
 mod inventory;
 mod layout;
-mod pump;
-mod slices;
 mod staging;
 pub mod tarball;
 pub mod wheel;
-pub mod xz;
 
+#[cfg(fuzzing)]
+pub use codec::fuzz_slices;
+pub use codec::xz;
 pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
 pub use inventory::{Entry, FileFacts, Inventory, LICENSES};
-#[cfg(fuzzing)]
-pub use slices::fuzz as fuzz_slices;
 pub use staging::Staging;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

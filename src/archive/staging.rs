@@ -1,4 +1,4 @@
-//! Receives an archive's members, checks each, and writes them, sealed, as `<part>/<path>`.
+//! Receives an archive's members, checks each, and writes them read-only as `<part>/<path>`.
 //!
 //! Links are only recorded, never created, so no write can pass through one.
 
@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use super::codec::pump::pump;
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_UNPACKED_BYTES};
 use super::layout::{Mapper, link_stays_inside, normalize};
-use super::pump::pump;
 use super::{Entry, FileFacts, Inventory, LICENSES};
 use crate::catalog::{Layout, Part, Parts};
 use crate::digest::{Hasher, Sha256};
+use crate::sys::files::create_shared_folder;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
 
@@ -21,15 +22,14 @@ pub struct Staging {
     folder: PathBuf,
     mapper: Mapper,
     wanted: Parts,
-    /// The modification time of every file, in seconds. It lies before they appear, so that any edit changes it.
+    /// The modification time of every file, in seconds. It is in the past, so that even an immediate edit changes it.
     pub sealed_at: u64,
     seen: Mutex<Seen>,
 }
 
 #[derive(Default)]
 struct Seen {
-    first: Option<String>,
-    /// Whether it is shaped like NVIDIA's archives, whose other folders are meant as they are.
+    /// Whether it has the root folder of NVIDIA's archives. Those may hold only folders such as `compute-sanitizer/`.
     has_own_root: bool,
     members: usize,
     bytes: u64,
@@ -60,7 +60,6 @@ impl Staging {
         let member = self.count(name, size)?;
         let destination = self.mapper.destination(&member);
         let mut seen = self.seen.lock().unwrap();
-        seen.first.get_or_insert_with(|| member.clone());
         seen.has_own_root |= self.mapper.is_below_own_root(&member);
         insert_leaf(&mut seen.leaves, member)?;
         if let Some(path) = &destination {
@@ -97,14 +96,14 @@ impl Staging {
     }
 
     /// A tar hard link becomes a copy of the earlier member.
-    pub(super) fn copy(&self, name: &str, original: &str) -> Result<()> {
+    pub(super) fn copy(&self, name: &str, original: &str, executable: bool) -> Result<()> {
         let escapes = |_| ArchiveError::LinkEscapes { path: name.to_owned(), target: original.to_owned() };
         let original = self.mapper.destination(&normalize(original).map_err(escapes)?);
         let written = original.and_then(|path| Some((self.seen.lock().unwrap().written.get(&path)?.clone(), path)));
         match written {
             Some((Entry::File(facts), original)) => self.admit(name, facts.size)?.map_or(Ok(()), |path| {
                 let reader = fs_err::File::open(self.path_of(&original)).map_err(ArchiveError::Write)?;
-                self.file(path, reader, facts.size, facts.executable, Some(facts.sha256))
+                self.file(path, reader, facts.size, executable, Some(facts.sha256))
             }),
             _ => self.admit(name, 0)?.map_or(Ok(()), |_| {
                 Err(ArchiveError::corrupt(format!("{name:?} is a hard link to no file that is kept")))
@@ -112,7 +111,7 @@ impl Staging {
         }
     }
 
-    /// `known` spares hashing the content.
+    /// Writes a file. Its content is hashed unless its digest is `known`.
     pub(super) fn file(
         &self,
         path: String,
@@ -154,7 +153,12 @@ impl Staging {
         let is_usable =
             |path: &String| ["include/", "lib/", "bin/", "nvvm/"].iter().any(|folder| path.starts_with(folder));
         if !seen.destinations.iter().any(|path| is_usable(path) || (seen.has_own_root && !path.starts_with(LICENSES))) {
-            return Err(ArchiveError::NothingUsable(seen.first.clone().unwrap_or_default()));
+            let top_folders: BTreeSet<_> =
+                seen.leaves.iter().filter_map(|name| Some(name.split_once('/')?.0)).collect();
+            return Err(ArchiveError::NothingUsable {
+                strip_prefix: self.mapper.layout.strip_prefix.clone(),
+                top_folders: top_folders.into_iter().map(str::to_owned).collect(),
+            });
         }
         let mut parts: BTreeMap<_, _> = self.wanted.iter().map(|part| (*part, Inventory::default())).collect();
         let (licenses, contents): (Vec<_>, Vec<_>) =
@@ -190,10 +194,10 @@ fn insert_leaf(leaves: &mut BTreeSet<String>, path: String) -> Result<()> {
     leaves.replace(path).map_or(Ok(()), |path| Err(ArchiveError::Duplicate(path)))
 }
 
-/// Most files find their folder there, and asking first would cost two more system calls for each.
+/// Creates the folder only after a failure, because it usually exists and checking first costs more system calls.
 fn create(path: &Path) -> io::Result<fs_err::File> {
     fs_err::File::create_new(path).or_else(|_| {
-        path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        path.parent().map_or(Ok(()), create_shared_folder)?;
         fs_err::File::create_new(path)
     })
 }

@@ -1,20 +1,23 @@
 //! Wheels and other zip files.
 
 use std::collections::HashMap;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 
 use base64::Engine;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::codec::inflate::{self, CrcChecked};
+use super::codec::pump::LARGE;
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_PATH_BYTES};
-use super::inflate;
-use super::pump::LARGE;
 use super::staging::Staging;
 use crate::digest::Sha256;
 use crate::sys::parallel;
 
 type Result<T> = std::result::Result<T, ArchiveError>;
+
+/// The digests of files, by their paths in a tree.
+pub type Digests = HashMap<String, Sha256>;
 
 /// A gap smaller than this costs less to fetch than another request does.
 const WORTH_SKIPPING: u64 = 64 << 10;
@@ -28,6 +31,8 @@ pub struct Zip<'a, R> {
     archive: ZipArchive<R>,
     staging: &'a Staging,
     members: Vec<Member>,
+    /// The index and size of each file that is not unpacked.
+    skipped: Vec<(usize, u64)>,
     record: Option<usize>,
     tail: u64,
 }
@@ -60,7 +65,7 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
             .map_err(ArchiveError::corrupt)?;
         entries.sort_by_key(|(_, entry)| entry.header_start());
         let ends = entries.iter().skip(1).map(|(_, entry)| entry.header_start()).chain([directory]);
-        let (mut members, mut record, mut tail) = (Vec::new(), None, directory);
+        let (mut members, mut skipped, mut record, mut tail) = (Vec::new(), Vec::new(), None, directory);
         for ((index, entry), end) in entries.iter().zip(ends) {
             let name = entry.name().map_err(ArchiveError::corrupt)?.into_owned();
             let (start, mode) = (entry.header_start(), entry.unix_mode().unwrap_or(0));
@@ -73,6 +78,9 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
             } else if !entry.is_symlink() && !matches!(mode & FILE_TYPE, 0 | 0o100_000) {
                 return Err(ArchiveError::Special(name));
             } else if let Some(destination) = staging.admit(&name, entry.size())? {
+                if entry.name_raw() != name.as_bytes() {
+                    return Err(ArchiveError::NotUtf8(name));
+                }
                 members.push(Member {
                     index: *index,
                     name,
@@ -82,10 +90,12 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
                     mode,
                     is_link: entry.is_symlink(),
                 });
+            } else {
+                skipped.push((*index, entry.size()));
             }
         }
         drop(entries);
-        Ok(Self { archive, staging, members, record, tail })
+        Ok(Self { archive, staging, members, skipped, record, tail })
     }
 
     /// Where the metadata and the directory start.
@@ -105,42 +115,58 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         spans
     }
 
-    /// With `whole_is_verified`, large files take their digests from RECORD and are not hashed again.
-    pub fn unpack(&self, whole_is_verified: bool) -> Result<()> {
-        let record = if whole_is_verified { self.record() } else { HashMap::new() };
-        let threads = self
-            .members
-            .iter()
-            .filter(|member| member.size >= LARGE)
-            .count()
-            .clamp(1, parallel::cores().min(MAX_THREADS));
-        let unpack = |member: &Member| {
-            let known = record.get(&member.name).filter(|(_, size)| *size == member.size && *size >= LARGE);
-            self.unpack_member(member, known.map(|(sha256, _)| *sha256))
-        };
-        parallel::map(&self.members, threads, unpack).map(drop)
+    /// Unpacks the wanted members. A file is hashed unless `known` has a digest for its destination.
+    pub fn unpack(&self, known: &Digests) -> Result<()> {
+        let large = self.members.iter().filter(|member| member.size >= LARGE).count();
+        let unpack = |member: &Member| self.unpack_member(member, known.get(&member.destination).copied());
+        parallel::map(&self.members, large.clamp(1, parallel::cores().min(MAX_THREADS)), unpack).map(drop)
+    }
+
+    /// Checks the CRC-32 of the files that are not unpacked, as unzip would. It needs the whole archive.
+    pub fn check_skipped(&self) -> Result<()> {
+        let mut archive = self.archive.clone();
+        for (index, size) in &self.skipped {
+            let name = archive.name_for_index(*index).and_then(|name| name.ok()).unwrap_or_default().into_owned();
+            let Some(content) = content(&mut archive, *index, &name)? else { continue };
+            if io::copy(&mut content.take(size + 1), &mut io::sink()).map_err(ArchiveError::corrupt)? != *size {
+                return Err(ArchiveError::WrongSize { path: name, claimed: *size });
+            }
+        }
+        Ok(())
     }
 
     fn unpack_member(&self, member: &Member, known: Option<Sha256>) -> Result<()> {
         let mut archive = self.archive.clone();
-        let raw = archive.by_index_raw(member.index).map_err(ArchiveError::corrupt)?;
-        // Read raw: the crate's own reader has a small buffer, and adds a CRC to what SHA-256 covers.
-        let (method, stored_size, crc) = (raw.compression(), raw.compressed_size(), raw.crc32());
-        let reader: Box<dyn Read> = match method {
-            CompressionMethod::Stored => Box::new(raw),
-            CompressionMethod::Deflated => {
-                inflate::reader(raw, stored_size, member.size, crc).map_err(ArchiveError::corrupt)?
-            }
-            _ => return Err(ArchiveError::corrupt(format!("{:?} is neither stored nor deflated", member.name))),
-        };
-        if member.is_link {
-            let target = std::io::read_to_string(reader.take(MAX_PATH_BYTES as u64)).map_err(ArchiveError::corrupt)?;
-            return self.staging.link(&member.name, Some(member.destination.clone()), &target);
+        let content = content(&mut archive, member.index, &member.name)?
+            .ok_or_else(|| ArchiveError::corrupt(format!("{:?} is neither stored nor deflated", member.name)))?;
+        if !member.is_link {
+            return self.staging.file(
+                member.destination.clone(),
+                content,
+                member.size,
+                member.mode & 0o111 != 0,
+                known,
+            );
         }
-        self.staging.file(member.destination.clone(), reader, member.size, member.mode & 0o111 != 0, known)
+        let target = io::read_to_string(content.take(MAX_PATH_BYTES as u64 + 1)).map_err(ArchiveError::corrupt)?;
+        if target.len() > MAX_PATH_BYTES {
+            return Err(ArchiveError::BadName(target.chars().take(100).collect()));
+        }
+        self.staging.link(&member.name, Some(member.destination.clone()), &target)
     }
 
-    /// Digest and size by name. Whatever is missing here is hashed.
+    /// What a wheel's RECORD claims for its large files. A RECORD can be stale, so these need a check of their own.
+    pub fn claimed_digests(&self) -> Digests {
+        let mut large = self.members.iter().filter(|member| member.size >= LARGE).peekable();
+        let record = if large.peek().is_some() { self.record() } else { HashMap::new() };
+        let claim = |member: &Member| {
+            let (sha256, _) = record.get(&member.name).filter(|(_, size)| *size == member.size)?;
+            Some((member.destination.clone(), *sha256))
+        };
+        large.filter_map(claim).collect()
+    }
+
+    /// The digest and size of each file that RECORD lists, by name.
     fn record(&self) -> HashMap<String, (Sha256, u64)> {
         let mut archive = self.archive.clone();
         let Some(file) = self.record.and_then(|index| archive.by_index(index).ok()) else { return HashMap::new() };
@@ -152,6 +178,23 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         };
         rows.take_while(|row| !row.as_ref().is_err_and(csv::Error::is_io_error)).flatten().filter_map(entry).collect()
     }
+}
+
+/// A member's content, or `None` if it is neither stored nor deflated.
+fn content<'a, R: Read + Seek>(
+    archive: &'a mut ZipArchive<R>,
+    index: usize,
+    name: &'a str,
+) -> Result<Option<impl Read + 'a>> {
+    // The raw bytes, because the zip crate's own inflater has a small buffer and is slower.
+    let raw = archive.by_index_raw(index).map_err(ArchiveError::corrupt)?;
+    let (method, stored_size, size, crc) = (raw.compression(), raw.compressed_size(), raw.size(), raw.crc32());
+    let content: Box<dyn Read> = match method {
+        CompressionMethod::Stored => Box::new(raw),
+        CompressionMethod::Deflated => inflate::reader(raw, stored_size, size).map_err(ArchiveError::corrupt)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(CrcChecked::new(content, crc, name)))
 }
 
 /// The `Requires-Dist` lines of a wheel's metadata.

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::LazyLock;
-use std::thread;
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -46,16 +45,17 @@ fn parse([releases, manifests, wheels, parts, archives]: [&str; 5]) -> std::io::
         csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
     }
     // Every run waits for this, and the archives are most of it.
-    thread::scope(|scope| {
-        let archives = scope.spawn(|| rows(archives));
-        Ok(Pins {
+    let others = || {
+        Ok::<_, csv::Error>(Pins {
             releases: rows(releases)?,
             manifests: rows(manifests)?,
             wheels: rows(wheels)?,
             parts: rows(parts)?,
-            archives: parallel::join(archives)?,
+            archives: Vec::new(),
         })
-    })
+    };
+    let (others, archives) = parallel::both(others, || rows(archives));
+    Ok(Pins { archives: archives?, ..others? })
 }
 
 fn print(rows: &[impl Serialize]) -> std::io::Result<Vec<u8>> {

@@ -5,8 +5,9 @@ use std::process::Command;
 use super::options::Selection;
 use crate::error::{Error, Result};
 use crate::report;
+use crate::request::flags::SOURCES_VARIABLE;
 use crate::request::{Variables, bazelrc};
-use crate::source::{SOURCES_VARIABLE, Sources};
+use crate::source::Sources;
 
 /// Run Bazel with the selection as --repo_env options, placed so that they beat --config
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::catalog::Product;
+use crate::catalog::{Part, PartPins, Product};
 use crate::error::{Error, Result};
 use crate::report;
 use crate::resolve::Lock;
@@ -56,7 +56,18 @@ pub fn to_text(lock: &Lock) -> Result<String> {
 pub fn difference(lock: &Lock, wanted: &Lock) -> Option<String> {
     let (ours, theirs) = (facts(lock), facts(wanted));
     let lacking = theirs.iter().find(|fact| !ours.contains(fact)).map(|fact| format!("it lacks {fact}"));
-    lacking.or_else(|| ours.iter().find(|fact| !theirs.contains(fact)).map(|fact| format!("nothing needs {fact}")))
+    lacking
+        .or_else(|| ours.iter().find(|fact| !theirs.contains(fact)).map(|fact| format!("nothing needs {fact}")))
+        .or_else(|| wrong_part_pins(lock, wanted))
+}
+
+/// A lock may lack a wheel's part pins, since they only save bytes. Those that it has must be right.
+fn wrong_part_pins(lock: &Lock, wanted: &Lock) -> Option<String> {
+    let contents = |row: &PartPins| (row.size, Part::ALL.map(|part| row.digest(part)));
+    let is_wrong = |row: &&PartPins| {
+        wanted.pins.parts.iter().any(|right| right.wheel == row.wheel && contents(right) != contents(row))
+    };
+    lock.pins.parts.iter().find(is_wrong).map(|row| format!("the part pins of {} contradict the wheel", row.wheel.text))
 }
 
 fn facts(lock: &Lock) -> Vec<String> {

@@ -281,7 +281,7 @@ impl<'a> Locker<'a> {
                 let artifact = resolver.wheel_artifact(component, wheel, by);
                 pins.wheels.push(wheel.clone());
                 match &artifact.part_pins {
-                    Some(part_pins) => pins.parts.push(part_pins.clone()),
+                    Some(_) => pins.parts.extend(self.store.checked_part_pins(&artifact)),
                     None if request.packaging == crate::request::Packaging::Redist && !component.nvidia.is_empty() => {}
                     None => drop(self.unsplit.insert(wheel.filename.text.clone(), artifact)),
                 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use overrides::{Override, without_secrets};
+pub use overrides::{Override, has_unencoded_password, without_secrets};
 pub use variables::{Setting, Variables};
 
 use self::flags::{

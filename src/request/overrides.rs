@@ -31,6 +31,10 @@ impl Override {
         let (name, rest) =
             text.split_once('=').filter(|(name, _)| !name.contains('/')).ok_or_else(|| bad("names no component"))?;
         let (place, options) = rest.trim().split_once('#').unwrap_or((rest.trim(), ""));
+        if has_unencoded_password(place) {
+            return Err(Error::request("an override's URL has an @ after its host")
+                .with_hint("percent-encode / # ? @ in a password, and @ in a path"));
+        }
         let url = if place.contains("://") {
             Url::parse(place).ok()
         } else {
@@ -92,6 +96,13 @@ impl Override {
         let url = self.url.as_ref().filter(|url| url.scheme() != "file").map(without_secrets);
         Self { url, ..self.clone() }
     }
+}
+
+/// Whether a URL may hold a password with an unencoded `/`, `?` or `#`. A parser ends the host at that character, and
+/// takes the rest of the password for a path, which messages and locks would show.
+pub fn has_unencoded_password(url: &str) -> bool {
+    let parts = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '\\', '?', '#']));
+    parts.is_some_and(|(authority, rest)| authority.contains([':', '@']) && rest.contains('@'))
 }
 
 /// The URL less its user, password and query, any of which may be a secret.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::connection::Connections;
 use super::fault::Fault;
 use super::list::{Place, Source, Sources};
 use super::spool::{Contents, Spool};
@@ -13,11 +14,11 @@ use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
 
-/// Visits to a stalled, unreachable or busy source that bring next to nothing.
+/// How many visits in a row to a stalled, unreachable or busy source may bring next to nothing.
 const MAX_FRUITLESS_VISITS: u32 = 3;
-/// More than a dripping source brings in one visit.
+/// A visit that brings this much counts as progress. A source that is too slow to use brings less.
 const FRUITFUL_BYTES: u64 = 512 << 10;
-/// Times that a source starts afresh because wrong bytes may have come from another.
+/// How often a source may start again from nothing, because the wrong bytes may have been left by another source.
 const MAX_RESTARTS: u32 = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -33,14 +34,14 @@ struct Candidate {
     source: Source,
     /// Set once its ranges have given wrong bytes.
     distrust_ranges: bool,
-    /// Whether it has let the others go first, rather than throw away bytes that it cannot continue.
+    /// Whether it has been moved behind the others once, to keep earlier bytes that it could not continue.
     has_deferred: bool,
     restarts: u32,
     fruitless: u32,
     not_before: Instant,
 }
 
-/// One file's way through the sources.
+/// The state of one file's download, across all sources.
 struct Download<'a> {
     sources: &'a Sources,
     remote: &'a Remote,
@@ -88,9 +89,7 @@ impl Sources {
             match outcome {
                 Ok(value) => return Ok((value, Receipt { source: candidate.source.describe(remote), bytes })),
                 Err(Fault::Fatal(error)) => return Err(error),
-                Err(fault @ (Fault::WrongBytes { .. } | Fault::WrongParts(_) | Fault::WrongRange)) => {
-                    download.after_wrong_bytes(candidate, fault, &visit)?
-                }
+                Err(fault) if fault.is_wrong_content() => download.after_wrong_bytes(candidate, fault, &visit)?,
                 Err(fault) => download.after_interruption(candidate, fault, &visit),
             }
         }
@@ -100,14 +99,32 @@ impl Sources {
         Err(self.exhausted(remote, &download.history.into_values().collect::<Vec<_>>()))
     }
 
+    /// Fails if it is plain, without asking any server, that no source has the file.
+    pub fn check_may_serve(&self, remote: &Remote) -> Result<()> {
+        let mut history = Vec::new();
+        for source in self.serving(remote) {
+            let is_certain = self.is_offline() || source.is_local(remote);
+            match is_certain.then(|| self.place(&source, remote, None, Path::new(""))) {
+                Some(Err(fault)) => history.push((source.describe(remote), fault)),
+                _ => return Ok(()),
+            }
+        }
+        Err(self.exhausted(remote, &history))
+    }
+
     pub(super) fn exhausted(&self, remote: &Remote, history: &[(String, Fault)]) -> Error {
         let happened = report::lines(history.iter().map(|(source, fault)| format!("{source}: {fault}")));
         let happened =
             if history.is_empty() { " none of the sources serves this kind of file".into() } else { happened };
         let hint = match remote.home {
-            _ if self.offline => "the cache lacks it; with a network, run `cudapin prewarm` with the same selection",
-            _ if history.iter().any(|(_, fault)| matches!(fault, Fault::WrongBytes { .. })) => {
+            _ if self.is_offline() => {
+                "the cache lacks it; with a network, run `cudapin prewarm` with the same selection"
+            }
+            _ if history.iter().any(|(_, fault)| matches!(fault, Fault::WrongBytes { .. } | Fault::TooLong(_))) => {
                 "that copy is not the pinned file; replace it, or run again with another --source"
+            }
+            _ if history.iter().any(|(_, fault)| matches!(fault, Fault::Stalled(_))) => {
+                "if that server is only slow to answer, set CUDAPIN_STALL_SECONDS=120; else run again with another --source"
             }
             Home::Redist { .. } => {
                 "this is one of NVIDIA's archives, which pip and indexes lack; run again with a --source that has it, such as `--source nvidia`"
@@ -121,7 +138,7 @@ impl Sources {
 }
 
 impl Download<'_> {
-    /// The first that is ready, else the one that will be soonest.
+    /// The first source that may be asked now. If all have to wait, waits for the one that is due first.
     fn next_candidate(&mut self) -> Option<Candidate> {
         let now = Instant::now();
         let wait_of = |candidate: &Candidate| candidate.not_before.saturating_duration_since(now);
@@ -144,21 +161,28 @@ impl Download<'_> {
         let bar = report::download(&self.remote.filename, &candidate.source.describe(self.remote));
         let whole_only = candidate.distrust_ranges.then_some("its ranges were wrong");
         match &place {
-            Place::Link(link) => {
+            Place::Url(url) => {
                 if self.sha256.is_none() {
                     // With no pin, nothing would notice bytes from two sources being mixed.
                     self.spool.clear()?;
                 }
                 visit.inherited = Some(self.spool.contents());
-                let transfer = Transfer::new(&self.spool, bar, whole_only);
-                let outcome = transfer.serve(&self.sources.http, link, || consume(&transfer));
-                visit.tally = transfer.tally();
-                outcome
+                let host = self.sources.http.host(url);
+                let connections = Connections::new(&self.sources.http, &host, url);
+                let transfer = Transfer::new(&self.spool, Some(&connections), bar, whole_only);
+                let outcome = connections.serve(&transfer, || consume(&transfer));
+                visit.tally = transfer.state().tally.clone();
+                let is_gzip_file = [".gz", ".tgz"].iter().any(|ending| self.remote.filename.ends_with(ending));
+                match visit.tally.encoding.clone() {
+                    // With no pin, the digest of the compressed answer would be taken for that of the file.
+                    Some(encoding) if self.sha256.is_none() && !is_gzip_file => Err(Fault::Encoded(encoding)),
+                    _ => outcome,
+                }
             }
-            Place::File(path) => read_local(path, |spool| consume(&Transfer::new(spool, bar, whole_only))),
-            Place::Brought(path, _folder) => read_local(path, |spool| {
+            Place::File(path) => read_local(path, |spool| consume(&Transfer::new(spool, None, bar, whole_only))),
+            Place::FromPip(path, _folder) => read_local(path, |spool| {
                 visit.tally.bytes = spool.held();
-                consume(&Transfer::new(spool, bar, Some("pip cannot fetch ranges")))
+                consume(&Transfer::new(spool, None, bar, Some("pip cannot fetch ranges")))
             }),
         }
     }
@@ -180,8 +204,9 @@ impl Download<'_> {
             return Ok(());
         }
         let source = candidate.source.describe(self.remote);
+        let may_be_its_ranges = visit.tally.used_ranges || matches!(fault, Fault::WrongParts(_) | Fault::WrongRange);
+        let fault = visit.tally.encoding.clone().map_or(fault, Fault::Encoded);
         report::warn(format!("{} from {source}: {fault}", self.remote.filename));
-        let may_be_its_ranges = visit.tally.pieced || !matches!(fault, Fault::WrongBytes { .. });
         self.history.insert(candidate.position, (source, fault));
         if may_be_its_ranges && !candidate.distrust_ranges {
             self.queue.push_back(Candidate { distrust_ranges: true, ..candidate });
@@ -194,7 +219,18 @@ impl Download<'_> {
         let gained = visit.inherited.as_ref().map_or(0, |before| self.spool.held() - before.ranges.total());
         let enough = self.spool.size().map_or(FRUITFUL_BYTES, |size| FRUITFUL_BYTES.min(size / 16));
         candidate.fruitless = if gained > enough && self.sha256.is_some() { 0 } else { candidate.fruitless + 1 };
+        // An index may give links that expire. The next visit reads the index again, and goes on with a new link.
+        let may_have_expired = matches!(candidate.source, Source::Index(_))
+            && visit.inherited.is_some()
+            && matches!(fault, Fault::Status(400 | 401 | 403 | 410, _));
+        if may_have_expired && gained > 0 && self.sha256.is_some() {
+            return self.queue.push_front(Candidate { fruitless: 0, ..candidate });
+        }
+        if matches!(fault, Fault::Stalled(_)) {
+            report::warn(format!("{} from {}: {fault}", self.remote.filename, candidate.source.describe(self.remote)));
+        }
         let wait = match fault {
+            _ if may_have_expired => Some(Duration::ZERO),
             Fault::Stalled(_) => Some(Duration::ZERO),
             Fault::Unreachable(_) => Some(Duration::from_millis(500) * candidate.fruitless),
             Fault::Busy { wait, .. } => wait.filter(|wait| *wait <= LONGEST_WAIT),
@@ -225,7 +261,7 @@ fn read_local<T>(path: &Path, read: impl FnOnce(&Spool) -> Result<T, Fault>) -> 
     let spool = Spool::of_local_file(path).map_err(|error| Fault::Refused(error.to_string()))?;
     let modified = spool.modified()?;
     let value = read(&spool)?;
-    // It is hashed and unpacked by separate reads.
+    // Hashing and unpacking read the file separately, so a change between them would go unnoticed.
     if spool.modified()? != modified {
         return Err(Fault::Refused("the file changed while it was read".into()));
     }

@@ -1,37 +1,36 @@
-//! HTTP requests: redirects, credentials, stalls, retries and the cap for each host.
+//! HTTP requests: redirects, credentials and stalls.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::net::ToSocketAddrs;
 use std::ops::Range;
-use std::sync::{Condvar, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use reqwest::StatusCode;
 use reqwest::blocking::{Client, Response};
-use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER};
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER,
+};
+use reqwest::{StatusCode, dns};
 
 use super::fault::Fault;
+use super::host::{Host, Permit, Retries};
 use super::redacted_url::RedactedUrl;
+use super::watch::Watch;
 use crate::error::Error;
 use crate::report;
-use crate::sys::locks::{Lock, Locks};
+use crate::sys::locks::Locks;
 
-pub const CONNECTIONS_PER_HOST: usize = 8;
 const MAX_REDIRECTS: usize = 10;
 const MAX_PAGE_BYTES: u64 = 64 << 20;
-/// Tries in a row that bring no new byte.
-const MAX_FRUITLESS_TRIES: u32 = 5;
-/// A connection slower than this, in bytes a second, is dripping.
-const SLOWEST_RATE: f64 = 4096.0;
 
 pub struct Http {
     stall: Duration,
-    locks: Locks,
+    pub locks: Locks,
     plain: OnceLock<Result<Client, Fault>>,
     secure: OnceLock<Result<Client, Fault>>,
     netrc: OnceLock<netrc::Netrc>,
-    connections: Mutex<HashMap<String, usize>>,
-    connection_freed: Condvar,
+    hosts: Mutex<HashMap<String, Arc<Host>>>,
 }
 
 impl Http {
@@ -42,52 +41,54 @@ impl Http {
             plain: OnceLock::new(),
             secure: OnceLock::new(),
             netrc: OnceLock::new(),
-            connections: Mutex::default(),
-            connection_freed: Condvar::new(),
+            hosts: Mutex::default(),
         }
     }
 
-    pub fn get(&self, link: &RedactedUrl, range: Option<&Range<u64>>, accept: &str) -> Result<Body<'_>, Fault> {
-        let mut link = link.clone();
+    /// A connection counts for the host that was asked first, also if it is redirected.
+    pub fn host(&self, url: &RedactedUrl) -> Arc<Host> {
+        let name = url.url.authority();
+        let mut hosts = self.hosts.lock().unwrap();
+        hosts.entry(name.to_owned()).or_insert_with(|| Host::new(name, &self.locks).into()).clone()
+    }
+
+    pub fn retries(&self, host: &Host) -> Retries {
+        Retries::new(host, self.stall)
+    }
+
+    pub fn get<'a>(
+        &self,
+        permit: Permit<'a>,
+        url: &RedactedUrl,
+        range: Option<&Range<u64>>,
+        accept: &str,
+    ) -> Result<Body<'a>, Fault> {
+        let (mut url, mut watch) = (url.clone(), Watch::new(permit, self.stall));
         for _ in 0..=MAX_REDIRECTS {
-            let permit = self.permit(&link);
             let mut request =
-                self.client(&link)?.get(link.url.clone()).header(ACCEPT, accept).header(ACCEPT_ENCODING, "identity");
+                self.client(&url)?.get(url.url.clone()).header(ACCEPT, accept).header(ACCEPT_ENCODING, "identity");
             if let Some(range) = range {
                 request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1));
             }
-            if let Some((user, password)) = link.login(self.netrc.get_or_init(read_netrc)) {
+            if let Some((user, password)) = url.login(self.netrc.get_or_init(read_netrc)) {
                 request = request.basic_auth(user, Some(password));
             }
-            let response = request.send().map_err(|error| classify(error, self.stall))?;
+            let response = request.send().map_err(|error| watch.judge(classify(error, self.stall)))?;
             let location = header(&response, &LOCATION).filter(|_| response.status().is_redirection());
-            match location.and_then(|location| link.url.join(location).ok()) {
-                Some(target) => link = link.follow(&target),
-                None => {
-                    check_status(&response)?;
-                    return Ok(Body {
-                        response,
-                        link,
-                        stall: self.stall,
-                        waited: Duration::ZERO,
-                        received: 0,
-                        _permit: permit,
-                    });
-                }
-            }
+            let Some(target) = location.and_then(|location| url.url.join(location).ok()) else {
+                check_status(&response).map_err(|fault| watch.judge(fault))?;
+                return Ok(Body { response, url, watch });
+            };
+            url = url.follow(&target);
         }
         Err(Fault::Refused(format!("redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// Leave for a connection beyond a download's first. Bazel starts a process for each download, so they share these.
-    pub fn further_connection(&self, link: &RedactedUrl) -> io::Result<Option<Lock>> {
-        self.locks.connection(link.url.authority(), CONNECTIONS_PER_HOST - 1)
-    }
-
-    /// A whole page, and where it was found.
-    pub fn page(&self, link: &RedactedUrl, accept: &str) -> Result<(Vec<u8>, RedactedUrl), Fault> {
+    /// A whole page, and the URL at which it was found.
+    pub fn page(&self, url: &RedactedUrl, accept: &str) -> Result<(Vec<u8>, RedactedUrl), Fault> {
+        let host = self.host(url);
         let once = || {
-            let mut body = self.get(link, None, accept)?;
+            let mut body = self.get(host.first_connection(), url, None, accept)?;
             let mut page = Vec::new();
             if body.by_ref().take(MAX_PAGE_BYTES + 1).read_to_end(&mut page)? as u64 > MAX_PAGE_BYTES {
                 return Err(Fault::Refused(format!(
@@ -95,75 +96,62 @@ impl Http {
                     report::bytes(MAX_PAGE_BYTES)
                 )));
             }
-            Ok((page, body.link))
+            match body.encoding() {
+                Some(encoding) if str::from_utf8(&page).is_err() => Err(Fault::Encoded(encoding)),
+                _ => Ok((page, body.url)),
+            }
         };
-        let mut fruitless = 0;
+        let mut retries = self.retries(&host);
         loop {
             match once() {
-                Err(fault) => std::thread::sleep(self.pause_after(fault, &mut fruitless)?),
+                Err(fault) => std::thread::sleep(retries.pause_after(&host, fault)?),
                 page => return page,
             }
         }
     }
 
-    /// How long to wait before asking the same source again, or the fault if it is time to leave.
-    pub fn pause_after(&self, fault: Fault, fruitless: &mut u32) -> Result<Duration, Fault> {
-        let backoff = Duration::from_millis(50 * 3_u64.pow(*fruitless));
-        *fruitless += 1;
-        match fault {
-            _ if *fruitless > MAX_FRUITLESS_TRIES => Err(fault),
-            Fault::Broken(_) | Fault::Busy { wait: None, .. } => Ok(backoff),
-            Fault::Busy { wait: Some(wait), .. } if wait <= self.stall => Ok(wait.max(backoff)),
-            _ => Err(fault),
-        }
-    }
-
-    fn client(&self, link: &RedactedUrl) -> Result<&Client, Fault> {
-        let secure = link.url.scheme() == "https";
+    pub fn client(&self, url: &RedactedUrl) -> Result<&Client, Fault> {
+        let secure = url.url.scheme() == "https";
         let build = || {
             let builder = Client::builder()
                 .user_agent(concat!("cudapin/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none())
+                .dns_resolver(Arc::new(Resolver))
                 .timeout(self.stall);
-            // Plain HTTP must work on a machine with no root certificates, and need not wait for them.
+            // Plain HTTP must work on a machine with no root certificates, and need not wait for them to load.
             let builder = if secure { builder } else { builder.tls_certs_only([]) };
             builder.build().map_err(|error| {
-                Fault::Refused(format!("cannot set up HTTPS: {}; check SSL_CERT_FILE", root_cause(&error)))
+                let cause = root_cause(&error);
+                if std::error::Error::source(&error).is_some_and(|source| source.is::<io::Error>()) {
+                    let error = Error::io(format!("cannot start the HTTP client: {cause}"));
+                    return error.with_hint("raise `ulimit -u`, `ulimit -v` or `ulimit -n`, then run again").into();
+                }
+                Fault::Refused(format!("cannot set up HTTPS: {cause}; check SSL_CERT_FILE"))
             })
         };
         if secure { &self.secure } else { &self.plain }.get_or_init(build).as_ref().map_err(Fault::clone)
     }
-
-    fn permit(&self, link: &RedactedUrl) -> Permit<'_> {
-        let host = link.url.authority().to_owned();
-        let is_full = |open: &mut HashMap<String, usize>| open.get(&host) >= Some(&CONNECTIONS_PER_HOST);
-        let mut open = self.connection_freed.wait_while(self.connections.lock().unwrap(), is_full).unwrap();
-        *open.entry(host.clone()).or_default() += 1;
-        Permit { http: self, host }
-    }
 }
 
-struct Permit<'a> {
-    http: &'a Http,
-    host: String,
-}
+/// Looks up host names as reqwest's own resolver does, but does not panic where no thread can start.
+struct Resolver;
 
-impl Drop for Permit<'_> {
-    fn drop(&mut self) {
-        self.http.connections.lock().unwrap().entry(std::mem::take(&mut self.host)).and_modify(|open| *open -= 1);
-        self.http.connection_freed.notify_all();
+impl dns::Resolve for Resolver {
+    fn resolve(&self, name: dns::Name) -> dns::Resolving {
+        let name = name.as_str().to_owned();
+        let look_up = move || (name.as_str(), 0).to_socket_addrs();
+        let ((send, answer), on_thread) = (tokio::sync::oneshot::channel(), look_up.clone());
+        // If the thread does not start, `send` is dropped, and the name is looked up here.
+        std::thread::Builder::new().spawn(move || send.send(on_thread()).ok()).ok();
+        Box::pin(async move { Ok(Box::new(answer.await.unwrap_or_else(|_| look_up())?) as dns::Addrs) })
     }
 }
 
 /// A response's body. Its read errors wrap a [`Fault`].
 pub struct Body<'a> {
     response: Response,
-    link: RedactedUrl,
-    stall: Duration,
-    /// Time spent waiting for the server, and bytes read, since the rate was last judged.
-    waited: Duration,
-    received: usize,
-    _permit: Permit<'a>,
+    url: RedactedUrl,
+    watch: Watch<'a>,
 }
 
 impl Body<'_> {
@@ -178,25 +166,25 @@ impl Body<'_> {
     pub fn length(&self) -> Option<u64> {
         self.response.content_length()
     }
+
+    /// The compression that the server states. Some servers state gzip for a `.tar.gz` that they send unchanged.
+    pub fn encoding(&self) -> Option<String> {
+        let encoding = header(&self.response, &CONTENT_ENCODING)?;
+        (!encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity")).then(|| encoding.to_owned())
+    }
 }
 
 impl Read for Body<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.waited >= self.stall {
-            if (self.received as f64) < SLOWEST_RATE * self.waited.as_secs_f64() {
-                return Err(io::Error::other(Fault::Stalled(self.stall)));
-            }
-            (self.waited, self.received) = (Duration::ZERO, 0);
-        }
+        self.watch.check_rate().map_err(io::Error::other)?;
         let started = Instant::now();
         let count = self.response.read(buffer).map_err(|error| {
             let fault = error
                 .downcast::<reqwest::Error>()
-                .map_or_else(|error| Fault::Broken(error.to_string()), |error| classify(error, self.stall));
-            io::Error::other(fault)
+                .map_or_else(|error| Fault::Broken(error.to_string()), |error| classify(error, self.watch.stall));
+            io::Error::other(self.watch.judge(fault))
         })?;
-        self.waited += started.elapsed();
-        self.received += count;
+        self.watch.note(count as u64, started.elapsed());
         Ok(count)
     }
 }
@@ -215,15 +203,17 @@ pub(super) fn content_range(text: &str) -> Option<(Range<u64>, u64)> {
 }
 
 fn check_status(response: &Response) -> Result<(), Fault> {
-    let status = format!("HTTP {}", response.status());
-    match response.status().as_u16() {
+    let status = response.status();
+    match status.as_u16() {
         200 | 203 | 206 => Ok(()),
-        401 | 403 => Err(Fault::Refused(format!("{status}; give credentials in ~/.netrc or in the source's URL"))),
+        code @ (401 | 403) => {
+            Err(Fault::Status(code, format!("HTTP {status}; give credentials in ~/.netrc or in the source's URL")))
+        }
         416 => Err(Fault::WrongRange),
         408 | 425 | 429 | 500 | 502..=504 => {
             Err(Fault::Busy { status, wait: header(response, &RETRY_AFTER).and_then(retry_after) })
         }
-        _ => Err(Fault::Refused(status)),
+        code => Err(Fault::Status(code, format!("HTTP {status}"))),
     }
 }
 
@@ -257,7 +247,7 @@ fn read_netrc() -> netrc::Netrc {
     let Some(file) = netrc::Netrc::get_file() else { return netrc::Netrc::default() };
     netrc::Netrc::from_file(&file).unwrap_or_else(|_| {
         // The parser's own message quotes the text, which may be a password.
-        report::warn(Error::download("cannot be read as a netrc file, so it is not used").context(file.display()));
+        report::warn(format!("{}: cannot be read as a netrc file, so it is not used", file.display()));
         netrc::Netrc::default()
     })
 }

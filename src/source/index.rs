@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::fault::Fault;
 use super::http::Http;
-use super::list::local_path;
 use super::redacted_url::RedactedUrl;
 use crate::catalog::WheelName;
 use crate::digest::Sha256;
@@ -25,7 +24,7 @@ pub struct Listed {
 
 /// The wheels on the page, or in the folder.
 pub fn files(http: &Http, page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
-    let Some(folder) = local_path(page) else {
+    let Some(folder) = page.local_path() else {
         let (body, found_at) = http.page(page, ACCEPT)?;
         return parse(&body, &found_at);
     };

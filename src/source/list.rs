@@ -10,15 +10,16 @@ use url::Url;
 use super::fault::Fault;
 use super::http::Http;
 use super::redacted_url::RedactedUrl;
-use super::{index, pip};
+use super::{defaults, index, pip};
 use crate::catalog::{Home, Remote, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::request::{Variables, without_secrets};
+use crate::report;
+use crate::request::flags::SOURCES_VARIABLE;
+use crate::request::{Variables, has_unencoded_password, without_secrets};
 use crate::sys::locks::Locks;
 
-pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";
-/// A drip is noticed within two such periods.
+/// A server that is silent is left after this time, and one that is only too slow within twice that.
 const DEFAULT_STALL: Duration = Duration::from_secs(6);
 
 #[derive(Clone)]
@@ -32,16 +33,17 @@ pub(super) enum Source {
     Pip,
 }
 
+/// Where one source has one file.
 pub(super) enum Place {
-    Link(RedactedUrl),
+    Url(RedactedUrl),
     File(PathBuf),
-    /// Brought whole by pip, into a folder that lasts as long as this does.
-    Brought(PathBuf, TempDir),
+    /// A wheel that pip has downloaded, and its folder, which is removed when this is dropped.
+    FromPip(PathBuf, TempDir),
 }
 
 pub struct Sources {
     list: Vec<Source>,
-    pub(super) offline: bool,
+    offline: bool,
     pub(super) http: Http,
 }
 
@@ -53,14 +55,6 @@ impl Sources {
             let listed = variables.value(SOURCES_VARIABLE).unwrap_or_default();
             texts.extend(listed.split(',').map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned));
         }
-        if texts.is_empty() {
-            texts.extend(
-                variables
-                    .get(&["PIP_INDEX_URL", "UV_DEFAULT_INDEX"])
-                    .map(|index| format!("index+{}", without_index_name(&index.value))),
-            );
-            texts.extend(["nvidia".into(), "pip".into()]);
-        }
         let stall = match variables.value("CUDAPIN_STALL_SECONDS") {
             None => DEFAULT_STALL,
             Some(text) => {
@@ -70,8 +64,21 @@ impl Sources {
                 })?)
             }
         };
-        let list = texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?;
+        let list = match &texts[..] {
+            [] => default_list(variables),
+            texts => texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?,
+        };
         Ok(Self { list, offline, http: Http::new(stall, Locks::of_cache(cache)) })
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.offline
+    }
+
+    /// Whether a local folder has the file, and is asked before any server.
+    pub fn has_local_copy(&self, remote: &Remote) -> bool {
+        let mut local = self.serving(remote).into_iter().take_while(|source| source.is_local(remote));
+        local.any(|source| matches!(self.place(&source, remote, None, Path::new("")), Ok(Place::File(_))))
     }
 
     /// `named` as the value of the variable, for a process in another folder.
@@ -130,7 +137,7 @@ impl Sources {
             (Source::Pip, _) => {
                 let (file, folder) =
                     pip::download_wheel(&WheelName::try_from(remote.filename.clone())?, sha256, scratch)?;
-                return Ok(Place::Brought(file, folder));
+                return Ok(Place::FromPip(file, folder));
             }
             (Source::Index(base), Home::Wheel { project }) => {
                 let listed = index::files(&self.http, &base.below(&format!("{project}/")))?;
@@ -142,10 +149,10 @@ impl Sources {
             }
             _ => source.link(remote).ok_or(Fault::Refused("has no such file".into()))?,
         };
-        match local_path(&link) {
+        match link.local_path() {
             Some(path) if path.is_file() => Ok(Place::File(path)),
             Some(_) => Err(Fault::Refused("has no such file".into())),
-            None => self.check_allowed(&Source::Flat(link.clone()), remote).map(|()| Place::Link(link)),
+            None => self.check_allowed(&Source::Flat(link.clone()), remote).map(|()| Place::Url(link)),
         }
     }
 
@@ -164,7 +171,7 @@ impl Sources {
                 .then(|| self.place(source, remote, None, Path::new("")).ok())
                 .flatten();
             match listed {
-                Some(Place::Link(link)) => Some(link),
+                Some(Place::Url(link)) => Some(link),
                 _ => source.link(remote),
             }
         };
@@ -195,7 +202,7 @@ impl Source {
         }
     }
 
-    fn is_local(&self, remote: &Remote) -> bool {
+    pub(super) fn is_local(&self, remote: &Remote) -> bool {
         self.link(remote).is_some_and(|link| link.url.scheme() == "file")
     }
 
@@ -211,7 +218,7 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Flat(link) => match local_path(link) {
+            Self::Flat(link) => match link.local_path() {
                 Some(path) => path.display().fmt(f),
                 None => link.fmt(f),
             },
@@ -228,20 +235,20 @@ pub(super) fn mirrored(base: &RedactedUrl, url: &Url) -> RedactedUrl {
     base.below(&format!("{}{path}", without_secrets(url).authority()))
 }
 
-pub(super) fn local_path(link: &RedactedUrl) -> Option<PathBuf> {
-    (link.url.scheme() == "file").then(|| link.url.to_file_path().ok())?
-}
-
-/// uv allows `name=URL`.
-fn without_index_name(text: &str) -> &str {
-    text.split_once('=').filter(|(name, _)| !name.contains([':', '/'])).map_or(text, |(_, url)| url)
+/// The index that pip or uv is set to use, if there is one, then NVIDIA, then pip.
+fn default_list(variables: &Variables) -> Vec<Source> {
+    let configured = defaults::configured_index(variables, &std::env::current_dir().unwrap_or_default());
+    let index = configured.and_then(|(text, origin)| {
+        parse_place(&text).inspect_err(|error| report::warn(format!("the index in {origin} is not used: {error}"))).ok()
+    });
+    index.map(Source::Index).into_iter().chain([Source::Home, Source::Pip]).collect()
 }
 
 fn parse_place(text: &str) -> Result<RedactedUrl> {
     // The text may hold a password, so no message repeats it.
     let bad = |cause: &dyn fmt::Display| {
         Error::request(format!("a source is not valid: {cause}"))
-            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, nvidia or pip; percent-encode / # ? , in a password")
+            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, nvidia or pip; percent-encode / # ? , @ in a password, and @ in a path")
     };
     if !text.contains("://") && !text.starts_with("file:") {
         let is_url_like = text.contains('@') && text.contains(':') && !Path::new(text).exists();
@@ -251,13 +258,10 @@ fn parse_place(text: &str) -> Result<RedactedUrl> {
             link_to_path(Path::new(text))
         };
     }
+    if has_unencoded_password(text) {
+        return Err(bad(&"its @ comes after the host"));
+    }
     match Url::parse(text) {
-        Ok(url)
-            if url.fragment().is_some_and(|rest| rest.contains('@'))
-                || (url.port().is_some() && url.path().contains('@')) =>
-        {
-            Err(bad(&"its @ comes after the host"))
-        }
         Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(RedactedUrl::new(&url)),
         Ok(url) => Err(bad(&format_args!("{}: URLs are not supported", url.scheme()))),
         Err(error) => Err(bad(&error)),

@@ -1,7 +1,10 @@
-//! Bytes from a folder, a URL, an index or pip. A source supplies bytes, never trust.
+//! Bytes from a folder, a URL, an index or pip. Whoever takes the bytes must verify them against a pin.
 
+mod connection;
+mod defaults;
 mod failover;
 mod fault;
+mod host;
 mod http;
 pub mod index;
 mod list;
@@ -11,10 +14,11 @@ mod redacted_url;
 mod spool;
 mod survey;
 mod transfer;
+mod watch;
 
 pub use failover::Receipt;
 pub use fault::Fault;
-pub use list::{SOURCES_VARIABLE, Sources};
+pub use list::Sources;
 pub use transfer::Transfer;
 
 #[cfg(fuzzing)]

@@ -1,6 +1,7 @@
 //! `pip download`, so that the machine's own index, proxy and credentials apply.
 
-use std::io;
+use std::ffi::OsStr;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -9,6 +10,7 @@ use tempfile::TempDir;
 use super::fault::Fault;
 use crate::catalog::{Version, WheelName};
 use crate::digest::Sha256;
+use crate::report;
 use crate::request::without_secrets;
 
 /// Newer than the C library that any of NVIDIA's wheels asks for.
@@ -44,6 +46,7 @@ fn download(requirement: &str, platforms: Vec<String>, scratch: &Path) -> Result
     let folder = TempDir::new_in(scratch)?;
     let (requirements, wheels) = (folder.path().join("requirements.txt"), folder.path().join("wheels"));
     fs_err::write(&requirements, requirement)?;
+    report::note(format!("asking pip for {}", requirement.split(' ').next().unwrap_or_default()));
     let output = run(|pip| {
         pip.args([
             "download",
@@ -65,16 +68,42 @@ fn download(requirement: &str, platforms: Vec<String>, scratch: &Path) -> Result
     Ok((wheel.path(), folder))
 }
 
+/// Runs the first pip on PATH that works. An isolated build puts a Python that has no pip first.
 fn run(arguments: impl Fn(&mut Command)) -> Result<Output, Fault> {
-    for (program, leading) in [("pip", &[][..]), ("python3", &["-m", "pip"])] {
-        let mut command = Command::new(program);
-        arguments(command.args(leading).stdin(Stdio::null()));
-        match command.output() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            result => return result.map_err(|error| Fault::Refused(format!("cannot run {program}: {error}"))),
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    for (name, leading) in [("pip", &[][..]), ("pip3", &[]), ("python3", &["-m", "pip"])] {
+        for program in std::env::split_paths(&path).map(|folder| folder.join(name)).filter(|file| file.is_file()) {
+            let mut command = Command::new(&program);
+            arguments(command.args(leading).stdin(Stdio::null()));
+            ignore_outer_installation(&mut command);
+            let output = match command.output() {
+                Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
+                output => {
+                    output.map_err(|error| Fault::Refused(format!("cannot run {}: {error}", program.display())))?
+                }
+            };
+            let stderr = String::from_utf8_lossy(&output.stderr).replace('\'', "");
+            if output.status.success() || !stderr.contains("No module named pip") {
+                return Ok(output);
+            }
         }
     }
-    Err(Fault::Refused("neither pip nor python3 is on PATH".into()))
+    Err(Fault::Refused("there is no pip on PATH, and no python3 that has one".into()))
+}
+
+/// Undoes the settings that are meant for installing the user's packages, and that would refuse a pinned download.
+fn ignore_outer_installation(pip: &mut Command) {
+    // Variables override pip.conf, but empty ones do not.
+    pip.envs([("PIP_REQUIRE_VIRTUALENV", "0"), ("PIP_REQUIRE_HASHES", "0"), ("PIP_CONSTRAINT", "/dev/null")]);
+    pip.env_remove("PIP_REQUIRE_VENV").env_remove("PIP_BUILD_TRACKER");
+    // pip isolates a build through these two, which hide every installed package, and so pip itself.
+    if std::env::var_os("PYTHONPATH")
+        .as_deref()
+        .and_then(OsStr::to_str)
+        .is_some_and(|path| path.contains("pip-build-env-"))
+    {
+        pip.env_remove("PYTHONPATH").env_remove("PYTHONNOUSERSITE");
+    }
 }
 
 /// pip's last error, and any digests that it compared, on one line with no credentials.
@@ -88,5 +117,5 @@ fn complaint(output: &Output) -> String {
             true => word.parse().map_or_else(|_| "<URL>".into(), |url| without_secrets(&url).to_string()),
             false => word.to_owned(),
         });
-    format!("{} ({})", crate::report::join(words, " "), output.status)
+    format!("{} ({})", report::join(words, " "), output.status)
 }

@@ -1,6 +1,7 @@
 //! A URL that keeps its credentials out of messages and away from other hosts.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use url::{Origin, Url};
@@ -11,7 +12,7 @@ use crate::request::without_secrets;
 pub struct RedactedUrl {
     /// With no user or password.
     pub url: Url,
-    /// Where the user pointed us. Only it gets `login`.
+    /// The scheme, host and port that the user gave. `login` is sent only there.
     named: Origin,
     login: Option<(String, String)>,
 }
@@ -39,6 +40,11 @@ impl RedactedUrl {
     pub fn follow(&self, target: &Url) -> Self {
         let next = Self::new(target);
         if next.login.is_some() { next } else { Self { url: next.url, ..self.clone() } }
+    }
+
+    /// The path of a `file:` URL.
+    pub fn local_path(&self) -> Option<PathBuf> {
+        (self.url.scheme() == "file").then(|| self.url.to_file_path().ok())?
     }
 
     pub fn login(&self, netrc: &netrc::Netrc) -> Option<(String, String)> {

@@ -11,6 +11,7 @@ use fs_err::os::unix::fs::FileExt;
 use fs_err::{File, OpenOptions};
 
 use super::ranges::Ranges;
+use crate::sys::files::open_shared;
 
 /// A journal record is two little-endian `u64`: a range, or this mark and the file's size.
 const SIZE_MARK: u64 = u64::MAX;
@@ -30,9 +31,8 @@ pub struct Contents {
 
 impl Spool {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        fs_err::create_dir_all(folder)?;
-        let file = OpenOptions::new().read(true).write(true).create(true).open(folder.join("bytes"))?;
-        let mut journal = OpenOptions::new().read(true).append(true).create(true).open(folder.join("journal"))?;
+        let file = open_shared(&folder.join("bytes"), OpenOptions::new().read(true).write(true))?;
+        let mut journal = open_shared(&folder.join("journal"), OpenOptions::new().read(true).append(true))?;
         let mut records = Vec::new();
         journal.read_to_end(&mut records)?;
         let (records, _) = records.as_chunks::<16>();
@@ -65,6 +65,7 @@ impl Spool {
         self.contents.lock().unwrap().size
     }
 
+    /// How many bytes have arrived.
     pub fn held(&self) -> u64 {
         self.contents.lock().unwrap().ranges.total()
     }
@@ -77,7 +78,7 @@ impl Spool {
         self.file.metadata()?.modified()
     }
 
-    /// Records the size, unless one is known. Returns the size that holds.
+    /// Records the size, unless one is known. Returns the size that is recorded.
     pub fn settle_size(&self, size: u64) -> io::Result<u64> {
         let mut journal = self.journal.lock().unwrap();
         if self.size().is_none() {

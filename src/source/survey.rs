@@ -1,4 +1,4 @@
-//! Asks the sources which wheels exist. The digests are a server's word, so only locking may use them.
+//! Asks the sources which wheels exist. Their digests come from a server, so only `cudapin lock` may use them.
 
 use std::path::Path;
 
@@ -40,6 +40,25 @@ impl Sources {
         Err(self.exhausted(&remote, &history))
     }
 
+    /// The project's wheels for `cpu`, and whether each is yanked, from the first source that lists any.
+    /// Unlike [`Self::survey`], it downloads no wheel.
+    #[allow(dead_code)]
+    pub fn listed_wheels(&self, project: &str, cpu: &str) -> Vec<(WheelName, bool)> {
+        let remote = Remote { filename: project.to_owned(), home: Home::Wheel { project: project.to_owned() } };
+        let list = |source: Source| {
+            self.check_allowed(&source, &remote).ok()?;
+            self.wheels_on(&project_page(&source, project)?, project, cpu).ok().filter(|listed| !listed.is_empty())
+        };
+        let listed = self.serving(&remote).into_iter().find_map(list).unwrap_or_default();
+        listed.into_iter().map(|file| (file.name, file.yanked)).collect()
+    }
+
+    fn wheels_on(&self, page: &RedactedUrl, project: &str, cpu: &str) -> Result<Vec<index::Listed>, Fault> {
+        let mut listed = index::files(&self.http, page)?;
+        listed.retain(|file| file.name.project == project && file.name.runs_on(cpu));
+        Ok(listed)
+    }
+
     fn survey_one(
         &self,
         source: &Source,
@@ -49,24 +68,14 @@ impl Sources {
         scratch: &Path,
     ) -> Result<Vec<WheelPin>, Fault> {
         let pin = |filename, sha256, yanked| WheelPin { filename, sha256, yanked, from_server: true };
-        let page = match source {
-            Source::Flat(base) => base.below(""),
-            Source::Index(base) => base.below(&format!("{project}/")),
-            Source::Mirror(base) => mirrored(base, &Remote::nvidia_index()).below(&format!("{project}/")),
-            Source::Home => RedactedUrl::new(&Remote::nvidia_index()).below(&format!("{project}/")),
-            Source::Pip => {
-                let version = version.ok_or(Fault::Refused("cannot list a project's files".into()))?;
-                let (file, _folder) = pip::download_version(project, version, cpu, scratch)?;
-                let name = WheelName::try_from(file.file_name().unwrap_or_default().to_string_lossy().into_owned())?;
-                return Ok(vec![pin(name, Sha256::of_file(&file)?, false)]);
-            }
+        let Some(page) = project_page(source, project) else {
+            let version = version.ok_or(Fault::Refused("cannot list a project's files".into()))?;
+            let (file, _folder) = pip::download_version(project, version, cpu, scratch)?;
+            let name = WheelName::try_from(file.file_name().unwrap_or_default().to_string_lossy().into_owned())?;
+            return Ok(vec![pin(name, Sha256::of_file(&file)?, false)]);
         };
-        let mut listed = index::files(&self.http, &page)?;
-        listed.retain(|file| {
-            file.name.project == project
-                && file.name.runs_on(cpu)
-                && version.is_none_or(|version| version.may_mean(&file.name.version))
-        });
+        let mut listed = self.wheels_on(&page, project, cpu)?;
+        listed.retain(|file| version.is_none_or(|version| version.may_mean(&file.name.version)));
         let digest = |name: &WheelName| -> Result<Sha256, Error> {
             let folder = tempfile::tempdir_in(scratch)?;
             Ok(self.download(&name.remote(), None, &folder.path().join("download"), |transfer| transfer.sha256())?.0)
@@ -80,4 +89,16 @@ impl Sources {
         });
         pins.collect()
     }
+}
+
+/// Where the source lists a project's files. pip has no such page.
+fn project_page(source: &Source, project: &str) -> Option<RedactedUrl> {
+    let index = match source {
+        Source::Flat(base) => return Some(base.below("")),
+        Source::Index(base) => base.clone(),
+        Source::Mirror(base) => mirrored(base, &Remote::nvidia_index()),
+        Source::Home => RedactedUrl::new(&Remote::nvidia_index()),
+        Source::Pip => return None,
+    };
+    Some(index.below(&format!("{project}/")))
 }

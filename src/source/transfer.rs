@@ -1,28 +1,29 @@
-//! One file from one source, readable at any offset while several connections bring it in.
+//! One file from one source. It can be read at any offset while connections are still bringing it in.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Condvar, Mutex, MutexGuard};
-use std::thread;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
 
+use super::connection::Connections;
 use super::fault::Fault;
-use super::http::{CONNECTIONS_PER_HOST, Http};
-use super::redacted_url::RedactedUrl;
 use super::spool::Spool;
-use crate::digest::{BUFFER, Hasher, Sha256};
+use crate::digest::{Hasher, Sha256};
 use crate::report;
-use crate::sys::parallel::{self, Load};
 
 pub const MAX_DOWNLOAD_BYTES: u64 = 16_000_000_000;
+/// A file may be this much longer than its pinned size. If only that size is wrong, the digest can then show it.
+const SIZE_TOLERANCE: u64 = 1 << 20;
 /// What one request asks for. Connections take pieces in order, so a reader is never far behind.
 const PIECE: u64 = 8 << 20;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 pub struct Transfer<'a> {
-    spool: &'a Spool,
+    pub(super) spool: &'a Spool,
+    /// `None` for a file on this machine.
+    connections: Option<&'a Connections<'a>>,
     bar: ProgressBar,
     state: Mutex<State>,
     /// Wakes readers.
@@ -32,58 +33,61 @@ pub struct Transfer<'a> {
 }
 
 #[derive(Default)]
-struct State {
+pub(super) struct State {
     /// Most urgent first.
     wanted: Vec<Range<u64>>,
     in_flight: Vec<Range<u64>>,
+    pinned_size: Option<u64>,
     /// Why the file can only be read whole, once that is known.
-    whole_only: Option<&'static str>,
+    pub whole_only: Option<&'static str>,
     /// Until the first answer shows whether ranges work, only one request is made.
-    answered: bool,
-    tally: Tally,
-    fault: Option<Fault>,
-    closed: bool,
+    pub answered: bool,
+    /// Set if no thread could start for a connection. A reader that would wait then fetches a piece itself.
+    pub readers_fetch: bool,
+    pub tally: Tally,
+    pub fault: Option<Fault>,
+    pub closed: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+/// What the connections have seen.
+#[derive(Clone, Default)]
 pub struct Tally {
     pub bytes: u64,
-    /// Whether pieces were asked for by offset, so that wrong bytes may be the fault of its Range handling.
-    pub pieced: bool,
+    /// Whether any piece was asked for by offset. Wrong bytes may then be due to the server's handling of Range.
+    pub used_ranges: bool,
+    /// The Content-Encoding of an answer, which may also explain wrong bytes.
+    pub encoding: Option<String>,
 }
 
 impl<'a> Transfer<'a> {
-    pub(super) fn new(spool: &'a Spool, bar: ProgressBar, whole_only: Option<&'static str>) -> Self {
-        let state = State { whole_only, ..State::default() };
-        Self { spool, bar, state: Mutex::new(state), arrived: Condvar::new(), work_changed: Condvar::new() }
+    pub(super) fn new(
+        spool: &'a Spool,
+        connections: Option<&'a Connections<'a>>,
+        bar: ProgressBar,
+        whole_only: Option<&'static str>,
+    ) -> Self {
+        let state = Mutex::new(State { whole_only, ..State::default() });
+        Self { spool, connections, bar, state, arrived: Condvar::new(), work_changed: Condvar::new() }
     }
 
-    /// Runs `consume` while connections to `link` fetch what it asks for.
-    pub(super) fn serve<T>(&self, http: &Http, link: &RedactedUrl, consume: impl FnOnce() -> T) -> T {
-        struct CloseOnDrop<'a, 'b>(&'a Transfer<'b>);
-        impl Drop for CloseOnDrop<'_, '_> {
-            fn drop(&mut self) {
-                self.0.update(|state| state.closed = true);
-            }
-        }
-        thread::scope(|scope| {
-            let _close = CloseOnDrop(self);
-            for number in 0..CONNECTIONS_PER_HOST {
-                scope.spawn(move || {
-                    parallel::give_way();
-                    if (number == 0 || self.wait_for_spare_cores())
-                        && let Err(fault) = self.connection(http, link, number)
-                    {
-                        self.update(|state| _ = state.fault.get_or_insert(fault));
-                    }
-                });
-            }
-            consume()
-        })
+    /// Whether the whole file is on this machine already.
+    pub fn is_local(&self) -> bool {
+        self.connections.is_none()
     }
 
-    pub(super) fn tally(&self) -> Tally {
-        self.state().tally
+    /// Stops a server that sends far more than this.
+    pub fn expect_size(&self, size: u64) {
+        self.state().pinned_size = Some(size);
+    }
+
+    /// Waits at most `limit` for the byte at `offset`, and says whether a read there can now go on without waiting.
+    pub fn arrives_within(&self, offset: u64, limit: Duration) -> bool {
+        let is_awaited = |state: &mut State| {
+            state.fault.is_none()
+                && self.spool.run_from(offset) == 0
+                && self.spool.size().is_none_or(|size| offset < size)
+        };
+        !self.arrived.wait_timeout_while(self.state(), limit, is_awaited).unwrap().1.timed_out()
     }
 
     /// Why the bytes stopped coming, if they did.
@@ -91,7 +95,7 @@ impl<'a> Transfer<'a> {
         self.state().fault.clone()
     }
 
-    /// Asks for `first` alone, and learns whether more may be skipped. If not, says why.
+    /// Asks for `first` alone, to learn whether ranges work. If they do not, returns the reason.
     pub fn probe(&self, first: Range<u64>) -> Result<Option<&'static str>, Fault> {
         if self.spool.size().is_none() && self.spool.held() > 0 {
             return Ok(Some("an earlier download of it stated no size"));
@@ -134,17 +138,17 @@ impl<'a> Transfer<'a> {
         check_digest(expected, self.sha256()?)
     }
 
-    /// Reads the whole file, and fails in place of its end unless those very bytes have the digest.
+    /// Reads the whole file. It reports an error in place of the end, unless the bytes that it gave have the digest.
     pub fn verifying_reader(&self, expected: Sha256) -> impl Read + '_ {
         self.want_everything();
         Verifying { reader: self.reader(), hasher: Hasher::default(), expected }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    pub(super) fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state());
         self.arrived.notify_all();
         self.work_changed.notify_all();
@@ -159,122 +163,60 @@ impl<'a> Transfer<'a> {
             if let Some(fault) = &state.fault {
                 return Err(fault.clone());
             }
-            state = self.arrived.wait(state).unwrap();
-        }
-    }
-
-    /// False if the transfer ends first.
-    fn wait_for_spare_cores(&self) -> bool {
-        let mut load = Load::start();
-        while !self.pause(Load::PERIOD).closed {
-            if load.has_left_idle(parallel::IDLE_SHARE_FOR_MORE_DOWNLOADS) {
-                return true;
+            if let Some(connections) = self.connections.filter(|_| state.readers_fetch && state.in_flight.is_empty())
+                && let Some(piece) = self.next_piece(&mut state)
+            {
+                drop(state);
+                connections.fetch_as_first(self, piece);
+                state = self.state();
+            } else {
+                state = self.arrived.wait(state).unwrap();
             }
         }
-        false
     }
 
-    /// Cut short if the transfer ends.
-    fn pause(&self, length: Duration) -> MutexGuard<'_, State> {
-        self.work_changed.wait_timeout_while(self.state(), length, |state| !state.closed).unwrap().0
+    /// Sleeps, but no longer than the transfer lasts.
+    pub(super) fn pause(&self, length: Duration) {
+        drop(self.work_changed.wait_timeout_while(self.state(), length, |state| !state.closed).unwrap());
     }
 
-    fn connection(&self, http: &Http, link: &RedactedUrl, number: usize) -> Result<(), Fault> {
-        let (mut fruitless, mut held) = (0, self.spool.held());
-        while let Some(piece) = self.claim(number) {
-            // The first needs no leave, so that a process that is stopped or stalled holds up no other.
-            let outcome = match number {
-                0 => Some(self.receive(http, link, &piece)),
-                _ => http.further_connection(link).ok().flatten().map(|_leave| self.receive(http, link, &piece)),
-            };
-            self.update(|state| state.in_flight.retain(|other| *other != piece));
-            let Some(outcome) = outcome else {
-                drop(self.pause(Load::PERIOD));
-                continue;
-            };
-            let fault = match outcome {
-                Ok(()) => continue,
-                // The first connection carries on alone at a server that limits them.
-                Err(Fault::Busy { .. }) if number > 0 => return Ok(()),
-                // A server that has answered before is probably restarting.
-                Err(Fault::Unreachable(cause)) if self.state().answered => Fault::Broken(cause),
-                Err(fault) => fault,
-            };
-            if std::mem::replace(&mut held, self.spool.held()) < held {
-                fruitless = 0;
-            }
-            drop(self.pause(http.pause_after(fault, &mut fruitless)?));
-        }
-        Ok(())
-    }
-
-    /// Waits for a piece that is wanted, and that nobody has or is fetching.
-    fn claim(&self, number: usize) -> Option<Range<u64>> {
+    /// Waits for a piece for a connection to fetch. Returns `None` once the transfer has ended.
+    pub(super) fn claim(&self, is_first_connection: bool) -> Option<Range<u64>> {
         let mut state = self.state();
         while !state.closed && state.fault.is_none() {
             let in_parallel = state.answered && state.whole_only.is_none();
-            if in_parallel || (number == 0 && state.in_flight.is_empty()) {
-                let mut taken = self.spool.contents();
-                state.in_flight.iter().for_each(|piece| taken.ranges.insert(piece.clone()));
-                let end = taken.size.unwrap_or(u64::MAX);
-                if let Some(gap) =
-                    state.wanted.iter().find_map(|wanted| taken.ranges.first_gap(wanted.start..wanted.end.min(end)))
-                {
-                    let piece = gap.start..gap.end.min(gap.start.saturating_add(PIECE));
-                    state.in_flight.push(piece.clone());
-                    return Some(piece);
-                }
+            if (in_parallel || (is_first_connection && state.in_flight.is_empty()))
+                && let Some(piece) = self.next_piece(&mut state)
+            {
+                return Some(piece);
             }
             state = self.work_changed.wait(state).unwrap();
         }
         None
     }
 
-    fn receive(&self, http: &Http, link: &RedactedUrl, piece: &Range<u64>) -> Result<(), Fault> {
-        let ask = self.state().whole_only.is_none().then_some(piece);
-        let mut body = http.get(link, ask, "*/*")?;
-        let (range, size) = match body.range()? {
-            Some((range, size)) if range.start == piece.start => (Some(range), Some(size)),
-            Some(_) => return Err(Fault::WrongRange),
-            None => (None, body.length()),
-        };
-        let mut offset = range.as_ref().map_or(0, |range| range.start);
-        let end = range.as_ref().map(|range| range.end).or(size).or(self.spool.size());
-        let mut buffer = vec![0; BUFFER];
-        let mut count = body.read(&mut buffer)?;
-        // No archive or manifest starts like this. Checked first, so that a login page costs no progress.
-        if offset == 0 && buffer[..count].trim_ascii_start().starts_with(b"<") {
-            return Err(Fault::Refused(
-                "sent a web page, probably a login page, in place of the file; check the credentials and the proxy"
-                    .into(),
-            ));
-        }
-        self.accept(size, range.as_ref())?;
-        while count > 0 {
-            if end.is_some_and(|end| offset + count as u64 > end) {
-                return Err(Fault::WrongRange);
-            }
-            self.spool.write(offset, &buffer[..count])?;
-            offset += count as u64;
-            check_limit(offset)?;
-            if !self.announce(count as u64) {
-                return Ok(());
-            }
-            count = body.read(&mut buffer)?;
-        }
-        match end {
-            Some(end) if offset < end => Err(Fault::Broken("the connection closed early".into())),
-            Some(_) => Ok(()),
-            None => self.accept(Some(offset), None),
-        }
+    /// Takes the most urgent piece that has not arrived and that no connection is fetching.
+    fn next_piece(&self, state: &mut State) -> Option<Range<u64>> {
+        let mut taken = self.spool.contents();
+        state.in_flight.iter().for_each(|piece| taken.ranges.insert(piece.clone()));
+        let end = taken.size.unwrap_or(u64::MAX);
+        let gap = state.wanted.iter().find_map(|wanted| taken.ranges.first_gap(wanted.start..wanted.end.min(end)))?;
+        let piece = gap.start..gap.end.min(gap.start.saturating_add(PIECE));
+        state.in_flight.push(piece.clone());
+        Some(piece)
+    }
+
+    /// Ends a claim, so that whatever is left of the piece can be claimed again.
+    pub(super) fn release(&self, piece: &Range<u64>) {
+        self.update(|state| state.in_flight.retain(|other| other != piece));
     }
 
     /// Takes note of what an answer says about the file and the server.
-    fn accept(&self, size: Option<u64>, range: Option<&Range<u64>>) -> Result<(), Fault> {
-        // CacheLease while the size is set, so that whoever sees the size also sees whether ranges work.
+    pub(super) fn accept(&self, size: Option<u64>, range: Option<&Range<u64>>) -> Result<(), Fault> {
+        // The state stays locked while the size is set, so that whoever sees the size also sees whether ranges work.
         let mut state = self.state();
         if let Some(size) = size {
-            check_limit(size)?;
+            state.check_size(size)?;
             if self.spool.settle_size(size)? != size {
                 return Err(Fault::WrongRange);
             }
@@ -282,21 +224,37 @@ impl<'a> Transfer<'a> {
         }
         state.answered = true;
         match range {
-            Some(range) => state.tally.pieced |= range.start > 0,
-            None => _ = state.whole_only.get_or_insert("the server ignores Range"),
+            Some(range) => state.tally.used_ranges |= range.start > 0,
+            None => state.whole_only = state.whole_only.or(Some("the server ignores Range")),
         }
         drop(state);
         self.update(|_| ());
         Ok(())
     }
 
-    /// Tells readers of new bytes, and says whether more are wanted.
-    fn announce(&self, count: u64) -> bool {
+    /// Keeps bytes that have arrived and wakes the readers. Returns whether more are wanted.
+    pub(super) fn store(&self, offset: u64, bytes: &[u8]) -> Result<bool, Fault> {
+        let count = bytes.len() as u64;
+        self.spool.write(offset, bytes)?;
         self.bar.inc(count);
         let mut state = self.state();
         state.tally.bytes += count;
+        state.check_size(offset + count)?;
         self.arrived.notify_all();
-        !state.closed && state.fault.is_none()
+        Ok(!state.closed && state.fault.is_none())
+    }
+}
+
+impl State {
+    fn check_size(&self, size: u64) -> Result<(), Fault> {
+        match self.pinned_size {
+            Some(pinned) if size.saturating_sub(pinned) > SIZE_TOLERANCE => Err(Fault::TooLong(pinned)),
+            _ if size > MAX_DOWNLOAD_BYTES => Err(Fault::Refused(format!(
+                "the file is larger than the limit of {}",
+                report::bytes(MAX_DOWNLOAD_BYTES)
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -325,16 +283,6 @@ impl<R: Read> Read for Verifying<R> {
         }
         Ok(count)
     }
-}
-
-fn check_limit(size: u64) -> Result<(), Fault> {
-    if size > MAX_DOWNLOAD_BYTES {
-        return Err(Fault::Refused(format!(
-            "the file is larger than the limit of {}",
-            report::bytes(MAX_DOWNLOAD_BYTES)
-        )));
-    }
-    Ok(())
 }
 
 #[derive(Clone)]

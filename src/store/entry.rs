@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::pins::{OwnPins, PartDigests};
 use crate::archive::{Entry, FileFacts, Inventory};
 use crate::catalog::PartPins;
+use crate::digest::Sha256;
 use crate::error::Result;
-use crate::sys::files::write_atomic;
+use crate::sys::files::{create_shared_folder, write_atomic};
 
 const INVENTORY: &str = "inventory.json";
 const PART_PINS: &str = "part-pins.json";
+const DIGESTS_BY_RECORD: &str = "digests-by-record.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredPart {
@@ -20,11 +23,12 @@ pub struct StoredPart {
     archive: String,
     /// The modification time of every file, in seconds.
     sealed_at: u64,
-    /// Whether the archive's own digest was checked. If not, it is good only for those who pin these very files.
+    /// Whether the archive's own digest was checked. If not, it serves only a job whose part pin matches it.
     pub(super) from_whole: bool,
     pub inventory: Inventory,
 }
 
+/// How closely a cached part is checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     /// Size, mode and modification time. Only a file that differs in those is hashed.
@@ -56,7 +60,9 @@ impl StoredPart {
                     return Err(format!("the cached {} is {difference}", path.display()));
                 }
                 // Copying a cache loses times and modes. Failing to restore them only costs the next run time.
-                (may_write && !looks_sealed).then(|| facts.seal(&fs_err::File::open(&path).ok()?, part.sealed_at).ok());
+                if may_write && !looks_sealed {
+                    fs_err::File::open(&path).and_then(|file| facts.seal(&file, part.sealed_at)).ok();
+                }
             }
         }
         Ok(Some(part))
@@ -70,6 +76,7 @@ impl StoredPart {
         from_whole: bool,
         inventory: Inventory,
     ) -> Result<Self> {
+        create_shared_folder(&folder)?;
         let part = Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory };
         part.record().map(|()| part)
     }
@@ -77,6 +84,16 @@ impl StoredPart {
     pub(super) fn move_to(self, folder: PathBuf) -> Result<Self> {
         fs_err::rename(&self.folder, &folder)?;
         Ok(Self { folder, ..self })
+    }
+
+    /// Replaces each file's digest in the inventory by that of its content.
+    pub(super) fn rehash(&mut self) -> Result<()> {
+        for (path, entry) in &mut self.inventory.files {
+            if let Entry::File(facts) = entry {
+                facts.sha256 = Sha256::of_file(&self.folder.join(path))?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn record(&self) -> Result<()> {
@@ -95,15 +112,21 @@ pub fn read_part_pins(entry: &Path) -> Option<PartPins> {
     serde_json::from_slice(&std::fs::read(entry.join(PART_PINS)).ok()?).ok()
 }
 
-pub fn write_part_pins(entry: &Path, pins: &PartPins) -> Result<()> {
-    write_read_only(pins, &entry.join(PART_PINS))
+pub(super) fn read_digests_by_record(entry: &Path) -> Option<PartDigests> {
+    serde_json::from_slice(&std::fs::read(entry.join(DIGESTS_BY_RECORD)).ok()?).ok()
+}
+
+pub(super) fn write_own_pins(entry: &Path, own: &OwnPins) -> Result<()> {
+    // The second file also marks the first as derived from the real bytes, so it comes last.
+    write_read_only(&own.pins, &entry.join(PART_PINS))?;
+    write_read_only(&own.by_record, &entry.join(DIGESTS_BY_RECORD))
 }
 
 fn write_read_only(value: &impl Serialize, path: &Path) -> Result<()> {
     Ok(write_atomic(&serde_json::to_vec(value)?[..], path, 0o444)?)
 }
 
-/// Pruning goes by this time. A cache that we cannot write is not ours to prune.
+/// Sets the time by which pruning judges age. It fails silently in a cache that this user cannot write.
 pub fn mark_used(entry: &Path) {
     use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
     // "Now" needs only write access; a stated time would need ownership.

@@ -1,33 +1,45 @@
 //! Brings an archive's parts into the cache: stage, verify, rename.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use super::entry::{self, Depth, StoredPart};
+use super::pins::{self, OwnPins};
 use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
-use crate::archive::wheel::Zip;
-use crate::archive::{ArchiveError, Inventory, Kind, Staging, tarball, xz};
+use crate::archive::wheel::{Digests, Zip};
+use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
 use crate::error::Result;
 use crate::report;
 use crate::source::{Fault, Receipt, Transfer};
-use crate::sys::files::remove_folder;
+use crate::sys::files::{create_shared_folder, remove_folder};
+use crate::sys::locks::Lock;
 use crate::sys::parallel;
 
-/// Asked for ahead of the rest, so that unpacking can start. It holds the directory of any of NVIDIA's large wheels.
+/// The end of a zip file is fetched ahead of the rest, so that unpacking can start. This much holds the directory of any of NVIDIA's large wheels.
 const ZIP_TAIL: u64 = 256 << 10;
-/// From this size on, a further request costs nothing worth counting.
+/// From this size on, one more request is a small price for starting to unpack sooner.
 const LONG_ZIP_BYTES: u64 = 32_000_000;
-/// Skipping less than this is not worth a word.
+/// Taking the whole of a smaller wheel is not reported.
 const NOTABLE_BYTES: u64 = 5_000_000;
+/// How long in all an xz decoder may wait for the network before it gives up its slots for extra threads.
+const XZ_PATIENCE: Duration = Duration::from_millis(500);
 
 struct Unpacked {
     staging: Staging,
     parts: BTreeMap<Part, Inventory>,
-    /// The size and tail of a zip file that was verified whole.
-    whole_zip: Option<(u64, u64)>,
+    whole_zip: Option<WholeZip>,
     from_whole: bool,
+}
+
+/// What is known of a zip file that was read whole.
+struct WholeZip {
+    size: u64,
+    tail: u64,
+    claimed_by_record: Digests,
 }
 
 struct Job<'a> {
@@ -50,18 +62,25 @@ impl Store {
             .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
             .and_then(|(unpacked, receipt)| {
                 let parts = job.commit(unpacked, &self.root.join(PARTS).join(key))?;
-                self.discard(&download, key)?;
+                remove_folder(&download)?;
                 Ok((parts, receipt))
             });
-        self.discard(&job.staging_folder, key)?;
+        remove_folder(&job.staging_folder)?;
         outcome
     }
 }
 
 impl Job<'_> {
     fn unpack(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
-        let why_whole = match &self.artifact.part_pins {
+        let pins = self.artifact.part_pins.as_ref();
+        let is_sized = matches!(self.artifact.remote.home, Home::Redist { .. }) && self.artifact.size_hint > 0;
+        if let Some(size) = pins.map(|pins| pins.size).or(is_sized.then_some(self.artifact.size_hint)) {
+            transfer.expect_size(size);
+        }
+        let why_whole = match pins {
             Some(pins) if pins.parts().is_subset(self.missing) => None,
+            // There are no bytes to save, so a lock's pins are compared with the whole wheel.
+            Some(pins) if transfer.is_local() && !pins::is_in_catalog(pins) => None,
             Some(pins) => match transfer.probe(pins.tail..pins.size)? {
                 None if transfer.size()? == pins.size => return self.unpack_ranges(transfer, pins),
                 None => Some("it is not of the pinned size"),
@@ -78,31 +97,38 @@ impl Job<'_> {
         if let Some(why) = why_whole {
             report::note(format!("taking the whole of {}, since {why}", self.artifact.remote.filename));
         }
-        self.unpack_whole(transfer)
+        // The catalog's pins vouch for what RECORD claims, so large files need not be hashed a second time. That saves
+        // about 15% of the processor time of a cold fetch.
+        if let Some(pins) = pins.filter(|pins| pins::is_in_catalog(pins)) {
+            let unpacked = self.unpack_whole(transfer, true)?;
+            if pins::digests_of(&unpacked.parts) == pins::digests(pins) {
+                return Ok(unpacked);
+            }
+        }
+        self.unpack_whole(transfer, false)
     }
 
-    /// Trusts nothing in the zip file: only the digest of the files that come out.
+    /// The wheel's own digest cannot be checked here, so the files that come out must match the part pins.
     fn unpack_ranges(&self, transfer: &Transfer, pins: &PartPins) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(self.missing.clone())?;
         let unpack = || {
             let zip = Zip::open(transfer.reader(), &staging)?;
             zip.spans().into_iter().for_each(|span| transfer.want(span));
-            zip.unpack(false)?;
+            zip.unpack(&Digests::new())?;
             staging.finish()
         };
         let parts = unpack().map_err(|error| match error {
             ArchiveError::Write(error) => Fault::Fatal(error.into()),
             error => transfer.fault().unwrap_or_else(|| Fault::WrongParts(error.to_string())),
         })?;
-        if let Some((part, _)) = parts.iter().find(|(part, inventory)| pins.digest(**part) != Some(inventory.digest()))
-        {
+        if let Some((part, _)) = parts.iter().find(|(part, inventory)| pins.digest(**part) != inventory.pin()) {
             return Err(Fault::WrongParts(format!("the {part} have another digest")));
         }
         Ok(Unpacked { staging, parts, whole_zip: None, from_whole: false })
     }
 
-    /// Receives, hashes and unpacks at once. Every part is kept, since its bytes have been paid for.
-    fn unpack_whole(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
+    /// Receives, hashes and unpacks at once. Every part is kept, so that the archive is never needed again.
+    fn unpack_whole(&self, transfer: &Transfer, believe_record: bool) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(Part::ALL.into())?;
         let is_zip = matches!(self.kind, Kind::Wheel | Kind::Zip);
         if is_zip && self.artifact.size_hint > LONG_ZIP_BYTES {
@@ -110,18 +136,12 @@ impl Job<'_> {
             transfer.want(0..ZIP_TAIL);
         }
         transfer.want_everything();
-        let (verified, unpacked) = thread::scope(|scope| {
-            let verifier = scope.spawn(|| {
-                parallel::give_way();
-                transfer.verify(self.artifact.sha256)
-            });
-            let unpacked = match is_zip {
-                true => unpack_zip(transfer, &staging).map(Some),
-                false => self.unpack_tar(transfer, &staging).map(|()| None),
-            };
-            (parallel::join(verifier), unpacked)
-        });
-        // Only the right bytes can be blamed on the archive.
+        let unpack = || match is_zip {
+            true => unpack_zip(transfer, &staging, believe_record).map(Some),
+            false => self.unpack_tar(transfer, &staging).map(|()| None),
+        };
+        let (unpacked, verified) = parallel::both(unpack, || transfer.verify(self.artifact.sha256));
+        // The digest comes first: if the bytes are wrong, the source is at fault and not the archive.
         verified?;
         let refused = |error: ArchiveError| match error {
             ArchiveError::Corrupt(_) if let Some(fault) = transfer.fault() => fault,
@@ -133,13 +153,11 @@ impl Job<'_> {
     }
 
     fn unpack_tar(&self, transfer: &Transfer, staging: &Staging) -> Result<(), ArchiveError> {
-        let threads = match self.kind {
-            Kind::TarXz => {
-                self.store.locks().xz_threads(xz::suits_threads(transfer.reader())).map_err(ArchiveError::Write)?
-            }
-            _ => Vec::new(),
-        };
-        tarball::unpack(transfer.reader(), self.kind, threads.len(), staging)
+        let wants_threads = self.kind == Kind::TarXz && xz::suits_threads(transfer.reader());
+        let slots = if wants_threads { self.store.locks().extra_xz_threads() } else { Vec::new() };
+        let (threads, slots) = (1 + slots.len(), &Mutex::new(slots));
+        let reader = ReleasingSlots { reader: transfer.reader(), transfer, offset: 0, patience: XZ_PATIENCE, slots };
+        tarball::unpack(reader, self.kind, threads, staging)
     }
 
     fn fresh_staging(&self, parts: Parts) -> Result<Staging> {
@@ -151,13 +169,15 @@ impl Job<'_> {
 
     fn commit(&self, unpacked: Unpacked, entry: &Path) -> Result<StoredParts> {
         let filename = &self.artifact.remote.filename;
-        let digests = unpacked
-            .parts
-            .iter()
-            .filter(|(_, inventory)| !inventory.files.is_empty())
-            .map(|(part, inventory)| (*part, inventory.digest()))
-            .collect();
-        fs_err::create_dir_all(entry)?;
+        let own_pins = unpacked.whole_zip.zip(filename.clone().try_into().ok()).map(|(zip, wheel)| {
+            let claimed: BTreeMap<_, _> =
+                unpacked.parts.iter().map(|(part, inventory)| (*part, zip.as_claimed(inventory))).collect();
+            let pins =
+                PartPins::new(wheel, self.artifact.sha256, zip.size, zip.tail, &pins::digests_of(&unpacked.parts));
+            OwnPins { pins, by_record: pins::digests_of(&claimed) }
+        });
+        create_shared_folder(entry)?;
+        create_shared_folder(&self.staging_folder)?;
         let mut stored = StoredParts::new();
         for (part, inventory) in unpacked.parts {
             let (staged, destination) = (unpacked.staging.folder_of(part), entry.join(part.to_string()));
@@ -175,17 +195,54 @@ impl Job<'_> {
             let new = StoredPart::create(staged, filename, unpacked.staging.sealed_at, unpacked.from_whole, inventory)?;
             stored.insert(part, new.move_to(destination)?);
         }
-        if let (Some((size, tail)), Ok(wheel)) = (unpacked.whole_zip, filename.clone().try_into()) {
-            entry::write_part_pins(entry, &PartPins::new(wheel, self.artifact.sha256, size, tail, &digests))?;
+        if let Some(own) = own_pins {
+            entry::write_own_pins(entry, &own)?;
         }
         Ok(stored)
     }
 }
 
-fn unpack_zip(transfer: &Transfer, staging: &Staging) -> Result<(u64, u64), ArchiveError> {
+fn unpack_zip(transfer: &Transfer, staging: &Staging, believe_record: bool) -> Result<WholeZip, ArchiveError> {
     let size = transfer.size().map_err(|fault| ArchiveError::Corrupt(fault.to_string()))?;
     transfer.want_urgently(size.saturating_sub(ZIP_TAIL)..size);
     let zip = Zip::open(transfer.reader(), staging)?;
-    zip.unpack(true)?;
-    Ok((size, zip.tail()))
+    let claimed_by_record = zip.claimed_digests();
+    zip.unpack(&if believe_record { claimed_by_record.clone() } else { Digests::new() })?;
+    zip.check_skipped()?;
+    Ok(WholeZip { size, tail: zip.tail(), claimed_by_record })
+}
+
+impl WholeZip {
+    /// The inventory with the digests that RECORD claims.
+    fn as_claimed(&self, inventory: &Inventory) -> Inventory {
+        let mut inventory = inventory.clone();
+        for (path, claimed) in &self.claimed_by_record {
+            if let Some(Entry::File(facts)) = inventory.files.get_mut(path) {
+                facts.sha256 = *claimed;
+            }
+        }
+        inventory
+    }
+}
+
+/// Reads a transfer, and frees the slots once the network has kept it waiting. The decoder's threads are then mostly
+/// idle, and other jobs can use the cores.
+#[derive(Clone)]
+struct ReleasingSlots<'a, R> {
+    reader: R,
+    transfer: &'a Transfer<'a>,
+    offset: u64,
+    patience: Duration,
+    slots: &'a Mutex<Vec<Lock>>,
+}
+
+impl<R: Read> Read for ReleasingSlots<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (mut slots, started) = (self.slots.lock().unwrap(), Instant::now());
+        if !slots.is_empty() && !self.transfer.arrives_within(self.offset, self.patience) {
+            slots.clear();
+        }
+        self.patience = self.patience.saturating_sub(started.elapsed());
+        self.reader.read(buffer).inspect(|count| self.offset += *count as u64)
+    }
 }

@@ -3,20 +3,22 @@
 mod entry;
 mod fill;
 mod lease;
+mod pins;
 pub mod upkeep;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub use entry::StoredPart;
 pub use lease::Leases;
 
-use crate::catalog::{Artifact, Layout, ManifestPin, Part, PartPins, Parts, Remote};
+use crate::catalog::{Artifact, Layout, ManifestPin, Part, Parts, Remote};
 use crate::digest::Sha256;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::report;
 use crate::source::{Sources, Transfer};
-use crate::sys::files::{discard_folder, write_atomic};
+use crate::sys::files::{create_shared_folder, remove_folder, write_atomic};
 use crate::sys::locks::{Lock, Locks};
 use crate::sys::parallel;
 use entry::Depth;
@@ -27,11 +29,9 @@ const PARTS: &str = "parts-v1";
 const DOWNLOADS: &str = "downloads-v1";
 const MANIFESTS: &str = "manifests-v1";
 const STAGING: &str = "staging-v1";
-/// After a key, names a file on its way out.
-const SPENT: &str = ".spent";
 
-/// More than the cores of a small machine, for when the network sets the pace.
-const JOBS_ON_A_SLOW_NETWORK: usize = 4;
+/// Downloads at once. The fewest is more than a small machine has cores, because the network often sets the pace.
+const MIN_JOBS: usize = 4;
 const MAX_JOBS: usize = 8;
 
 type StoredParts = BTreeMap<Part, StoredPart>;
@@ -52,35 +52,67 @@ impl Store {
         }
         let mut order: Vec<_> = by_key.into_values().collect();
         order.sort_by_key(|(artifact, _)| std::cmp::Reverse(artifact.size_hint));
-        let obtain =
-            |(artifact, parts): &(&Artifact, Parts)| Ok::<_, Error>((key(artifact), self.obtain(artifact, parts)?));
-        // Each job keeps its download in the page cache, and too many push the kernel into writing them to disk.
-        let jobs = parallel::cores().min(MAX_JOBS);
-        let leases = parallel::map_with_reserve(&order, jobs, JOBS_ON_A_SLOW_NETWORK.saturating_sub(jobs), obtain)?;
-        Ok(Leases(leases.into_iter().collect()))
-    }
+        let threads = parallel::cores().clamp(MIN_JOBS, MAX_JOBS);
 
-    fn obtain(&self, artifact: &Artifact, parts: &Parts) -> Result<CacheLease> {
-        let key = key(artifact);
-        // A cache that we cannot write is still good for what it holds.
-        let in_use = self.locks().in_use(&key).ok();
-        let mut receipt = None;
-        let mut found = self.find(artifact, parts);
-        if !found.missing.is_empty() {
-            let _filling = self.lock_for_filling(&key, &artifact.remote)?;
-            found = self.find(artifact, parts);
-            if !found.missing.is_empty() {
-                found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
-                let (filled, paid) = self.fill(artifact, &key, &found.missing)?;
-                // A whole archive may also have replaced a part that was found.
-                let is_wanted = |part: &Part| found.missing.contains(part) || found.parts.contains_key(part);
-                let filled: Vec<_> = filled.into_iter().filter(|(part, _)| is_wanted(part)).collect();
-                found.parts.extend(filled);
-                receipt = Some(paid);
+        // The caches come first, so that a file that no source serves is reported before anything is downloaded.
+        let cached = parallel::map(&order, threads, |(artifact, parts)| self.lease_cached(artifact, parts))?;
+        let (mut leases, mut incomplete) = (Leases::default(), Vec::new());
+        for (request @ (artifact, _), (lease, is_complete)) in order.iter().zip(cached) {
+            leases.0.insert(key(artifact), lease);
+            incomplete.extend((!is_complete).then_some(request));
+        }
+        let fetch =
+            |(artifact, parts): &&(&Artifact, Parts)| Ok::<_, Error>((key(artifact), self.fetch(artifact, parts)?));
+        leases.merge(Leases(parallel::map(&incomplete, threads, fetch)?.into_iter().collect()));
+
+        // A read-only cache that has no lock files cannot be kept from pruning, so it may have lost parts meanwhile.
+        for request @ (artifact, _) in &order {
+            if leases.0[&key(artifact)].parts.values().any(|part| !part.folder.exists()) {
+                leases.merge(Leases([fetch(&request)?].into()));
             }
         }
+        Ok(leases)
+    }
+
+    /// What the caches hold of `parts`, and whether that leaves nothing to fetch.
+    fn lease_cached(&self, artifact: &Artifact, parts: &Parts) -> Result<(CacheLease, bool)> {
+        let key = key(artifact);
+        let in_use = self.lock_in_use(&key);
+        self.check_part_pins(artifact, &key)?;
+        let found = self.find(artifact, parts);
+        if !found.missing.is_empty() {
+            self.sources.check_may_serve(&artifact.remote)?;
+        }
         entry::mark_used(&self.root.join(PARTS).join(&key));
-        Ok(CacheLease { parts: found.parts, receipt, _in_use: in_use })
+        let is_complete = found.missing.is_empty() && found.unconfirmed.is_empty();
+        Ok((CacheLease { parts: found.parts, receipt: None, in_use }, is_complete))
+    }
+
+    /// The caller keeps the entry in use.
+    fn fetch(&self, artifact: &Artifact, parts: &Parts) -> Result<CacheLease> {
+        let key = key(artifact);
+        let filling = self.lock_for_filling(&key, &artifact.remote);
+        // Another job may have filled the entry while this one waited for the lock.
+        let Found { parts: mut found, missing, unconfirmed, damage } = self.find(artifact, parts);
+        let (wanted, mut receipt) = (&missing | &unconfirmed, None);
+        if !wanted.is_empty() {
+            damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
+            match filling.and_then(|_filling| self.fill(artifact, &key, &wanted)) {
+                Ok((filled, downloaded)) => {
+                    // A whole archive also replaces the parts that were found.
+                    found.extend(filled.into_iter().filter(|(part, _)| parts.contains(part)));
+                    receipt = Some(downloaded);
+                }
+                // The cache has all that the pins promise, and must serve it also with no network or no write access.
+                Err(error) if missing.is_empty() && matches!(error.kind(), ErrorKind::Download | ErrorKind::Io) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if receipt.is_some() || wanted.is_empty() {
+            self.check_part_pins(artifact, &key)?;
+        }
+        entry::mark_used(&self.root.join(PARTS).join(&key));
+        Ok(CacheLease { parts: found, receipt, in_use: Vec::new() })
     }
 
     /// The parts that no cache holds in a sound state.
@@ -90,34 +122,28 @@ impl Store {
 
     fn find(&self, artifact: &Artifact, parts: &Parts) -> Found {
         let mut found = Found::default();
-        let exists = |part: &&Part| artifact.part_pins.as_ref().is_none_or(|pins| pins.digest(**part).is_some());
-        for part in parts.iter().filter(exists) {
+        let pins = artifact.part_pins.as_ref();
+        for part in parts {
+            let pin = pins.map(|pins| pins.digest(*part));
+            let is_pinned_as_empty = pin == Some(None);
+            if is_pinned_as_empty && pins.is_some_and(pins::is_in_catalog) {
+                continue;
+            }
             let in_root = |root: &Path| {
                 let folder = root.join(PARTS).join(key(artifact)).join(part.to_string());
                 let checked = StoredPart::open(&folder, Depth::Metadata, root == self.root);
-                let pin = artifact.part_pins.as_ref().and_then(|pins| pins.digest(*part));
-                let is_pinned = |stored: &StoredPart| stored.from_whole || pin == Some(stored.inventory.digest());
+                let is_pinned = |stored: &StoredPart| stored.from_whole || pin == Some(stored.inventory.pin());
                 checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?.filter(is_pinned)
             };
-            match self.roots().find_map(in_root) {
-                Some(stored) => drop(found.parts.insert(*part, stored)),
-                None => drop(found.missing.insert(*part)),
+            if let Some(stored) = self.roots().find_map(in_root) {
+                found.parts.insert(*part, stored);
+            } else if is_pinned_as_empty {
+                found.unconfirmed.insert(*part);
+            } else {
+                found.missing.insert(*part);
             }
         }
         found
-    }
-
-    /// The pins of a wheel's parts, from the whole verified wheel.
-    pub fn derive_part_pins(&self, artifact: &Artifact) -> Result<PartPins> {
-        let whole = Artifact { part_pins: None, ..artifact.clone() };
-        let key = key(&whole);
-        let recorded = || self.roots().find_map(|root| entry::read_part_pins(&root.join(PARTS).join(&key)));
-        if let Some(pins) = recorded() {
-            return Ok(pins);
-        }
-        let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, &whole.remote)?);
-        self.fill(&whole, &key, &Part::ALL.into())?;
-        recorded().ok_or_else(|| Error::io(format!("{} is not a wheel", whole.remote.filename)))
     }
 
     pub fn cached_manifest(&self, sha256: Sha256) -> Option<Vec<u8>> {
@@ -131,7 +157,8 @@ impl Store {
             entry::mark_used(&path);
             return Ok(bytes);
         }
-        let _in_use = self.locks().in_use(&pin.sha256.to_string()).ok();
+        let _in_use = self.lock_in_use(&pin.sha256.to_string());
+        create_shared_folder(&self.root.join(MANIFESTS)).map_err(|error| self.unwritable(error))?;
         self.save(&pin.remote(), pin.sha256, &path)?;
         Ok(fs_err::read(path)?)
     }
@@ -142,33 +169,28 @@ impl Store {
             return Ok(write_atomic(&manifest[..], path, 0o644).map(|()| 0)?);
         }
         let key = sha256.to_string();
-        let _locks = (self.locks().in_use(&key).ok(), self.lock_for_filling(&key, remote)?);
+        let _locks = (self.lock_in_use(&key), self.lock_for_filling(&key, remote)?);
         let download = self.root.join(DOWNLOADS).join(&key);
         let copy = |transfer: &Transfer| Ok(write_atomic(transfer.verifying_reader(sha256), path, 0o644)?);
         let ((), receipt) = self.sources.download(remote, Some(sha256), &download, copy)?;
-        self.discard(&download, &key)?;
+        remove_folder(&download)?;
         Ok(receipt.bytes)
     }
 
     /// A folder for files that have no pin yet. It goes away when dropped, or at the next prune after a kill.
     pub fn scratch(&self) -> Result<Scratch> {
         let unusable = |error: std::io::Error| self.unwritable(error);
-        fs_err::create_dir_all(self.root.join(STAGING)).map_err(unusable)?;
-        let key = "scratch";
-        let in_use = self.locks().in_use(key).map_err(unusable)?;
-        fs_err::create_dir_all(self.root.join(STAGING).join(key)).map_err(unusable)?;
-        Ok(Scratch {
-            folder: tempfile::tempdir_in(self.root.join(STAGING).join(key)).map_err(unusable)?,
-            _in_use: in_use,
-        })
+        let (key, parent) = ("scratch", self.root.join(STAGING).join("scratch"));
+        let in_use = self.locks().in_use(key, note_pruning).map_err(unusable)?;
+        create_shared_folder(&parent).map_err(unusable)?;
+        Ok(Scratch { folder: tempfile::tempdir_in(parent).map_err(unusable)?, _in_use: in_use })
     }
 
-    /// What a kill leaves in the staging folder goes at the next prune.
-    fn discard(&self, folder: &Path, key: &str) -> Result<()> {
-        let staging = self.root.join(STAGING);
-        // Without it, removal only takes longer. A full disk must not keep us from making room.
-        fs_err::create_dir_all(&staging).ok();
-        Ok(discard_folder(folder, &staging.join(format!("{key}{SPENT}")))?)
+    /// Keeps the entry from being pruned, in each cache where that is possible. A cache that cannot be locked still serves.
+    fn lock_in_use(&self, key: &str) -> Vec<Lock> {
+        let stacked = self.read_only.iter().filter_map(|root| Locks::of_cache(root).in_use_without_writing(key));
+        let own = self.locks().in_use(key, note_pruning).ok().or_else(|| self.locks().in_use_without_writing(key));
+        stacked.chain(own).collect()
     }
 
     fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<Lock> {
@@ -177,7 +199,15 @@ impl Store {
     }
 
     fn unwritable(&self, error: std::io::Error) -> Error {
+        let is_shared = self.root.metadata().is_ok_and(|root| root.mode() & 0o020 != 0);
+        let is_locked_out = is_shared && error.kind() == std::io::ErrorKind::PermissionDenied;
         let error = Error::from(error).context(format!("cannot write to the cache {}", self.root.display()));
+        if is_locked_out {
+            return error.with_hint(format!(
+                "another user has made folders in it that only they can write; have them run `find {} \\( -type d -o -path '*/locks-v1/*' \\) -exec chmod g+rwX {{}} +`, or run again with a --cache-dir of your own",
+                self.root.display()
+            ));
+        }
         error.with_hint("run again with a --cache-dir that is writable and has room; a read-only cache can go under it with --read-only-cache")
     }
 
@@ -199,9 +229,16 @@ pub struct Scratch {
 struct Found {
     parts: StoredParts,
     missing: Parts,
+    /// Parts that are empty according to a lock, which the wheel has not confirmed yet.
+    unconfirmed: Parts,
     damage: Vec<String>,
 }
 
+fn note_pruning() {
+    report::note("waiting for another job that is pruning the cache");
+}
+
+/// The name of an archive's entry. One archive that is laid out in two ways has two entries.
 fn key(artifact: &Artifact) -> String {
     if artifact.layout == Layout::default() {
         return artifact.sha256.to_string();

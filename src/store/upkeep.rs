@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::entry::{Depth, StoredPart};
-use super::{DOWNLOADS, MANIFESTS, PARTS, SPENT, STAGING, Store};
+use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store};
 use crate::catalog::Part;
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::sys::files::remove_folder;
+use crate::sys::files::{create_shared_folder, remove_folder};
 use crate::sys::parallel;
 
 #[derive(Default, Serialize)]
@@ -32,7 +32,7 @@ pub struct Damage {
     pub removed: bool,
 }
 
-/// Something that is removed as one.
+/// A file or folder of the cache that is kept or removed as a whole.
 struct Item {
     bucket: &'static str,
     key: String,
@@ -44,7 +44,9 @@ struct Item {
 impl Store {
     pub fn usage(&self) -> BTreeMap<&'static str, Usage> {
         let mut usage = BTreeMap::new();
-        for (name, bucket) in [("archives", PARTS), ("manifests", MANIFESTS), ("unfinished downloads", DOWNLOADS)] {
+        for (name, bucket) in
+            [("archives", PARTS), ("manifests", MANIFESTS), ("unfinished downloads", DOWNLOADS), ("staging", STAGING)]
+        {
             let items = self.items(bucket);
             usage.insert(name, Usage { entries: items.len(), bytes: items.iter().map(|item| item.bytes).sum() });
         }
@@ -71,6 +73,9 @@ impl Store {
                 pruned.in_use += 1;
             }
         }
+        let is_kept = |key: &str| [PARTS, MANIFESTS].iter().any(|bucket| self.root.join(bucket).join(key).exists());
+        // Lock files take no room, so failing to remove one is no error.
+        self.locks().remove_unused(is_kept).ok();
         Ok(pruned)
     }
 
@@ -90,7 +95,7 @@ impl Store {
         jobs.retain(|(_, _, path)| path.exists());
         let check = |(root, key, path): &(&Path, String, PathBuf)| {
             let is_ours = *root == self.root;
-            let in_use = is_ours.then(|| self.locks().in_use(key).ok());
+            let in_use = is_ours.then(|| self.lock_in_use(key));
             let description = match path.is_file() {
                 true => (Sha256::of_file(path).ok() != key.parse().ok())
                     .then(|| format!("the cached {} is changed", path.display())),
@@ -108,12 +113,11 @@ impl Store {
     }
 
     fn remove_unless_in_use(&self, key: &str, path: &Path) -> Result<bool> {
-        let owner = key.trim_end_matches(SPENT);
-        let Some(_lock) = self.locks().unless_in_use(owner).map_err(|error| self.unwritable(error))? else {
+        let Some(_lock) = self.locks().unless_in_use(key).map_err(|error| self.unwritable(error))? else {
             return Ok(false);
         };
         let trash = self.root.join(STAGING).join(key);
-        // Its job may have removed a spent file since it was listed.
+        // Another prune may have removed the file since it was listed.
         if path.is_file()
             && let Err(error) = fs_err::remove_file(path)
             && path.exists()
@@ -122,8 +126,8 @@ impl Store {
         }
         remove_folder(&trash)?;
         if path.exists() {
-            // Moved first, so that a kill leaves no half of an entry.
-            fs_err::create_dir_all(self.root.join(STAGING))?;
+            // It is moved away first, so that a kill cannot leave half of an entry behind.
+            create_shared_folder(&self.root.join(STAGING))?;
             fs_err::rename(path, &trash)?;
             remove_folder(&trash)?;
         }

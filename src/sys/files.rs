@@ -1,12 +1,11 @@
-//! File operations that leave no half-done state behind.
+//! File operations that leave no half-done state behind, and that let a group of users share a cache.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-/// More than a finished download or an emptied staging folder has.
-const MAX_DEFERRED_ENTRIES: usize = 16;
+const GROUP_WRITE: u32 = 0o020;
+const STICKY: u32 = 0o1000;
 
 /// Writes a file that appears complete or not at all.
 pub fn write_atomic(content: impl io::Read, path: &Path, mode: u32) -> io::Result<()> {
@@ -18,7 +17,7 @@ pub fn write_atomic(content: impl io::Read, path: &Path, mode: u32) -> io::Resul
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// A folder that is not there is no failure.
+/// Removes a folder and all that it holds. It is no error if the folder does not exist.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
     match fs_err::remove_dir_all(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -26,42 +25,38 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Removes a folder without waiting for the kernel to free what it held, which happens when the last handle closes.
-/// Even an empty folder can take seconds, where freeing a block waits for a busy disk.
-///
-/// Files leave by way of `trash`, since NFS cannot remove a folder in which a deleted file is open.
-pub fn discard_folder(folder: &Path, trash: &Path) -> io::Result<()> {
-    let hold = |entry: walkdir::DirEntry| {
-        let (path, kind) = (entry.path(), entry.file_type());
-        let handle = (kind.is_dir() || kind.is_file()).then(|| File::open(path).ok())??;
-        if kind.is_file() {
-            std::fs::rename(path, trash).and_then(|()| std::fs::remove_file(trash)).ok()?;
-        }
-        Some(handle)
-    };
-    let entries = walkdir::WalkDir::new(folder).follow_root_links(false).into_iter().flatten();
-    let last_handles: Vec<_> = entries.take(MAX_DEFERRED_ENTRIES).filter_map(hold).collect();
-    remove_folder(folder)?;
-    // Where no thread can start, the handle closes here.
-    last_handles.into_iter().for_each(|handle| drop(std::thread::Builder::new().spawn(|| drop(handle))));
-    Ok(())
+/// Creates a folder in the cache, with its parents. See [`share_like_parent`].
+pub fn create_shared_folder(folder: &Path) -> io::Result<()> {
+    let mut outcome = fs_err::create_dir(folder);
+    if let (Err(error), Some(parent)) = (&outcome, folder.parent())
+        && error.kind() == io::ErrorKind::NotFound
+    {
+        create_shared_folder(parent)?;
+        outcome = fs_err::create_dir(folder);
+    }
+    match outcome {
+        Err(_) if folder.is_dir() => Ok(()),
+        outcome => outcome.inspect(|()| share_like_parent(folder, 0o077)),
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Opens a file in the cache, and creates it and its folder if need be. See [`share_like_parent`].
+pub fn open_shared(path: &Path, options: &fs_err::OpenOptions) -> io::Result<fs_err::File> {
+    options.open(path).or_else(|_| {
+        path.parent().map_or(Ok(()), create_shared_folder)?;
+        options.clone().create(true).open(path).inspect(|_| share_like_parent(path, 0o066))
+    })
+}
 
-    #[test]
-    fn discarding_takes_a_folder_of_any_size_and_nothing_that_it_links_to() {
-        for count in [1, 3 * MAX_DEFERRED_ENTRIES] {
-            let root = tempfile::tempdir().unwrap();
-            let [folder, kept, trash] = ["folder", "kept", "trash"].map(|name| root.path().join(name));
-            let files = (0..count).map(|number| folder.join(format!("{number}/file")));
-            files.chain([kept.join("file")]).for_each(|path| write_atomic(&b"a"[..], &path, 0o444).unwrap());
-            std::os::unix::fs::symlink(&kept, folder.join("link")).unwrap();
-            discard_folder(&folder, &trash).unwrap();
-            assert!(!folder.exists() && !trash.exists() && kept.join("file").exists());
-            discard_folder(&folder, &trash).unwrap();
-        }
+/// In a folder that a group can write, gives a new entry that group and those of `bits` that the folder has.
+/// Otherwise a umask of 022 would let the first user of a shared cache lock the others out.
+fn share_like_parent(path: &Path, bits: u32) {
+    let Some(parent) = path.parent().and_then(|parent| parent.metadata().ok()) else { return };
+    // A sticky folder, such as /tmp, is open to all, but what is in it is private.
+    if parent.mode() & (GROUP_WRITE | STICKY) == GROUP_WRITE
+        && std::os::unix::fs::chown(path, None, Some(parent.gid())).is_ok()
+        && let Ok(own) = path.metadata()
+    {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(own.mode() | parent.mode() & bits)).ok();
     }
 }

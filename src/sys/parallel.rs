@@ -1,19 +1,66 @@
-//! Runs a list of jobs on a few threads.
+//! Threads. Every thread here is optional: where one cannot start, the work runs on fewer.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, Scope, ScopedJoinHandle};
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::process::{Resource, getrlimit};
 
-/// With less time to spare, another download would only take the cores from inflating.
-pub const IDLE_SHARE_FOR_MORE_DOWNLOADS: f64 = 1.0 / 3.0;
+/// The address space that a thread may take: its stack, and the arena that glibc's allocator reserves for it.
+const ADDRESS_SPACE_PER_THREAD: u64 = 70 << 20;
+/// The address space that is kept for the program itself, its buffers and an xz decoder.
+const ADDRESS_SPACE_KEPT: u64 = 450 << 20;
+
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 pub fn cores() -> usize {
-    // Asking reads several files of the control group.
+    // Remembered, because finding it out reads several files of the control group.
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *CORES
+}
+
+/// Under `ulimit -v`, threads that start well can leave too little room for a later allocation, which would abort.
+/// Under `ulimit -u`, half of the limit is left for pip and the user's other processes.
+fn max_threads() -> usize {
+    let by_memory = getrlimit(Resource::As)
+        .current
+        .map(|bytes| bytes.saturating_sub(ADDRESS_SPACE_KEPT) / ADDRESS_SPACE_PER_THREAD);
+    let by_count = getrlimit(Resource::Nproc).current.map(|count| count.saturating_sub(1) / 2);
+    by_memory.into_iter().chain(by_count).min().map_or(usize::MAX, |count| count as usize)
+}
+
+/// Starts a thread, or returns `None` if the system's limits allow no more.
+pub fn try_spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Option<ScopedJoinHandle<'scope, T>> {
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            RUNNING.fetch_sub(1, Relaxed);
+        }
+    }
+    let (others, counted) = (RUNNING.fetch_add(1, Relaxed), Counted);
+    if others >= max_threads() {
+        return None;
+    }
+    let counted_work = move || {
+        let _counted = counted;
+        work()
+    };
+    thread::Builder::new().spawn_scoped(scope, counted_work).ok()
+}
+
+pub fn join<T>(handle: ScopedJoinHandle<'_, T>) -> T {
+    handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Runs two jobs at once, or else `second` after `first`.
+pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    thread::scope(|scope| {
+        let thread = try_spawn(scope, &second);
+        (first(), thread.map_or_else(&second, join))
+    })
 }
 
 /// Starts the jobs in order and returns their results in order. After a failure no further job starts.
@@ -22,105 +69,57 @@ pub fn map<T: Sync, R: Send, E: Send>(
     threads: usize,
     job: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    map_with_reserve(items, threads, 0, job)
-}
-
-/// As [`map`], with further threads that take a job only while the cores have time to spare.
-pub fn map_with_reserve<T: Sync, R: Send, E: Send>(
-    items: &[T],
-    threads: usize,
-    reserve: usize,
-    job: impl Fn(&T) -> Result<R, E> + Sync,
-) -> Result<Vec<R>, E> {
     let next = AtomicUsize::new(0);
-    let work = |is_reserve: bool| {
-        let (mut done, mut load) = (Vec::new(), is_reserve.then(Load::start));
-        while next.load(Ordering::Relaxed) < items.len() {
-            if load.as_mut().is_some_and(|load| !load.has_left_idle(IDLE_SHARE_FOR_MORE_DOWNLOADS)) {
-                thread::park_timeout(Load::PERIOD);
-                continue;
-            }
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(index) else { break };
+    let work = || {
+        let mut done = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            let Some(item) = items.get(index) else { return done };
             let result = job(item);
             if result.is_err() {
-                next.store(items.len(), Ordering::Relaxed);
+                next.store(items.len(), Relaxed);
             }
             done.push((index, result));
         }
-        done
     };
     let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..items.len().min(threads + reserve))
-            .map(|number| scope.spawn(move || work(number >= threads)))
-            .collect();
-        let mut done = work(false);
-        helpers.iter().for_each(|helper| helper.thread().unpark());
-        done.extend(helpers.into_iter().flat_map(join));
+        let others: Vec<_> = (1..items.len().min(threads)).map_while(|_| try_spawn(scope, work)).collect();
+        let mut done = work();
+        done.extend(others.into_iter().flat_map(join));
         done
     });
     done.sort_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-pub fn join<T>(handle: thread::ScopedJoinHandle<'_, T>) -> T {
-    handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Lets the thread that inflates go first, since one large member cannot be split and so sets the pace.
-/// On Linux this changes only the calling thread.
-pub fn give_way() {
-    rustix::process::nice(5).ok();
-}
-
-/// How busy this process keeps the cores, period by period.
-pub struct Load {
-    started: Instant,
-    used_before: Duration,
-}
-
-impl Load {
-    pub const PERIOD: Duration = Duration::from_millis(40);
-
-    pub fn start() -> Self {
-        Self { started: Instant::now(), used_before: processor_time() }
-    }
-
-    /// Whether a period has just ended in which more than this share of their time went unused.
-    pub fn has_left_idle(&mut self, share: f64) -> bool {
-        let elapsed = self.started.elapsed();
-        if elapsed < Self::PERIOD {
-            return false;
-        }
-        let used_before = std::mem::replace(self, Self::start()).used_before;
-        self.used_before.saturating_sub(used_before) < elapsed.mul_f64(cores() as f64 * (1.0 - share))
-    }
-}
-
-fn processor_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+
     use super::*;
 
     #[test]
-    fn the_reserve_joins_jobs_that_only_wait() {
-        let (running, started) = (AtomicUsize::new(0), Instant::now());
+    fn jobs_run_at_once_and_keep_their_order() {
+        let all_running = Barrier::new(3);
         let job = |item: &u8| {
-            running.fetch_add(1, Ordering::Relaxed);
-            while running.load(Ordering::Relaxed) < 3 {
-                assert!(started.elapsed() < Duration::from_secs(300), "the reserve never joined");
-                thread::sleep(Load::PERIOD);
-            }
+            all_running.wait();
             Ok::<_, ()>(item * 2)
         };
-        assert_eq!(map_with_reserve(&[1, 2, 3], 1, 2, job), Ok(vec![2, 4, 6]));
+        assert_eq!(map(&[1, 2, 3], 3, job), Ok(vec![2, 4, 6]));
     }
 
     #[test]
-    fn a_failure_ends_the_jobs_and_the_reserve() {
-        assert_eq!(map_with_reserve(&[1, 2, 3], 1, 2, |item| Err::<(), _>(*item)), Err(1));
+    fn no_job_starts_after_a_failure() {
+        let items: Vec<usize> = (0..100).collect();
+        for threads in [1, 3] {
+            let started = AtomicUsize::new(0);
+            let job = |item: &usize| {
+                started.fetch_add(1, Relaxed);
+                if *item < 5 { Ok(()) } else { Err(*item) }
+            };
+            assert_eq!(map(&items, threads, job), Err(5));
+            // Each thread may have begun one failing job before it could see another's failure.
+            assert!(started.into_inner() <= 5 + threads);
+        }
     }
 }

@@ -15,8 +15,6 @@ use crate::report;
 use crate::sys::parallel;
 
 const MAX_THREADS: usize = 8;
-/// The same in every link mode, since a hard link shares the cache's mode.
-const READ_ONLY: u32 = 0o444;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum LinkMode {
@@ -78,8 +76,7 @@ impl Placer {
                 fs_err::write(path, text).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(0o644)))
             }
             Node::Local(source, facts) => self.file(source, facts, path, false),
-            // Executables are 0755 here and read-only in the cache, so they cannot share an inode.
-            Node::Cached(source, facts) => self.file(source, facts, path, !facts.executable),
+            Node::Cached(source, facts) => self.file(source, facts, path, true),
         }
     }
 
@@ -90,7 +87,7 @@ impl Placer {
             self.may_reflink.store(false, Relaxed);
             let may_link = may_share
                 && matches!(self.mode, LinkMode::Auto | LinkMode::Hardlink)
-                && fs_err::metadata(source)?.mode() & 0o777 == READ_ONLY;
+                && fs_err::metadata(source)?.mode() & 0o777 == facts.sealed_mode();
             if may_link
                 && std::fs::hard_link(source, path).inspect_err(|error| self.refused(LinkMode::Hardlink, error)).is_ok()
             {
@@ -98,7 +95,8 @@ impl Placer {
             }
             fs_err::copy(source, path)?;
         }
-        fs_err::set_permissions(path, Permissions::from_mode(if facts.executable { 0o755 } else { READ_ONLY }))
+        // The mode is the cache's in every link mode, because a hard link cannot have another.
+        fs_err::set_permissions(path, Permissions::from_mode(facts.sealed_mode()))
     }
 
     fn refused(&self, attempted: LinkMode, error: &io::Error) {

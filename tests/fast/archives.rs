@@ -105,6 +105,8 @@ fn include_roots_merge_a_source_release() {
         ["cub/cub.cuh", "nv/target", "thrust/sort.h"]
     );
     fetch_as("cccl", "v3.2.0.tar.gz", &archive, "").1.fails().says("strip_prefix").says("cccl-3.2.0/");
+    let (_, outcome) = fetch_as("cccl", "v3.2.0.tar.gz", &archive, "&strip_prefix=cccl&include_root=cub");
+    outcome.fails().says("below the strip_prefix \"cccl\"; its top folder is cccl-3.2.0/");
 }
 
 #[test]

@@ -141,19 +141,6 @@ fn pruning_goes_by_age_then_size_and_breaks_no_output() {
 }
 
 #[test]
-fn pruning_leaves_a_spent_file_to_its_job_while_that_runs() {
-    let sandbox = Sandbox::new();
-    let spent = sandbox.write("cache/staging-v1/key.spent", "bytes");
-    let job = std::fs::File::open(sandbox.write("cache/locks-v1/key.use", "")).unwrap();
-    job.lock_shared().unwrap();
-    sandbox.run("cache prune").succeeds();
-    assert!(spent.exists());
-    job.unlock().unwrap();
-    sandbox.run("cache prune").succeeds();
-    assert!(!spent.exists());
-}
-
-#[test]
 fn read_only_caches_stack_under_the_writable_one() {
     let (sandbox, library) = Sandbox::with_release(100);
     // A plain copy loses the times and modes, as an image build may.

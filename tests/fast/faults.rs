@@ -42,14 +42,8 @@ fn good(request: &Request, wheel: &[u8]) -> Reply {
 
 impl Path {
     fn serve(&self, behaviour: Behaviour) -> Server {
-        let (wheel, is_parallel) = (self.wheel.clone(), self.name == "parallel");
-        Server::start(move |request| {
-            // Further connections join only while the client has nothing to do.
-            if is_parallel && request.number < 2 {
-                std::thread::sleep(Duration::from_millis(200));
-            }
-            behaviour(request, &wheel)
-        })
+        let wheel = self.wheel.clone();
+        Server::start(move |request| behaviour(request, &wheel))
     }
 
     fn fetch(&self, sandbox: &Sandbox, servers: &[Server], stall_seconds: &str) -> Outcome {

@@ -117,7 +117,10 @@ fn an_edited_header_gets_its_own_digest_though_record_and_the_part_pins_have_the
     sandbox.empty_cache();
     sandbox.write(&format!("files/{NCCL_WHEEL}"), &edited);
     sandbox.write("cudapin.lock", sandbox.read("cudapin.lock").replace(&sha256(&original), &sha256(&edited)));
-    sandbox.run(&format!("fetch {SELECTION} --component nccl --out out")).succeeds();
+    let fetch = format!("fetch {SELECTION} --component nccl --out out");
+    sandbox.run(&fetch).fails().says("contradict the verified wheel");
+    sandbox.run("lock").succeeds();
+    sandbox.run(&fetch).succeeds();
     assert_eq!(sandbox.read("out/include/nccl.h"), "edited");
     sandbox.run("verify out").succeeds();
     sandbox.run("cache verify").succeeds();
@@ -136,7 +139,9 @@ fn one_projects_part_pins_cannot_change_anothers_files() {
         "fetch {SELECTION} --component nccl --parts libs --out out --cache-dir {}",
         honest.path("cache").display()
     );
-    other.run(&fetch).succeeds();
+    // From a folder, the whole wheel would be verified.
+    let server = Server::of_folder(other.path("files"));
+    other.run(&format!("{fetch} --source {}", server.url)).succeeds();
     honest.run(&fetch).succeeds();
     honest.assert_has_library("out", &noise(100, 1));
 }

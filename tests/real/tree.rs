@@ -71,7 +71,7 @@ fn cuda_13_compiles_and_links_a_kernel() {
     sandbox
         .shell("cuda/bin/nvcc -arch=sm_80 kernel.cu -o kernel; ./kernel; stat -c %a cuda/bin/nvcc")
         .succeeds()
-        .says("755");
+        .says("555");
 }
 
 /// conda-forge has CUDA 12's real files, but in its own layout and with its own nvcc.profile.

@@ -1,0 +1,54 @@
+//! Limits on threads and memory, and a cache that two users share.
+
+use crate::support::kit::{CUDA_13_SET, kit};
+use crate::support::nginx::Nginx;
+use crate::support::release::SELECTION;
+use crate::support::sandbox::Sandbox;
+
+/// The start of a command that runs as a user with no other process, since `ulimit -u` does not bind root.
+/// Without root, a user namespace at least counts the processes anew.
+fn as_user(id: u32) -> String {
+    if rustix::process::geteuid().is_root() {
+        format!("setpriv --reuid {id} --regid {id} --groups 54320")
+    } else {
+        "unshare --map-current-user".into()
+    }
+}
+
+#[test]
+fn few_threads_or_little_address_space_only_slow_a_fetch() {
+    let (sandbox, nginx) = (Sandbox::new(), Nginx::serve(&kit("wheels")));
+    sandbox.shell("cp $CUDAPIN cudapin; chmod 777 .").succeeds();
+    // By name, since looking a name up takes a thread too.
+    let source = nginx.url.replace("127.0.0.1", "localhost");
+    let fetch = |limit: &str| {
+        let (user, parts) = (as_user(54321), "--component cudart,nvtx,cupti,nvjitlink,nvml,cccl");
+        sandbox.shell(&format!(
+            "rm -rf cache out; {user} prlimit {limit} ./cudapin fetch {CUDA_13_SET} {parts} --out out --source {source}"
+        ))
+    };
+    for limit in ["--nproc=32", "--nproc=5", "--nproc=2", "--as=819200000", "--as=300000000"] {
+        println!("{limit}");
+        fetch(limit).succeeds();
+        sandbox.run("verify out").succeeds();
+    }
+    fetch("--nproc=1").fails().says("ulimit -u").never_says("panicked");
+}
+
+#[test]
+fn two_users_with_a_umask_of_022_fill_and_prune_one_cache() {
+    let (sandbox, library) = Sandbox::with_release(100);
+    let nginx = Nginx::serve(&sandbox.path("files"));
+    let (one, other) = (as_user(54322), as_user(54323));
+    let fetch = format!("./cudapin fetch {SELECTION} --source {}", nginx.url);
+    let script = format!(
+        "cp $CUDAPIN cudapin; chmod 777 .; umask 022; mkdir -m 775 cache; [ $UID != 0 ] || chgrp 54320 cache
+         {one} {fetch} --parts headers --out one
+         {other} {fetch} --out other
+         {other} ./cudapin cache prune --all
+         {one} {fetch} --out one"
+    );
+    sandbox.shell(&script).succeeds();
+    sandbox.assert_has_library("one", &library);
+    sandbox.assert_has_library("other", &library);
+}
