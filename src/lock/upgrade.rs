@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::learn::{Learner, TOOLKIT_PROJECT};
+use super::learn::TOOLKIT_PROJECT;
 use crate::catalog::tables::CATALOG;
-use crate::catalog::{Component, Platform, Product, Version, WheelPin};
+use crate::catalog::{Component, Platform, Product, Version, WheelName};
 use crate::report;
 use crate::resolve::{PinIndex, VersionSet};
 use crate::store::Store;
@@ -25,10 +25,12 @@ pub fn newer_version(set: &VersionSet, product: Product, index: &PinIndex, store
         let mut versions = index.versions(product, Some((major, platform)));
         if let Some(project) = &project {
             let listed = listed_wheels(project, platform, store);
-            versions.extend(listed.iter().map(|wheel| wheel.filename.version.clone()));
-            let wheels = listed.iter().chain(&CATALOG.wheels).chain(&index.lock.pins.wheels);
-            let wheels: Vec<_> = wheels.filter(|wheel| wheel.filename.project == *project).collect();
-            versions.retain(|version| !is_yanked(version, &wheels));
+            versions.extend(listed.iter().map(|(name, _)| name.version.clone()));
+            let pinned = CATALOG.wheels.iter().chain(&index.lock.pins.wheels).map(|row| (&row.filename, row.yanked));
+            let wheels = listed.iter().map(|(name, yanked)| (name, *yanked)).chain(pinned);
+            for (name, _) in wheels.filter(|(name, yanked)| *yanked && name.project == *project) {
+                versions.remove(&name.version);
+            }
         }
         versions
     };
@@ -41,13 +43,10 @@ pub fn newer_version(set: &VersionSet, product: Product, index: &PinIndex, store
     (newest > *current).then_some(newest)
 }
 
-fn listed_wheels(project: &str, platform: Platform, store: &Store) -> Vec<WheelPin> {
-    Learner(store).wheels(project, None, platform).map(|(wheels, _)| wheels).unwrap_or_else(|_| {
+fn listed_wheels(project: &str, platform: Platform, store: &Store) -> Vec<(WheelName, bool)> {
+    let listed = store.sources.listed_wheels(project, platform.cpu());
+    if listed.is_empty() {
         report::note(format!("no source lists {project} for {platform}, so only the known versions are considered"));
-        Vec::new()
-    })
-}
-
-fn is_yanked(version: &Version, wheels: &[&WheelPin]) -> bool {
-    wheels.iter().any(|wheel| wheel.filename.version == *version && wheel.yanked)
+    }
+    listed
 }

@@ -112,7 +112,8 @@ mod tests {
         }
         let mut variables = Variables::default();
         for (name, value) in [("HOME", "~")].iter().chain(environment) {
-            variables.set_flag(name, name, Some(value.replace('~', home.path().to_str().unwrap())));
+            let value = value.replace('~', home.path().to_str().unwrap());
+            variables.environment.insert(name.to_string(), crate::request::Setting { value, origin: name.to_string() });
         }
         configured_index(&variables, &home.path().join("project/src")).map(|(url, _)| url)
     }

@@ -42,7 +42,6 @@ impl Sources {
 
     /// The project's wheels for `cpu`, and whether each is yanked, from the first source that lists any.
     /// Unlike [`Self::survey`], it downloads no wheel.
-    #[allow(dead_code)]
     pub fn listed_wheels(&self, project: &str, cpu: &str) -> Vec<(WheelName, bool)> {
         let remote = Remote { filename: project.to_owned(), home: Home::Wheel { project: project.to_owned() } };
         let list = |source: Source| {
