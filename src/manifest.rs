@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::catalog::{Parts, PinnedBy, Platform, Product, Version};
 use crate::digest::Sha256;
 use crate::error::Result;
-use crate::resolve::{Origin, Plan, Planned, Supply};
+use crate::resolve::{Origin, Plan, Planned};
 use crate::versioned::read_versioned;
 
 pub const MANIFEST: &str = "manifest.json";
@@ -32,14 +32,14 @@ pub struct Entry {
     pub name: String,
     pub version: Option<Version>,
     pub parts: Parts,
-    pinned_by: PinnedBy,
+    pub pinned_by: PinnedBy,
     /// The file of its most essential part.
-    archive: Option<Archive>,
+    pub archive: Option<Archive>,
     /// The files of the remaining parts, if they come from others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    other_archives: Vec<Archive>,
+    pub other_archives: Vec<Archive>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    local: Option<PathBuf>,
+    pub local: Option<PathBuf>,
     pub requirement: Option<String>,
     pub rpath: Option<String>,
     #[serde(default)]
@@ -49,13 +49,13 @@ pub struct Entry {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Archive {
-    filename: String,
-    sha256: Sha256,
+pub struct Archive {
+    pub filename: String,
+    pub sha256: Sha256,
     #[serde(default)]
-    parts: Parts,
-    platform: Option<Platform>,
-    pinned_by: Option<PinnedBy>,
+    pub parts: Parts,
+    pub platform: Option<Platform>,
+    pub pinned_by: Option<PinnedBy>,
 }
 
 impl Manifest {
@@ -108,17 +108,19 @@ fn product_versions<'de, D: Deserializer<'de>>(fields: D) -> Result<BTreeMap<Pro
 
 impl Entry {
     fn of(planned: &Planned) -> Self {
-        let archive = |supply: &Supply| {
-            let artifact = supply.artifact()?;
-            let (filename, parts) = (artifact.remote.filename.clone(), supply.parts.clone());
-            Some(Archive {
-                filename,
-                sha256: artifact.sha256,
-                parts,
-                platform: Some(supply.platform),
-                pinned_by: Some(artifact.pinned_by),
-            })
-        };
+        let mut archives: Vec<Archive> = Vec::new();
+        for (supply, artifact) in planned.supplies.iter().filter_map(|supply| Some((supply, supply.artifact()?))) {
+            match archives.iter_mut().find(|archive| archive.sha256 == artifact.sha256) {
+                Some(archive) => archive.parts.extend(&supply.parts & &planned.parts()),
+                None => archives.push(Archive {
+                    filename: artifact.remote.filename.clone(),
+                    sha256: artifact.sha256,
+                    parts: supply.parts.clone(),
+                    platform: Some(supply.platform),
+                    pinned_by: Some(artifact.pinned_by),
+                }),
+            }
+        }
         let main = &planned.supplies[0];
         let (pinned_by, local) = match &main.origin {
             Origin::Archive(artifact) => (artifact.pinned_by, None),
@@ -130,8 +132,8 @@ impl Entry {
             version: planned.version.clone(),
             parts: planned.parts(),
             pinned_by,
-            archive: archive(main),
-            other_archives: planned.supplies[1..].iter().filter_map(archive).collect(),
+            archive: main.artifact().map(|_| archives.remove(0)),
+            other_archives: archives,
             local,
             requirement: planned.requirement.clone(),
             rpath: planned.component.wheel_library_folder(),

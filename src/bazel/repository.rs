@@ -59,7 +59,7 @@ pub fn write_plans(resolver: &Resolver, out: &Path) -> Result<()> {
         .with_hint("put them in ~/.netrc"));
     }
     let plan = resolver.plan()?;
-    plan.warn_of_capabilities();
+    plan.warnings.iter().for_each(report::warn);
     let manifest = Manifest::of(&plan);
     let mut tree = Tree::default();
     tree.add_text(MANIFEST, report::json(&manifest)?)?;
@@ -136,9 +136,8 @@ impl Facade {
 /// The compiler and all that it finds relative to itself. A `lean` root has no headers but its own and cudart's.
 pub fn root_contents(compiler: &Component, resolver: &Resolver, lean: bool) -> Vec<Wanted> {
     let mut wanted = resolver.with_dependencies(vec![Wanted {
-        component: compiler.clone(),
-        parts: [Part::Tools, Part::Headers].into(),
         required: true,
+        ..Wanted::new(compiler.clone(), [Part::Tools, Part::Headers].into())
     }]);
     if lean {
         wanted.retain(|other| other.component.host_tools || other.component.name == Product::CUDA.main_component);

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{PartPins, Product};
+use super::{PartPins, Product, WheelName};
 use crate::digest::Sha256;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {
     pub remote: Remote,
     pub sha256: Sha256,
@@ -17,16 +17,25 @@ pub struct Artifact {
     pub pinned_by: PinnedBy,
     pub part_pins: Option<PartPins>,
     pub layout: Layout,
+    /// For a wheel: whether NVIDIA has an archive that could serve in its place.
+    pub has_archive: bool,
+}
+
+impl Artifact {
+    /// Its name, if it is one of NVIDIA's wheels and not an override.
+    pub fn wheel_name(&self) -> Option<WheelName> {
+        matches!(self.remote.home, Home::Wheel { .. }).then(|| self.remote.filename.clone().try_into().ok())?
+    }
 }
 
 /// A file as a source is asked for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Remote {
     pub filename: String,
     pub home: Home,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Home {
     Wheel {
         project: String,
@@ -78,7 +87,7 @@ impl fmt::Display for PinnedBy {
 }
 
 /// How an override's members map to a toolkit-shaped tree. The default suits NVIDIA's own files.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub strip_prefix: Option<String>,
     /// Folders that are merged into `include/`. When there are any, nothing else is taken.

@@ -7,7 +7,8 @@ use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Part, Product, Version};
+use super::quirk::Quirk;
+use super::{Artifact, Part, Parts, Product, Version};
 
 type Row = Map<String, Value>;
 
@@ -32,10 +33,14 @@ pub struct Component {
     pub has_wheel: bool,
     /// The first CUDA release that has it.
     pub since: Option<Version>,
+    /// The first CUDA release whose manifest no longer lists it.
+    pub unlisted_since: Option<Version>,
     /// A rough size, to start large downloads first where no pin gives one.
     pub megabytes: u64,
     /// Fetched only when named.
     pub on_demand: bool,
+    /// Whether older locks and caches know it only as an archive, or not at all. They must keep working.
+    pub added_later: bool,
     /// Taken from the release in `HERMETIC_CUDA_UMD_VERSION`.
     pub user_mode_driver: bool,
     /// Its Bazel repository is a real tree that holds what it needs.
@@ -44,10 +49,17 @@ pub struct Component {
     pub host_tools: bool,
     /// The first is the one that it is useless without.
     pub parts: Vec<Part>,
+    /// Parts that only some versions have, each with the first version that may have it.
+    pub optional_parts: BTreeMap<Part, Version>,
+    /// Globs for files that a part brings although [`Part::of`] stores them in another.
+    pub also_in: BTreeMap<Part, Vec<String>>,
+    pub quirks: Vec<Quirk>,
     /// Parts that only the `.tar.xz` holds in full.
     pub wheel_lacks: Vec<Part>,
-    /// Components that it needs to run.
+    /// Components that it needs to run, and that are linked with it.
     pub needs: Vec<String>,
+    /// Components whose libraries it loads by itself. They come with its own libraries, and are never linked.
+    pub loads: Vec<String>,
     /// Components whose `static` part its static libraries need.
     pub static_needs: Vec<String>,
     /// Components whose headers it includes.
@@ -73,16 +85,19 @@ pub struct Component {
     pub borrows: Vec<String>,
     /// The file that shows it is installed.
     pub marker: String,
+    /// Files that it must have, besides the marker and those that its targets name.
+    pub promises: Vec<String>,
     /// Globs that pick its files out of a local installation.
     pub files: Vec<String>,
 }
 
-/// Something to link against. Library names are globs; shared ones stop before `.so`.
+/// Something to link against. The names of shared libraries stop before `.so`, and other names may be globs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
+    /// The libraries that a program links, each by name.
     pub shared: Vec<String>,
-    /// Needed at run time, but must stay out of `DT_NEEDED`.
+    /// Engines and plugins that the library loads by itself. They must stay out of `DT_NEEDED`.
     pub dlopened: Vec<String>,
     pub r#static: Vec<String>,
     pub stub: Option<String>,
@@ -111,14 +126,20 @@ impl Default for Component {
             wheel: None,
             has_wheel: true,
             since: None,
+            unlisted_since: None,
             megabytes: 0,
             on_demand: false,
+            added_later: false,
             user_mode_driver: false,
             toolkit_root: false,
             host_tools: false,
             parts: Part::ALL.to_vec(),
+            optional_parts: BTreeMap::new(),
+            also_in: BTreeMap::new(),
+            quirks: Vec::new(),
             wheel_lacks: vec![Part::Static, Part::Stubs],
             needs: Vec::new(),
+            loads: Vec::new(),
             static_needs: Vec::new(),
             includes: Vec::new(),
             include_prefix: "third_party/gpus/cuda/include".into(),
@@ -132,6 +153,7 @@ impl Default for Component {
             header_groups: Vec::new(),
             borrows: Vec::new(),
             marker: String::new(),
+            promises: Vec::new(),
             files: Vec::new(),
         }
     }
@@ -217,10 +239,25 @@ impl Component {
         })
     }
 
+    /// The quirks of this file of the component. Only wheels have any.
+    pub fn quirks_of(&self, artifact: &Artifact) -> Vec<&Quirk> {
+        let wheel = artifact.wheel_name();
+        self.quirks
+            .iter()
+            .filter(|quirk| wheel.as_ref().is_some_and(|wheel| quirk.applies_to(&wheel.version)))
+            .collect()
+    }
+
+    /// The part to ask for in order to get a file of the tree.
+    pub fn part_of(&self, path: &str) -> Part {
+        let brings = self.also_in.iter().find(|(_, patterns)| glob(patterns).is_match(path));
+        brings.map_or_else(|| Part::of(path), |(part, _)| *part)
+    }
+
     /// The parts that hold its static libraries.
     pub fn static_parts(&self) -> Vec<Part> {
         let archives = self.targets.values().flat_map(|target| &target.r#static);
-        let parts: super::Parts = archives.map(|name| Part::of(&format!("lib/{name}"))).collect();
+        let parts: Parts = archives.map(|name| self.part_of(&format!("lib/{name}"))).collect();
         parts.into_iter().filter(|part| self.parts.contains(part)).collect()
     }
 }
@@ -240,10 +277,10 @@ mod tests {
     fn every_row_holds_together_in_every_era() {
         for cuda in ["11.8.0", "12.1.1", "12.9.1", "13.0.2", "13.5.1"] {
             let table = Component::table(Some(&cuda.parse().unwrap()));
-            assert_eq!(table.iter().filter(|row| row.repository.is_some()).count(), 24);
+            assert_eq!(table.iter().filter(|row| row.repository.is_some() && !row.added_later).count(), 24);
             for row in &table {
                 assert!(!glob(&row.files).is_empty() && !glob(&[&row.marker]).is_empty());
-                for other in row.needs.iter().chain(&row.static_needs).chain(&row.includes) {
+                for other in row.needs.iter().chain(&row.loads).chain(&row.static_needs).chain(&row.includes) {
                     assert!(table.iter().any(|row| row.name == *other), "{} names {other}", row.name);
                 }
             }

@@ -2,10 +2,12 @@
 
 mod artifact;
 mod component;
+pub mod gpus;
 mod part;
 mod pins;
 mod platform;
 mod product;
+pub mod quirk;
 pub mod redist;
 pub mod tables;
 mod version;

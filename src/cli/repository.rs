@@ -83,7 +83,7 @@ impl Files {
                 None => resolver.plan_of(&repository::root_contents(&component, resolver, self.lean)),
             }
         };
-        let plan = match &self.downloads {
+        let mut plan = match &self.downloads {
             None => index.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
             Some(folder) => {
                 let sources = std::mem::replace(&mut store.sources, Sources::only(folder, &store.root)?);
@@ -102,12 +102,12 @@ impl Files {
             }
         };
         let mode = if self.unshared { LinkMode::Copy } else { settings.link_mode()?.unwrap_or(self.link_mode) };
-        self.write(&plan, &store, mode)?;
+        self.write(&mut plan, &store, mode)?;
         answer(&[local_files(&plan), Resolver::new(request, &index)?.local_inputs].concat(), &[])
     }
 
-    fn write(&self, plan: &Plan, store: &Store, mode: LinkMode) -> Result<()> {
-        let leases = store.obtain_all(&plan.artifacts())?;
+    fn write(&self, plan: &mut Plan, store: &Store, mode: LinkMode) -> Result<()> {
+        let leases = crate::tree::gather(plan, store)?;
         match self.part {
             Some(part) => repository::write_part(plan, &leases, part, &self.out, mode),
             None => repository::write_root(plan, &leases, self.lean, &self.out, mode),

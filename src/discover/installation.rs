@@ -10,7 +10,7 @@ use crate::catalog::{Component, Part, Platform, Product, Version, glob};
 use crate::error::{Error, Result};
 use crate::report;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum LocalFile {
     File(PathBuf),
     /// To a file in the same folder.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::learn::{Learner, TOOLKIT_PROJECT, announce};
-use crate::catalog::{Artifact, Component, Part, Pins, Platform, Product, ReleasePin, Version};
+use super::record::{Recorded, everything};
+use crate::catalog::{Artifact, Component, Pins, Product, ReleasePin, Version};
+use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
 use crate::request::{Override, Request};
@@ -20,8 +22,10 @@ pub struct Locker<'a> {
     /// The catalog alone, to tell which releases are new.
     catalog: PinIndex,
     new: Lock,
-    /// Locked wheels whose parts have no pins yet.
-    unsplit: BTreeMap<String, Artifact>,
+    /// The locked wheels that may be read in part, by name.
+    wheels: BTreeMap<String, Artifact>,
+    /// The files that a lock from any release of cudapin has for these sets.
+    indispensable: BTreeSet<Sha256>,
     asked: BTreeSet<String>,
 }
 
@@ -32,7 +36,8 @@ impl<'a> Locker<'a> {
             index: PinIndex::new(old, false)?,
             catalog: PinIndex::default(),
             new: Lock::default(),
-            unsplit: BTreeMap::new(),
+            wheels: BTreeMap::new(),
+            indispensable: BTreeSet::new(),
             asked: BTreeSet::new(),
         })
     }
@@ -93,9 +98,23 @@ impl<'a> Locker<'a> {
         Ok(())
     }
 
+    /// The new lock, less the pins that `old` can do without, so that upgrading cudapin fails no check.
+    pub fn finish_for_check(mut self, old: &Lock) -> Lock {
+        let known: BTreeSet<_> = old.pins.digests().map(|(_, sha256)| sha256).chain(self.indispensable).collect();
+        let pins = &mut self.new.pins;
+        let count = pins.digests().count();
+        pins.wheels.retain(|row| known.contains(&row.sha256));
+        pins.archives.retain(|row| known.contains(&row.sha256));
+        if pins.digests().count() < count {
+            report::note("the lock works as it is, and `cudapin lock` would add the pins of some corrections to it");
+        }
+        self.new
+    }
+
     /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
     pub fn finish(mut self, derive_part_pins: bool) -> Result<Lock> {
-        let unsplit: Vec<_> = self.unsplit.values().filter(|_| derive_part_pins).collect();
+        let unsplit: Vec<_> =
+            self.wheels.values().filter(|wheel| derive_part_pins && wheel.part_pins.is_none()).collect();
         let derived =
             parallel::map(&unsplit, PART_PIN_JOBS, |wheel| Ok::<_, Error>(self.store.derive_part_pins(wheel)))?;
         let failures: Vec<_> = derived.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
@@ -105,7 +124,10 @@ impl<'a> Locker<'a> {
                 report::count(failures.len(), "wheel")
             ));
         }
-        self.new.pins.merge(Pins { parts: derived.into_iter().flatten().collect(), ..Pins::default() })?;
+        let checked = self.wheels.values().filter_map(|wheel| self.store.checked_part_pins(wheel));
+        self.new
+            .pins
+            .merge(Pins { parts: checked.chain(derived.into_iter().flatten()).collect(), ..Pins::default() })?;
         for wheel in self.new.pins.wheels.iter().filter(|wheel| wheel.yanked) {
             report::warn(format!("{} is yanked: its publisher has withdrawn it", wheel.filename.text));
         }
@@ -150,6 +172,9 @@ impl<'a> Locker<'a> {
         if !component.nvidia.is_empty() && self.catalog.manifest(product, &release).is_none() {
             match learner.manifest(product, &release) {
                 Ok((pins, source)) => self.accept(pins, &source)?,
+                Err(_) if !is_new && self.index.manifest(product, &release).is_none() => report::note(format!(
+                    "no source has NVIDIA's manifest of {product} {release}, so the lock pins no archive of it"
+                )),
                 Err(error) => failures.push(error),
             }
         } else if is_new && let Some((pin, _)) = self.catalog.manifest(product, &release) {
@@ -209,13 +234,15 @@ impl<'a> Locker<'a> {
 
     fn learn_toolkit_wheels(&mut self, request: &Request) -> Result<()> {
         let resolver = Resolver::new(request, &self.index)?;
-        let Some(cuda) = resolver.cuda().filter(|cuda| !self.catalog.versions(Product::CUDA, None).contains(cuda))
-        else {
-            return Ok(());
-        };
+        let Some(cuda) = resolver.cuda() else { return Ok(()) };
+        // Of the components that were added later, the catalog has the wheels of only some releases.
+        let is_new_release = !self.catalog.versions(Product::CUDA, None).contains(cuda);
+        let may_be_unknown =
+            |component: &Component| is_new_release || (component.added_later && !request.components.is_empty());
         let mut questions = BTreeSet::new();
-        for Wanted { component, parts, .. } in
-            everything(&resolver)?.iter().filter(|wanted| wanted.component.product == Product::CUDA)
+        for Wanted { component, parts, .. } in everything(&resolver)?
+            .iter()
+            .filter(|wanted| wanted.component.product == Product::CUDA && may_be_unknown(&wanted.component))
         {
             let Some((project, version)) = component.wheel_project(cuda.major()).zip(resolver.version_of(component))
             else {
@@ -224,7 +251,7 @@ impl<'a> Locker<'a> {
             let platforms = parts.iter().map(|part| resolver.platform_for(component, *part));
             questions.extend(
                 platforms
-                    .filter(|platform| self.catalog.wheel(&project, version, *platform).is_none())
+                    .filter(|platform| self.catalog.wheels(&project, version, *platform).is_empty())
                     .map(|platform| (project.clone(), version.clone(), platform)),
             );
         }
@@ -233,7 +260,7 @@ impl<'a> Locker<'a> {
             if self.asked.insert(format!("{project} {version} {platform}")) {
                 match Learner(self.store).wheels(&project, Some(&version), platform) {
                     Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
-                    Err(error) if self.index.wheel(&project, &version, platform).is_none() => failures.push(error),
+                    Err(error) if self.index.wheels(&project, &version, platform).is_empty() => failures.push(error),
                     Err(_) => {}
                 }
             }
@@ -254,40 +281,12 @@ impl<'a> Locker<'a> {
         if request.host == request.platform {
             plan.warn();
         }
-        let mut pins = Pins::default();
-        for Wanted { component, parts, .. } in
-            everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none())
-        {
-            let Some(release) = resolver.release_of(component) else { continue };
-            pins.manifests.extend(self.index.manifest(component.product, release).map(|(pin, _)| pin.clone()));
-            if let Some(version) = resolver
-                .version_of(component)
-                .filter(|_| component.product == Product::CUDA && component.has_wheel && component.wheel.is_some())
-            {
-                pins.releases.push(ReleasePin {
-                    cuda: release.clone(),
-                    component: component.name.clone(),
-                    version: version.clone(),
-                });
-            }
-            for platform in parts.iter().map(|part| resolver.platform_for(component, *part)).collect::<BTreeSet<_>>() {
-                // Without Tegra's row, a Tegra build would take the lock's row for Arm servers.
-                for platform in [platform].into_iter().chain((platform == Platform::Sbsa).then_some(Platform::Tegra)) {
-                    if let Listing::Found(row, _) = resolver.listing(component, platform) {
-                        pins.archives.push(row.clone());
-                    }
-                }
-                let Some((wheel, by)) = resolver.wheel(component, platform) else { continue };
-                let artifact = resolver.wheel_artifact(component, wheel, by);
-                pins.wheels.push(wheel.clone());
-                match &artifact.part_pins {
-                    Some(_) => pins.parts.extend(self.store.checked_part_pins(&artifact)),
-                    None if request.packaging == crate::request::Packaging::Redist && !component.nvidia.is_empty() => {}
-                    None => drop(self.unsplit.insert(wheel.filename.text.clone(), artifact)),
-                }
-            }
+        for wanted in everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none()) {
+            let Recorded { pins, indispensable, wheels } = Recorded::of(wanted, &resolver);
+            self.new.pins.merge(pins)?;
+            self.indispensable.extend(indispensable);
+            self.wheels.extend(wheels.into_iter().map(|wheel| (wheel.remote.filename.clone(), wheel)));
         }
-        self.new.pins.merge(pins)?;
         let set = VersionSet {
             cuda: resolver.versions[&Product::CUDA].clone(),
             others: resolver.versions.clone().into_iter().filter(|(product, _)| *product != Product::CUDA).collect(),
@@ -304,21 +303,6 @@ impl<'a> Locker<'a> {
         add_set(&mut self.new.sets, set);
         Ok(())
     }
-}
-
-/// Every part of the selection; with no component named, also those that are fetched on demand.
-fn everything(resolver: &Resolver) -> Result<Vec<Wanted>> {
-    let request = resolver.request;
-    let components: Vec<Component> = match &request.components[..] {
-        [] => resolver.table.iter().filter(|component| request.has(component.product)).cloned().collect(),
-        names => names.iter().map(|name| resolver.component_called(name)).collect::<Result<_>>()?,
-    };
-    Ok(resolver.with_dependencies(
-        components
-            .into_iter()
-            .map(|component| Wanted { component, parts: Part::ALL.into(), required: false })
-            .collect(),
-    ))
 }
 
 fn add_set(sets: &mut Vec<VersionSet>, mut set: VersionSet) {

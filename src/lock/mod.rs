@@ -3,6 +3,7 @@
 mod format;
 mod learn;
 mod locker;
+mod record;
 pub mod refresh;
 pub mod upgrade;
 

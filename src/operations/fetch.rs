@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::manifest::Manifest;
 use crate::resolve::{Origin, Plan, Planned, Supply};
 use crate::store::Leases;
-use crate::tree::Destination;
+use crate::tree::{self, Destination};
 use crate::{report, toolkit};
 
 pub struct FetchOptions {
@@ -28,8 +28,8 @@ impl Operations {
         let (store, mode) = (self.settings.store()?, self.settings.link_mode()?.unwrap_or_default());
         // First, since planning may already write to a cache that lies inside the folder.
         let destination = Destination::claim(&options.out)?;
-        let (_, plan) = self.resolve_with(&store)?;
-        let leases = store.obtain_all(&plan.artifacts())?;
+        let (_, mut plan) = self.resolve_with(&store)?;
+        let leases = tree::gather(&mut plan, &store)?;
         let (tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
         let kept = destination.replace(&tree, mode)?;
         report_origins(&plan, &leases);
@@ -55,5 +55,6 @@ pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
 /// The component's name, version and parts, in columns.
 pub fn describe_supply(planned: &Planned, supply: &Supply) -> String {
     let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
-    format!("{:13} {version:11} {:18}", planned.component.name, report::join(&supply.parts, ","))
+    let contents = if supply.only.is_empty() { report::join(&supply.parts, ",") } else { supply.only.join(",") };
+    format!("{:13} {version:11} {contents:18}", planned.component.name)
 }

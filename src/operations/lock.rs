@@ -34,7 +34,7 @@ impl Operations {
         // Working out the new lock may wait for the network, so others are only kept out while it is compared and written.
         loop {
             let old = self.read_lock()?;
-            let new = self.updated_lock(&old, options)?;
+            let new = self.updated_lock(&old, options, |locker| locker.finish(options.part_pins))?;
             if new.lock == old || self.write_unless_changed(&old, &new.lock)? {
                 return Ok(new);
             }
@@ -44,7 +44,7 @@ impl Operations {
     /// Fails if `lock` would change the lock.
     pub fn check_lock(&self, options: &LockOptions) -> Result<()> {
         let old = self.read_lock()?;
-        let new = self.updated_lock(&old, &LockOptions { part_pins: false, ..options.clone() })?;
+        let new = self.updated_lock(&old, options, |locker| Ok(locker.finish_for_check(&old)))?;
         let Some(difference) = lock::difference(&old, &new.lock) else { return Ok(()) };
         let mut request = self.settings.requests()?.swap_remove(0);
         request.lock_flags.extend(options.replace.then(|| "--replace".into()));
@@ -77,7 +77,12 @@ impl Operations {
         if path.exists() { lock::read(&path) } else { Ok(Lock::default()) }
     }
 
-    fn updated_lock(&self, old: &Lock, options: &LockOptions) -> Result<Locked> {
+    fn updated_lock(
+        &self,
+        old: &Lock,
+        options: &LockOptions,
+        finish: impl FnOnce(Locker) -> Result<Lock>,
+    ) -> Result<Locked> {
         let (store, selected) = (self.settings.store()?, self.settings.requests()?);
         let kept = if options.replace { &Lock::default() } else { old };
         let mut locker = Locker::new(old.clone(), &store)?;
@@ -92,7 +97,7 @@ impl Operations {
             requests.extend(selected);
         }
         locker.add_all(&requests)?;
-        Ok(Locked { lock: locker.finish(options.part_pins)?, moved })
+        Ok(Locked { lock: finish(locker)?, moved })
     }
 
     fn upgrade(&self, sets: &mut [VersionSet], products: &[Product], store: &Store) -> Result<Vec<String>> {

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use super::fetch::report_origins;
 use super::{Operations, with_versions_of};
 use crate::bazel::caches::BazelCaches;
-use crate::catalog::{Artifact, ManifestPin, Part, Parts, PinnedBy, Platform, Remote};
+use crate::catalog::{Artifact, Component, ManifestPin, Part, Parts, PinnedBy, Platform, Remote};
 use crate::digest::Sha256;
 use crate::error::Result;
 use crate::report;
 use crate::request::{Packaging, Request};
-use crate::resolve::{PinIndex, Plan, Resolver, Wanted};
+use crate::resolve::{Necessity, PinIndex, Plan, Resolver, Wanted};
 use crate::sys::parallel;
+use crate::tree::gather;
 
 const DOWNLOAD_JOBS: usize = 4;
 
@@ -48,9 +49,9 @@ impl Operations {
             let fill = |(sha256, remote): &(Sha256, Remote)| caches.fill(&store, remote, *sha256, folder);
             downloaded_bytes += parallel::map(&needs.whole_files, DOWNLOAD_JOBS, fill)?.iter().sum::<u64>();
         }
-        for plan in &needs.plans {
-            let leases = store.obtain_all(&plan.artifacts())?;
-            report_origins(plan, &leases);
+        for mut plan in needs.plans {
+            let leases = gather(&mut plan, &store)?;
+            report_origins(&plan, &leases);
             downloaded_bytes += leases.downloaded_bytes();
         }
         Ok(Prewarmed { cache: store.root.clone(), downloaded_bytes })
@@ -65,12 +66,22 @@ impl Operations {
             let filename = pin.remote().filename;
             check.missing.insert(format!("the cache lacks {}'s {filename} and archives that it lists", pin.product));
         }
-        for (artifact, parts) in plans.iter().flat_map(Plan::artifacts) {
-            check.parts.extend(parts);
-            let lacking = store.missing(artifact, parts);
-            if !lacking.is_empty() {
-                let filename = &artifact.remote.filename;
-                check.missing.insert(format!("the cache lacks the {} of {filename}", report::list(lacking)));
+        for (planned, supply) in plans.iter().flat_map(Plan::supplies) {
+            let Some(artifact) = supply.artifact() else { continue };
+            check.parts.extend(planned.parts());
+            let lacking = store.missing(artifact, &supply.parts);
+            if lacking.is_empty() {
+                continue;
+            }
+            let sentence = format!("the cache lacks the {} of {}", report::list(lacking), artifact.remote.filename);
+            let has_earlier =
+                supply.earlier_choice.iter().any(|earlier| store.missing(earlier, &supply.parts).is_empty());
+            if supply.necessity == Necessity::Always && !has_earlier {
+                check.missing.insert(sentence);
+            } else {
+                report::warn(format!(
+                    "{sentence}, which an offline build goes on without; `cudapin prewarm` adds that"
+                ));
             }
         }
         for (sha256, remote) in &whole_files {
@@ -129,16 +140,15 @@ fn whole_files(
         if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
         }
-        let all =
-            resolver.table.iter().filter(|component| component.repository.is_some() && request.has(component.product));
-        resolver.plan_of(
-            &all.map(|component| Wanted { component: component.clone(), parts: Part::ALL.into(), required: false })
-                .collect::<Vec<_>>(),
-        )
+        let is_downloaded = |component: &&Component| component.repository.is_some() && !component.added_later;
+        let all = resolver.table.iter().filter(is_downloaded).filter(|component| request.has(component.product));
+        resolver.plan_of(&all.map(|component| Wanted::new(component.clone(), Part::ALL.into())).collect::<Vec<_>>())
     };
     let plan = index.settle(request, planner, read)?;
-    let mut files: BTreeMap<_, _> =
-        plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact.remote.clone())).collect();
+    // Bazel cannot go on without a file, so one that a source may well lack is left out.
+    let certain = plan.supplies().filter(|(_, supply)| supply.necessity != Necessity::IfAvailable);
+    let artifacts = certain.filter_map(|(_, supply)| supply.artifact());
+    let mut files: BTreeMap<_, _> = artifacts.map(|artifact| (artifact.sha256, artifact.remote.clone())).collect();
     let resolver = Resolver::new(request, index)?;
     let needs_manifest = |artifact: &&Artifact| as_rules_ml_toolchain || artifact.pinned_by == PinnedBy::Manifest;
     let manifests = plan.supplies().filter_map(|(planned, supply)| {

@@ -1,6 +1,5 @@
 //! `HERMETIC_CUDA_COMPUTE_CAPABILITIES`: the GPUs to compile for.
 
-use crate::catalog::Version;
 use crate::error::{Error, Result};
 
 /// Normalises to `sm_90` and `compute_120`. In a list of `8.0` spellings, only the newest keeps its PTX.
@@ -29,15 +28,6 @@ pub fn parse(text: &str) -> Result<Vec<String>> {
         }
     }
     Ok(names)
-}
-
-pub fn warnings(names: &[String], cuda: &Version) -> Vec<String> {
-    let renamed = names.iter().filter(|name| cuda.major() >= 13 && number_in(name) == Some("101"));
-    renamed
-        .map(|name| {
-            format!("CUDA {cuda} has no {name}: since CUDA 13 that GPU is called {}", name.replace("101", "110"))
-        })
-        .collect()
 }
 
 fn dotted(item: &str) -> Option<u32> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, Resolver};
-use crate::catalog::{Component, PinnedBy, Pins, Platform, Product, Version};
+use super::{Necessity, Plan, Resolver, Supply};
+use crate::catalog::{Artifact, Component, PinnedBy, Pins, Platform, Product, Version};
 use crate::error::{Error, Result};
 use crate::request::{Override, Request};
 
@@ -98,8 +98,8 @@ impl Lock {
         lock
     }
 
-    /// For `--locked`: fails unless the lock itself pins everything in the plan.
-    pub(super) fn check_covers(&self, resolver: &Resolver, plan: &Plan) -> Result<()> {
+    /// For `--locked`: fails unless the lock itself pins everything in the plan. What may be left out is dropped instead.
+    pub(super) fn confine(&self, resolver: &Resolver, plan: &mut Plan) -> Result<()> {
         let stale = |what: String| {
             Err(Error::lock(format!("the lock is out of date: it does not pin {what}"))
                 .with_hint(format!("run `{}`", resolver.request.lock_command())))
@@ -121,35 +121,46 @@ impl Lock {
                 return stale(format!("{product} {version} for {platform}"));
             }
         }
-        for (planned, supply) in plan.supplies() {
-            let component = &planned.component;
-            let by_manifest = || {
-                let is_in_a_set = self.sets.iter().any(|set| {
-                    set.components.is_empty() || set.components.iter().any(|name| component.is_called(name))
-                });
-                let manifest = resolver
-                    .release_of(component)
-                    .and_then(|release| resolver.index.manifest(component.product, release));
-                is_in_a_set
-                    && manifest
-                        .is_some_and(|(pin, _)| self.pins.manifests.iter().any(|locked| locked.sha256 == pin.sha256))
-            };
-            let is_pinned = match supply.artifact().map(|artifact| artifact.pinned_by) {
-                Some(PinnedBy::Lock) => true,
-                Some(PinnedBy::Override) => {
-                    resolver.override_of(component).is_some_and(|used| self.overrides.contains(&used.shareable()))
-                }
-                Some(PinnedBy::Manifest) | None => by_manifest(),
-                Some(_) => false,
-            };
-            if !is_pinned {
+        let is_pinned = |component: &Component, supply: &Supply| self.pins(resolver, component, supply.artifact());
+        for (planned, supply) in plan.supplies().filter(|(_, supply)| supply.necessity == Necessity::Always) {
+            if !is_pinned(&planned.component, supply) {
                 return stale(
-                    supply
-                        .artifact()
-                        .map_or_else(|| component.name.clone(), |artifact| artifact.remote.filename.clone()),
+                    supply.artifact().map_or(&planned.component.name, |artifact| &artifact.remote.filename).clone(),
                 );
             }
         }
+        let mut warnings = Vec::new();
+        plan.retain(|component, supply| {
+            supply.earlier_choice.take_if(|earlier| !self.pins(resolver, component, Some(earlier)));
+            let is_kept = is_pinned(component, supply);
+            if !is_kept {
+                let (what, command) = (supply.describe(component), resolver.request.lock_command());
+                warnings.push(format!("going on without {what}, which the lock does not pin; `{command}` adds that"));
+            }
+            is_kept
+        });
+        plan.warnings.extend(warnings);
         Ok(())
+    }
+
+    /// `artifact` is `None` while only an unread manifest lists it.
+    fn pins(&self, resolver: &Resolver, component: &Component, artifact: Option<&Artifact>) -> bool {
+        match artifact.map(|artifact| artifact.pinned_by) {
+            Some(PinnedBy::Lock) => true,
+            Some(PinnedBy::Override) => {
+                resolver.override_of(component).is_some_and(|used| self.overrides.contains(&used.shareable()))
+            }
+            Some(PinnedBy::Manifest) | None => {
+                let covers_it = |set: &VersionSet| {
+                    set.components.is_empty() || set.components.iter().any(|name| component.is_called(name))
+                };
+                let release = resolver.release_of(component);
+                let manifest = release.and_then(|release| resolver.index.manifest(component.product, release));
+                self.sets.iter().any(covers_it)
+                    && manifest
+                        .is_some_and(|(pin, _)| self.pins.manifests.iter().any(|locked| locked.sha256 == pin.sha256))
+            }
+            Some(_) => false,
+        }
     }
 }

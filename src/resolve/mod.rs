@@ -5,10 +5,11 @@ mod pin_index;
 mod plan;
 mod resolver;
 mod selection;
+mod supplies;
 pub mod versions;
 
 pub use locked::{Lock, VersionSet};
 pub use pin_index::{Listing, PinIndex};
-pub use plan::{Origin, Plan, Planned, Supply};
+pub use plan::{Necessity, Origin, Plan, Planned, Supply};
 pub use resolver::Resolver;
 pub use selection::Wanted;

@@ -128,8 +128,9 @@ impl PinIndex {
         })
     }
 
-    /// Of several files for one version: not a `.post` build, then one that the lock holds, then one that is not yanked, then the first by name.
-    pub fn wheel(&self, project: &str, version: &Version, platform: Platform) -> Option<(&WheelPin, PinnedBy)> {
+    /// The files for one version, best first: one that the lock holds, then one that is not yanked, then the first by
+    /// name. A `.post` build counts only if the version itself has no file, or only yanked ones.
+    pub fn wheels(&self, project: &str, version: &Version, platform: Platform) -> Vec<(&WheelPin, PinnedBy)> {
         let suits = |row: &WheelPin| {
             let name = &row.filename;
             name.project == project
@@ -137,9 +138,13 @@ impl PinIndex {
                 && version.may_mean(&name.version)
                 && name.runs_on(platform.cpu())
         };
-        self.rows(|pins| &pins.wheels).filter(|(row, _)| suits(row)).min_by_key(|(row, by)| {
-            (row.filename.version != *version, *by != PinnedBy::Lock, row.yanked, &row.filename.text)
-        })
+        let is_exact = |row: &WheelPin| row.filename.version == *version;
+        let mut files: Vec<_> = self.rows(|pins| &pins.wheels).filter(|(row, _)| suits(row)).collect();
+        if files.iter().any(|(row, _)| is_exact(row) && !row.yanked) {
+            files.retain(|(row, _)| is_exact(row));
+        }
+        files.sort_by_key(|(row, by)| (*by != PinnedBy::Lock, row.yanked, !is_exact(row), &row.filename.text));
+        files
     }
 
     /// The catalog's come first, since a lock only copies them.

@@ -3,23 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::catalog::{Artifact, Component, ManifestPin, Parts, Platform, Product, Version};
 use crate::discover::LocalFile;
 use crate::error::Error;
 use crate::report;
-use crate::request::capabilities;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub platform: Platform,
     pub versions: BTreeMap<Product, Version>,
     pub capabilities: Vec<String>,
     pub components: Vec<Planned>,
+    /// What will not work although every file arrives, and the way out.
+    pub warnings: Vec<String>,
     /// Why parts that nobody named are missing, by component.
+    #[serde(skip)]
     pub left_out: BTreeMap<String, Error>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Planned {
     pub component: Component,
     /// Unknown while only an unread manifest lists it, and for a toolkit component that is overridden.
@@ -28,18 +32,26 @@ pub struct Planned {
     pub library_suffix: String,
     /// What a wheel that is built with it should require.
     pub requirement: Option<String>,
+    /// Whether the user, or a Bazel target, asked for these very parts.
+    pub parts_are_named: bool,
     /// The first holds the most essential part.
     pub supplies: Vec<Supply>,
 }
 
-#[derive(Debug)]
+/// Some parts of a component, and the file or installation that they come from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supply {
     pub parts: Parts,
+    /// If there are any, only the files that match these globs are taken, as an addition to another supply.
+    pub only: Vec<String>,
     pub platform: Platform,
     pub origin: Origin,
+    pub necessity: Necessity,
+    /// The file that an earlier release of cudapin chose. Offline, it serves if the chosen one is not at hand.
+    pub earlier_choice: Option<Box<Artifact>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Origin {
     Archive(Box<Artifact>),
     /// Some archive of this manifest, which has to be read first.
@@ -50,14 +62,19 @@ pub enum Origin {
     },
 }
 
-impl Plan {
-    pub fn warn_of_capabilities(&self) {
-        let warnings = self.versions.get(&Product::CUDA).map(|cuda| capabilities::warnings(&self.capabilities, cuda));
-        warnings.iter().flatten().for_each(report::warn);
-    }
+/// Whether a run may warn and go on without a supply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Necessity {
+    /// It mends a wheel with files of NVIDIA's archive, which many sources lack.
+    IfAvailable,
+    /// A lock or a prewarmed cache from an earlier release of cudapin may lack it, and must keep working.
+    UnlessOffline,
+    Always,
+}
 
+impl Plan {
     pub fn warn(&self) {
-        self.warn_of_capabilities();
+        self.warnings.iter().for_each(report::warn);
         for (name, reason) in &self.left_out {
             report::warn(format!("{name} is incomplete or left out: {}", reason.without_details()));
         }
@@ -74,16 +91,40 @@ impl Plan {
     pub fn unread_manifest(&self) -> Option<&ManifestPin> {
         self.supplies().find_map(|(_, supply)| if let Origin::Unread(pin) = &supply.origin { Some(pin) } else { None })
     }
+
+    /// Keeps the supplies that pass, and the components that then have any part left.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Component, &mut Supply) -> bool) {
+        for Planned { component, supplies, .. } in &mut self.components {
+            supplies.retain_mut(|supply| keep(component, supply));
+        }
+        self.components.retain(|planned| !planned.parts().is_empty());
+    }
 }
 
 impl Planned {
+    /// The parts that are taken whole.
     pub fn parts(&self) -> Parts {
-        self.supplies.iter().flat_map(|supply| supply.parts.iter().copied()).collect()
+        let whole = self.supplies.iter().filter(|supply| supply.only.is_empty());
+        whole.flat_map(|supply| supply.parts.iter().copied()).collect()
     }
 }
 
 impl Supply {
     pub fn artifact(&self) -> Option<&Artifact> {
         if let Origin::Archive(artifact) = &self.origin { Some(artifact) } else { None }
+    }
+
+    /// Such as `the libs of cublas`, or `bin/crt/link.stub of nvcc`.
+    pub fn describe(&self, component: &Component) -> String {
+        match &self.only[..] {
+            [] => format!("the {} of {}", report::join(&self.parts, " and "), component.name),
+            files => format!("{} of {}", report::join(files, " and "), component.name),
+        }
+    }
+
+    /// What goes wrong without it, in brackets, if a quirk says so.
+    pub fn consequence(&self, component: &Component) -> String {
+        let quirk = component.quirks.iter().find(|quirk| !self.only.is_empty() && quirk.from_archive == self.only);
+        quirk.map(|quirk| format!(" ({})", quirk.consequence)).unwrap_or_default()
     }
 }

@@ -1,18 +1,14 @@
-//! Picks the file that supplies each part.
-//!
-//! A part's origin never depends on what else is asked for, so a prewarmed cache serves any smaller request.
+//! Settles the versions of a request, and makes its plan.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::pin_index::Listing;
 use super::{Origin, PinIndex, Plan, Planned, Supply, Wanted, versions};
-use crate::catalog::{
-    Artifact, Component, Home, Layout, ManifestPin, Part, PinnedBy, Platform, Product, Remote, Version, WheelPin,
-};
+use crate::catalog::{Artifact, Component, Home, ManifestPin, Part, Platform, Product, Version, gpus};
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
-use crate::request::{Override, Packaging, Request};
+use crate::request::{Override, Request};
 
 pub struct Resolver<'a> {
     pub request: &'a Request,
@@ -22,7 +18,7 @@ pub struct Resolver<'a> {
     pub umd: Option<Version>,
     /// The components of this CUDA release.
     pub table: Vec<Component>,
-    installations: BTreeMap<Product, Installation>,
+    pub(super) installations: BTreeMap<Product, Installation>,
     /// The files and folders of local installations that the result depends on.
     pub local_inputs: Vec<PathBuf>,
 }
@@ -120,65 +116,59 @@ impl<'a> Resolver<'a> {
 
     /// One part of one component, without what it needs.
     pub fn plan_part(&self, component: &Component, part: Part) -> Result<Plan> {
-        // Alone it would only be left out, with a warning.
-        self.origin(component, part, self.platform_for(component, part))?;
-        self.plan_of(&[Wanted { component: component.clone(), parts: [part].into(), required: true }])
+        // `plan_of` would only leave the part out, with a warning.
+        self.supply(component, part)?;
+        self.plan_of(&[Wanted {
+            required: true,
+            parts_are_named: true,
+            ..Wanted::new(component.clone(), [part].into())
+        }])
     }
 
     pub fn plan_of(&self, wanted: &[Wanted]) -> Result<Plan> {
-        let mut left_out = BTreeMap::new();
-        let mut components =
-            wanted.iter().map(|wanted| self.planned(wanted, &mut left_out)).collect::<Result<Vec<_>>>()?;
-        components.retain(|planned| !planned.supplies.is_empty());
-        let plan = Plan {
+        let refusal = |name: &String| gpus::refusal(name, self.cuda()?);
+        let mut plan = Plan {
             platform: self.request.platform,
             versions: self.versions.clone(),
             capabilities: self.request.capabilities.clone(),
-            components,
-            left_out,
+            components: Vec::new(),
+            warnings: self.request.capabilities.iter().filter_map(refusal).collect(),
+            left_out: BTreeMap::new(),
         };
+        for wanted in wanted {
+            let supplies = self.supplies(wanted, &mut plan)?;
+            if !supplies.is_empty() {
+                plan.components.push(self.planned(wanted, supplies));
+            }
+        }
         if self.index.locked {
-            self.index.lock.check_covers(self, &plan)?;
+            self.index.lock.confine(self, &mut plan)?;
         }
         Ok(plan)
     }
 
-    fn planned(&self, wanted: &Wanted, left_out: &mut BTreeMap<String, Error>) -> Result<Planned> {
+    fn planned(&self, wanted: &Wanted, supplies: Vec<Supply>) -> Planned {
         let component = &wanted.component;
-        let mut supplies: Vec<Supply> = Vec::new();
-        for part in component.parts.iter().copied().filter(|part| wanted.parts.contains(part)) {
-            let platform = self.platform_for(component, part);
-            let is_essential = Some(&part) == component.parts.first();
-            let origin = match self.origin(component, part, platform) {
-                Ok(origin) => origin,
-                Err(error) if wanted.required && (is_essential || self.request.parts.is_some()) => return Err(error),
-                Err(error) => {
-                    left_out.entry(component.name.clone()).or_insert(error);
-                    continue;
-                }
-            };
-            match supplies.iter_mut().find(|supply| is_same(&supply.origin, &origin)) {
-                Some(supply) => drop(supply.parts.insert(part)),
-                None => supplies.push(Supply { parts: [part].into(), platform, origin }),
-            }
-        }
         let version = self.version_of(component);
         let local_suffix = supplies.iter().find_map(|supply| {
             if let Origin::Local { files, .. } = &supply.origin { local_suffix(component, files) } else { None }
         });
-        let project = self.cuda().and_then(|cuda| component.wheel_project(cuda.major()));
-        let is_local_toolkit = component.product == Product::CUDA && self.installations.contains_key(&Product::CUDA);
         let has_own_version = component.product != Product::CUDA || self.override_of(component).is_none();
-        Ok(Planned {
+        Planned {
             library_suffix: local_suffix.or_else(|| Some(component.library_suffix(version?))).unwrap_or_default(),
-            // A local toolkit states only the release, which is not the version of its wheels.
-            requirement: project
-                .zip(version)
-                .map(|(project, version)| if is_local_toolkit { project } else { format!("{project}>={version}") }),
+            requirement: self.requirement(component),
             version: version.filter(|_| has_own_version).cloned(),
             component: component.clone(),
+            parts_are_named: wanted.parts_are_named,
             supplies,
-        })
+        }
+    }
+
+    fn requirement(&self, component: &Component) -> Option<String> {
+        let (project, version) = (component.wheel_project(self.cuda()?.major())?, self.version_of(component)?);
+        // A local toolkit states only the release, which is not the version of its wheels.
+        let is_local_toolkit = component.product == Product::CUDA && self.installations.contains_key(&Product::CUDA);
+        Some(if is_local_toolkit { project } else { format!("{project}>={version}") })
     }
 
     pub fn platform_for(&self, component: &Component, part: Part) -> Platform {
@@ -208,10 +198,6 @@ impl<'a> Resolver<'a> {
             .find(|other| other.component == component.name)
     }
 
-    pub fn wheel(&self, component: &Component, platform: Platform) -> Option<(&'a WheelPin, PinnedBy)> {
-        self.index.wheel(&component.wheel_project(self.cuda()?.major())?, self.version_of(component)?, platform)
-    }
-
     pub fn listing(&self, component: &Component, platform: Platform) -> Listing<'a> {
         self.release_of(component)
             .zip(self.cuda())
@@ -234,97 +220,6 @@ impl<'a> Resolver<'a> {
         let is_named = self.request.components.iter().any(|name| name.eq_ignore_ascii_case(&component.name));
         let is_overridden = component.product == Product::CUDA && is_named && self.override_of(component).is_some();
         is_listed || is_overridden || matches!(self.listing(component, self.request.platform), Listing::Unread(_))
-    }
-
-    fn origin(&self, component: &Component, part: Part, platform: Platform) -> Result<Origin> {
-        if let Some(replacement) = self.override_of(component) {
-            let sha256 = replacement.sha256.ok_or_else(|| {
-                Error::request(format!("the override of {} has no sha256", component.name)).with_hint(
-                    "add #sha256=HEX to it, or give it to `cudapin lock`, which takes the digest from the server",
-                )
-            })?;
-            let (remote, layout) = (replacement.remote(), replacement.layout(component));
-            return Ok(Origin::Archive(
-                Artifact { remote, sha256, size_hint: 0, pinned_by: PinnedBy::Override, part_pins: None, layout }
-                    .into(),
-            ));
-        }
-        if let Some(installation) = self.installations.get(&component.product) {
-            return Ok(Origin::Local { root: installation.root.clone(), files: installation.files(component)? });
-        }
-        let packaging = if component.nvidia.is_empty() { Packaging::Wheels } else { self.request.packaging };
-        let wheel = self
-            .wheel(component, platform)
-            .filter(|_| packaging != Packaging::Redist && !component.wheel_lacks.contains(&part));
-        let from_wheel = wheel.map(|(wheel, by)| Origin::Archive(self.wheel_artifact(component, wheel, by).into()));
-        let from_archive = || match self.listing(component, platform) {
-            Listing::Found(row, pinned_by) => {
-                let remote = Remote::redist(row.product, &row.path);
-                Some(Origin::Archive(
-                    Artifact {
-                        remote,
-                        sha256: row.sha256,
-                        size_hint: row.size,
-                        pinned_by,
-                        part_pins: None,
-                        layout: Layout::default(),
-                    }
-                    .into(),
-                ))
-            }
-            Listing::Unread(pin) => Some(Origin::Unread(pin.clone())),
-            Listing::Absent => None,
-        };
-        let origin = match packaging {
-            Packaging::Wheels => from_wheel,
-            // Wheels for Arm are built for servers.
-            Packaging::Auto if platform == Platform::Tegra => from_archive(),
-            Packaging::Auto | Packaging::Redist => from_wheel.or_else(from_archive),
-        };
-        origin.ok_or_else(|| self.unavailable(component, part, platform, packaging))
-    }
-
-    pub fn wheel_artifact(&self, component: &Component, wheel: &WheelPin, pinned_by: PinnedBy) -> Artifact {
-        let part_pins = self.index.part_pins(wheel).cloned();
-        let size_hint = part_pins.as_ref().map_or(component.megabytes * 1_000_000, |pins| pins.size);
-        Artifact {
-            remote: wheel.filename.remote(),
-            sha256: wheel.sha256,
-            size_hint,
-            pinned_by,
-            part_pins,
-            layout: Layout::default(),
-        }
-    }
-
-    fn unavailable(&self, component: &Component, part: Part, platform: Platform, packaging: Packaging) -> Error {
-        let release =
-            self.release_of(component).map(|release| format!("{} {release}", component.product)).unwrap_or_default();
-        let (kind, hint) = match packaging {
-            Packaging::Wheels if !component.nvidia.is_empty() => {
-                ("wheel", "only NVIDIA's archive has it; run again with `--from auto`".to_owned())
-            }
-            Packaging::Redist => (
-                "archive",
-                format!(
-                    "run again with `--from auto`, or pin NVIDIA's manifest with `{}`",
-                    self.request.lock_command()
-                ),
-            ),
-            _ => {
-                ("wheel or archive", format!("if NVIDIA publishes one, pin it with `{}`", self.request.lock_command()))
-            }
-        };
-        Error::request(format!("no known {kind} of {release} holds the {part} of {} for {platform}", component.name))
-            .with_hint(hint)
-    }
-}
-
-fn is_same(one: &Origin, other: &Origin) -> bool {
-    match (one, other) {
-        (Origin::Archive(one), Origin::Archive(other)) => one.sha256 == other.sha256,
-        (Origin::Unread(_), Origin::Unread(_)) | (Origin::Local { .. }, Origin::Local { .. }) => true,
-        _ => false,
     }
 }
 

@@ -11,27 +11,41 @@ use crate::report;
 pub struct Wanted {
     pub component: Component,
     pub parts: Parts,
-    /// Named, or needed by something named: it is an error if it cannot be had.
+    /// Named, or needed by something named: it is an error if its essential part cannot be had.
     pub required: bool,
+    /// Whether the user chose the parts. If so, and it is required, none of them may be left out.
+    pub parts_are_named: bool,
+    /// Those of `parts` that earlier releases of cudapin did not take, so that their locks and caches may lack them.
+    pub dispensable: Parts,
+}
+
+impl Wanted {
+    pub fn new(component: Component, parts: Parts) -> Self {
+        Self { component, parts, required: false, parts_are_named: false, dispensable: Parts::new() }
+    }
+
+    pub(super) fn insists_on(&self, part: Part) -> bool {
+        self.required && !self.dispensable.contains(&part)
+    }
+
+    /// Adds what `other` wants of the same component, and says whether that changed anything.
+    fn absorb(&mut self, other: &Self) -> bool {
+        let state =
+            |wanted: &Self| (wanted.parts.clone(), wanted.dispensable.clone(), wanted.required, wanted.parts_are_named);
+        let before = state(self);
+        let indispensable = &(&self.parts - &self.dispensable) | &(&other.parts - &other.dispensable);
+        self.parts.extend(&other.parts);
+        self.dispensable = &self.parts - &indispensable;
+        self.required |= other.required;
+        self.parts_are_named |= other.parts_are_named;
+        state(self) != before
+    }
 }
 
 impl Resolver<'_> {
     pub fn wanted(&self) -> Result<Vec<Wanted>> {
         let request = self.request;
-        let parts = request.parts.clone().unwrap_or(Part::DEFAULT.into());
-        let mut roots = Vec::new();
-        for name in &request.components {
-            let component = self.component_called(name)?;
-            let mut parts = parts.clone();
-            if request.parts.is_none() && component.repository.is_some() {
-                parts.extend(component.parts.first());
-            }
-            if !component.parts.iter().any(|part| parts.contains(part)) {
-                return Err(Error::request(format!("{} has no {}", component.name, report::join(&parts, " or ")))
-                    .with_hint(format!("its parts are {}", report::list(&component.parts))));
-            }
-            roots.push(Wanted { component, parts, required: true });
-        }
+        let mut roots = request.components.iter().map(|name| self.named(name)).collect::<Result<Vec<_>>>()?;
         let overrides = request.overrides.iter().chain(&self.index.lock.overrides);
         let mut beyond_table = Vec::new();
         for name in
@@ -49,47 +63,70 @@ impl Resolver<'_> {
                 request.has(component.product) && (!component.on_demand || self.override_of(component).is_some())
             });
             roots.extend(taken.map(|component| Wanted {
-                component: component.clone(),
-                parts: parts.clone(),
                 required: component.product != Product::CUDA || self.override_of(component).is_some(),
+                parts_are_named: request.parts.is_some(),
+                ..Wanted::new(component.clone(), request.parts.clone().unwrap_or(Part::DEFAULT.into()))
             }));
         }
-        Ok(self.with_dependencies(roots))
+        Ok(self.expand(roots, !request.no_deps))
+    }
+
+    fn named(&self, name: &str) -> Result<Wanted> {
+        let component = self.component_called(name)?;
+        let named_parts = self.request.component_parts.get(name).or(self.request.parts.as_ref());
+        let essential = component.parts.first().copied().filter(|_| component.repository.is_some());
+        let parts = named_parts.cloned().unwrap_or_else(|| Part::DEFAULT.into_iter().chain(essential).collect());
+        if !component.parts.iter().any(|part| parts.contains(part)) {
+            return Err(Error::request(format!("{} has no {}", component.name, report::join(&parts, " or ")))
+                .with_hint(format!("its parts are {}", report::list(&component.parts))));
+        }
+        Ok(Wanted { required: true, parts_are_named: named_parts.is_some(), ..Wanted::new(component, parts) })
     }
 
     /// Each component keeps only the parts that it has.
-    pub fn with_dependencies(&self, mut pending: Vec<Wanted>) -> Vec<Wanted> {
+    pub fn with_dependencies(&self, roots: Vec<Wanted>) -> Vec<Wanted> {
+        self.expand(roots, true)
+    }
+
+    fn expand(&self, mut pending: Vec<Wanted>, follow_dependencies: bool) -> Vec<Wanted> {
         let mut all: BTreeMap<String, Wanted> = BTreeMap::new();
         while let Some(next) = pending.pop() {
-            let so_far = all.entry(next.component.name.clone()).or_insert_with(|| Wanted {
-                parts: Parts::new(),
-                required: false,
-                ..next.clone()
-            });
-            if next.parts.is_subset(&so_far.parts) && (so_far.required || !next.required) {
-                continue;
-            }
-            so_far.parts.extend(&next.parts);
-            so_far.required |= next.required;
-            let only = |part: Part| if next.parts.contains(&part) { Parts::from([part]) } else { Parts::new() };
-            let to_run = if next.parts == only(Part::Headers) { Parts::new() } else { next.parts.clone() };
-            for (names, parts) in [
-                (&next.component.needs, to_run),
-                (&next.component.includes, only(Part::Headers)),
-                (&next.component.static_needs, only(Part::Static)),
-            ] {
-                let needed = self.table.iter().filter(|other| {
-                    names.contains(&other.name) && self.request.has(other.product) && !parts.is_empty()
-                });
-                pending.extend(needed.map(|other| Wanted {
-                    component: other.clone(),
-                    parts: parts.clone(),
-                    required: next.required,
-                }));
+            let so_far = all.entry(next.component.name.clone());
+            let is_news = so_far.or_insert_with(|| Wanted::new(next.component.clone(), Parts::new())).absorb(&next);
+            if is_news && follow_dependencies {
+                pending.extend(self.dependencies(&next));
             }
         }
         all.values_mut().for_each(|wanted| wanted.parts.retain(|part| wanted.component.parts.contains(part)));
         all.into_values().filter(|wanted| !wanted.parts.is_empty()).collect()
+    }
+
+    fn dependencies(&self, wanted: &Wanted) -> Vec<Wanted> {
+        let component = &wanted.component;
+        let only = |part: Part| &wanted.parts & &Parts::from([part]);
+        let to_run = if wanted.parts == only(Part::Headers) { Parts::new() } else { wanted.parts.clone() };
+        let mut dependencies = Vec::new();
+        for (names, parts, is_loaded) in [
+            (&component.needs, to_run, false),
+            (&component.loads, only(Part::Libs), true),
+            (&component.includes, only(Part::Headers), false),
+            (&component.static_needs, only(Part::Static), false),
+        ] {
+            let is_needed = |other: &&Component| names.contains(&other.name) && self.request.has(other.product);
+            dependencies.extend(self.table.iter().filter(is_needed).filter(|_| !parts.is_empty()).map(|other| {
+                Wanted {
+                    component: other.clone(),
+                    parts: parts.clone(),
+                    dispensable: if is_loaded || other.added_later {
+                        parts.clone()
+                    } else {
+                        &parts & &wanted.dispensable
+                    },
+                    ..*wanted
+                }
+            }));
+        }
+        dependencies
     }
 
     pub fn component_called(&self, typed: &str) -> Result<Component> {

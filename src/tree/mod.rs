@@ -1,6 +1,8 @@
 //! A tree in memory: every path, and where its bytes come from.
 
+mod check;
 mod contents;
+mod gather;
 mod place;
 mod replace;
 pub mod verify;
@@ -9,13 +11,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::archive::{Entry, FileFacts, Inventory, LICENSES};
-use crate::catalog::{Part, glob};
+use crate::catalog::quirk::relocator;
+use crate::catalog::{Component, Part, glob};
 use crate::digest::Sha256;
 use crate::discover::{LocalFile, elf};
 use crate::error::{Error, Result};
-use crate::resolve::{Origin, Plan};
+use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 
+pub use gather::gather;
 pub use place::LinkMode;
 pub use replace::Destination;
 
@@ -57,33 +61,55 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Every tree is made here, for `fetch` and for Bazel, so that each is corrected and checked alike.
     pub fn assemble(plan: &Plan, leases: &Leases) -> Result<Self> {
         let mut tree = Self::default();
         for (planned, supply) in plan.supplies() {
-            let owner = &planned.component.name;
-            if let Origin::Local { files, .. } = &supply.origin {
-                for (path, file) in files.iter().filter(|(path, _)| supply.parts.contains(&Part::of(path))) {
-                    tree.add(owner, path, local_node(path, file)?)?;
-                }
-                continue;
-            }
-            for part in supply.artifact().iter().flat_map(|artifact| leases.parts(artifact, &supply.parts)) {
-                for (path, entry) in &part.inventory.files {
-                    let node = match entry {
-                        Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
-                        Entry::Link { link } => Node::Link(link.clone()),
-                    };
-                    match path.strip_prefix(LICENSES).map(|name| format!("{LICENSES}{owner}/{name}")) {
-                        // A component's wheel and archive may word it differently.
-                        Some(path) if tree.nodes.contains_key(&path) => {}
-                        renamed => tree.add(owner, renamed.as_ref().unwrap_or(path), node)?,
-                    }
-                }
-            }
+            tree.add_supply(&planned.component, supply, leases)?;
         }
         tree.drop_dangling_links();
         tree.add_library_links();
+        plan.components.iter().try_for_each(|planned| tree.check(planned))?;
         Ok(tree)
+    }
+
+    fn add_supply(&mut self, component: &Component, supply: &Supply, leases: &Leases) -> Result<()> {
+        let (owner, only) = (&component.name, glob(&supply.only));
+        let is_taken = |path: &str| only.is_empty() || only.is_match(path);
+        if let Origin::Local { files, .. } = &supply.origin {
+            for (path, file) in
+                files.iter().filter(|(path, _)| supply.parts.contains(&Part::of(path)) && is_taken(path))
+            {
+                self.add(owner, path, local_node(path, file)?)?;
+            }
+        }
+        let Some(artifact) = supply.artifact() else { return Ok(()) };
+        let quirks = component.quirks_of(artifact);
+        let relocate = relocator(&quirks);
+        for part in leases.parts(artifact, &supply.parts) {
+            for (path, entry) in part.inventory.files.iter().filter(|(path, _)| is_taken(path)) {
+                let node = match entry {
+                    Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
+                    Entry::Link { link } => Node::Link(link.clone()),
+                };
+                let destination = match path.strip_prefix(LICENSES) {
+                    // A component's wheel and archive may word the licence differently, and the first one stays.
+                    Some(name) => {
+                        Some(format!("{LICENSES}{owner}/{name}")).filter(|path| !self.nodes.contains_key(path))
+                    }
+                    None => relocate(path),
+                };
+                if let Some(destination) = destination {
+                    self.add(owner, &destination, node)?;
+                }
+            }
+        }
+        for (path, target) in quirks.iter().flat_map(|quirk| &quirk.links) {
+            if !self.nodes.contains_key(path) {
+                self.add(owner, path, Node::Link(target.clone()))?;
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, owner: &str, path: &str, node: Node) -> Result<()> {

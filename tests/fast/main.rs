@@ -20,6 +20,7 @@ mod part_pins;
 mod prewarm;
 mod programs;
 mod ranges;
+mod releases;
 mod resolve;
 mod servers;
 mod sharing;

@@ -39,7 +39,7 @@ fn a_regular_package_is_found_in_the_active_environment() {
 #[test]
 fn a_namespace_package_shadows_an_older_copy_even_from_a_later_portion() {
     let sandbox = Sandbox::new();
-    install(&sandbox, &["nvidia_nccl_cu13-2.28.9", "nvidia_cuda_runtime-13"]);
+    install(&sandbox, &["nvidia_nccl_cu13-2.28.9", "nvidia_cuda_runtime-13.0.96"]);
     sandbox.shell("mkdir -p earlier/nvidia/other").succeeds();
     let locate = |arguments: &str| {
         let mut command = sandbox.command(&format!("locate --python venv/bin/python {arguments}"));

@@ -13,6 +13,7 @@ mod machine;
 mod modules;
 mod packers;
 mod pip_source;
+mod releases;
 mod tree;
 mod user_files;
 mod wheel;

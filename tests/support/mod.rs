@@ -10,3 +10,4 @@ pub mod nginx;
 pub mod release;
 pub mod sandbox;
 pub mod server;
+pub mod toolkit;

@@ -1,0 +1,93 @@
+//! Checks an assembled tree against what the rows promise, before anything is written.
+
+use super::Tree;
+use crate::archive::LICENSES;
+use crate::catalog::{Component, Part, PinnedBy, glob};
+use crate::error::{Error, Result};
+use crate::report;
+use crate::resolve::{Origin, Planned, Supply};
+
+impl Tree {
+    /// Fails if the component would be useless, and warns of any other file that it lacks.
+    pub(super) fn check(&self, planned: &Planned) -> Result<()> {
+        let component = &planned.component;
+        for supply in planned.supplies.iter().filter(|supply| supply.only.is_empty()) {
+            // The run has already said what became of the files that a quirk takes from elsewhere.
+            let quirks = supply.artifact().map(|artifact| component.quirks_of(artifact)).unwrap_or_default();
+            let is_reported = |path: &String| quirks.iter().any(|quirk| quirk.from_archive.contains(path));
+            for part in supply.parts.iter().copied() {
+                let mut missing = promised(component, part);
+                missing.retain(|pattern| !self.holds(component, pattern) && !is_reported(pattern));
+                if missing.is_empty() {
+                    continue;
+                }
+                let names = report::list(missing.iter().map(|pattern| pattern.trim_end_matches(ANY_VERSION)));
+                let cause = format!("the {part} of {} from {} lack {names}", component.name, source_of(supply));
+                // An override may hold less on purpose, and the default parts then take what there is.
+                let is_override = supply.artifact().is_some_and(|artifact| artifact.pinned_by == PinnedBy::Override);
+                if self.is_useless(component, part) && (planned.parts_are_named || !is_override) {
+                    return Err(Error::tree(cause).with_hint(way_out(component, supply)));
+                }
+                report::warn(format!("{cause}; {}", way_out(component, supply)));
+            }
+        }
+        Ok(())
+    }
+
+    fn holds(&self, component: &Component, pattern: &str) -> bool {
+        let pattern = glob(&[pattern]);
+        self.files_of(&component.name).any(|path| pattern.is_match(path))
+    }
+
+    fn is_useless(&self, component: &Component, part: Part) -> bool {
+        match component.main_library() {
+            Some(stem) if part == Part::Libs => self.shared_libraries(&component.name, stem).is_empty(),
+            _ => {
+                let is_essential = part == Part::Stubs || component.parts.first() == Some(&part);
+                is_essential
+                    && !self.files_of(&component.name).any(|path| !path.starts_with(LICENSES) && Part::of(path) == part)
+            }
+        }
+    }
+}
+
+const ANY_VERSION: &str = "{,.*}";
+
+/// Globs, each of which some file of the part must match.
+fn promised(component: &Component, part: Part) -> Vec<String> {
+    // A component outside the table has no list of files, and promises nothing.
+    let own_files = glob(&component.files);
+    let targets = || component.targets.values();
+    let named = component.executables.values().chain(component.filegroups.values()).chain(&component.exports);
+    let mut paths: Vec<String> = named.chain([&component.marker]).chain(&component.promises).cloned().collect();
+    paths.extend(targets().filter_map(|target| Some(format!("lib/stubs/{}", target.stub.as_ref()?))));
+    paths.extend(targets().filter_map(|target| Some(format!("lib/{}", target.r#static.first()?))));
+    paths.retain(|path| own_files.is_match(path) && Part::of(path) == part);
+    if part == Part::Libs && !own_files.is_empty() {
+        paths.extend(targets().flat_map(|target| &target.shared).map(|stem| format!("lib/{stem}.so{ANY_VERSION}")));
+    }
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+fn source_of(supply: &Supply) -> String {
+    match &supply.origin {
+        Origin::Archive(artifact) => artifact.remote.filename.clone(),
+        Origin::Unread(pin) => pin.remote().filename,
+        Origin::Local { root, .. } => root.display().to_string(),
+    }
+}
+
+fn way_out(component: &Component, supply: &Supply) -> String {
+    match supply.artifact() {
+        None => format!("complete that installation, or unset {}", component.product.local_variable()),
+        Some(artifact) if artifact.pinned_by == PinnedBy::Override => {
+            "correct the override, or take only the parts that it has".into()
+        }
+        Some(artifact) if artifact.wheel_name().is_some() && !component.nvidia.is_empty() => {
+            "NVIDIA's archive may be complete, so run again with `--from redist`".into()
+        }
+        Some(_) => "choose another version, or give a complete archive as an override".into(),
+    }
+}

@@ -1,0 +1,66 @@
+//! One small real case for each kind of quirk. `tools/sweep` tries every release.
+
+use crate::support::kit::kit;
+use crate::support::sandbox::{Outcome, Sandbox};
+
+fn fetch(sandbox: &Sandbox, arguments: &str) -> Outcome {
+    sandbox.run(&format!("fetch {arguments} --out cuda --source {}", kit("wheels").display()))
+}
+
+fn with_environment(sandbox: &Sandbox, script: &str) -> Outcome {
+    sandbox.shell(&format!("eval \"$($CUDAPIN env cuda)\"; {script}"))
+}
+
+#[test]
+fn the_release_that_jax_pins_compiles_from_wheels_and_names_the_file_that_linking_needs() {
+    let sandbox = Sandbox::new();
+    fetch(&sandbox, "--cuda 13.0.0 --component nvcc").succeeds().says("going on without bin/crt/link.stub");
+    sandbox.write("kernel.cu", "__global__ void k(float* x) { *x = sinf(*x); }\n");
+    with_environment(&sandbox, "nvcc -c kernel.cu; readelf -S kernel.o").succeeds().says(".nv_fatbin");
+}
+
+#[test]
+fn the_yanked_cccl_of_cuda_12_4_is_replaced_and_still_serves_from_an_old_cache() {
+    let sandbox = Sandbox::new();
+    fetch(&sandbox, "--cuda 12.4.1 --component cccl").succeeds().never_says("warning");
+    with_environment(&sandbox, "echo '#include <nv/target>' | g++ -x c++ -fsyntax-only -").succeeds();
+
+    sandbox.shell(&format!("cp {:?}/nvidia_cuda_cccl_cu12-12.4.127-* files", kit("wheels"))).succeeds();
+    let with_only_the_old_wheel = "fetch --cuda 12.4.1 --component cccl --cache-dir old --out cuda";
+    sandbox.run(with_only_the_old_wheel).fails().says("post1");
+    sandbox.run(&format!("{with_only_the_old_wheel} --offline")).succeeds().says("which is incomplete");
+    assert!(!sandbox.read("cuda/manifest.json").contains("post1"));
+}
+
+#[test]
+fn the_newest_cuda_has_cmake_files_for_cccl_and_no_python() {
+    let sandbox = Sandbox::new();
+    fetch(&sandbox, "--cuda 13.5.1 --component nvcc").succeeds().never_says("warning");
+    sandbox.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.25)\nproject(a CXX)\nfind_package(CCCL CONFIG REQUIRED)\n",
+    );
+    with_environment(&sandbox, &format!("{:?} -S . -B build", kit("python/bin/cmake"))).succeeds();
+    assert_eq!(sandbox.shell("find cuda -name '*.py'").succeeds().stdout, "");
+}
+
+#[test]
+fn nvshmem_has_its_bitcode_by_the_plain_name_and_device_code_links_on_a_default_tree() {
+    let sandbox = Sandbox::new();
+    fetch(&sandbox, "--cuda 13.0.2 --nvshmem 3.7.2 --component nvcc,nvshmem").succeeds().never_says("warning");
+    sandbox.shell("cmp cuda/lib/libnvshmem_device{,_sm_90}.bc").succeeds();
+    let source = "extern \"C\" __device__ int nvshmem_my_pe();\n__global__ void k(int* pe) { *pe = nvshmem_my_pe(); }\nint main() {}\n";
+    sandbox.write("kernel.cu", source);
+    with_environment(&sandbox, "nvcc -arch=sm_80 -rdc=true kernel.cu -lnvshmem_device -lnvshmem_host").succeeds();
+}
+
+#[test]
+fn clang_finds_its_toolkit_with_the_manuals_command() {
+    let sandbox = Sandbox::new();
+    fetch(&sandbox, "--cuda 13.0.2 --component nvcc,curand:headers").succeeds();
+    assert!(
+        sandbox.path("cuda/include/curand_mtgp32_kernel.h").is_file()
+            && !sandbox.path("cuda/lib/libcurand.so").exists()
+    );
+    sandbox.shell("clang++ -v --cuda-path=cuda").says("Found CUDA installation");
+}

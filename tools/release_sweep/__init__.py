@@ -1,0 +1,1 @@
+"""Tries the releases of the catalog as a user would. Run by tools/sweep."""

@@ -1,0 +1,127 @@
+"""What a user would try with each kind of release. A trial returns its verdict, or raises."""
+
+import re
+from typing import Any
+
+from .workbench import Failed, Workbench, cudapin_json
+
+INCLUDES = "".join(
+    f"#include <{header}>\n"
+    for header in ["cuda_runtime.h", "cuda_fp16.h", "cuda/std/atomic", "thrust/version.h"]
+)
+KERNEL = """
+#include <cub/block/block_reduce.cuh>
+__device__ float twice(float x) { return 2 * x; }
+__global__ void sum(float* x) {
+  using Reduce = cub::BlockReduce<float, 32>;
+  __shared__ Reduce::TempStorage storage;
+  *x = Reduce(storage).Sum(twice(x[threadIdx.x]));
+}
+int main(int count, char**) { if (count > 1) sum<<<1, 32>>>(nullptr); }
+"""
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(sweep CXX)
+find_package(CUDAToolkit REQUIRED)
+find_package(CCCL CONFIG REQUIRED)
+"""
+# For each product: its header, its library, and statements that set `a`, `b` and `c` to its version.
+LIBRARY_PROGRAMS = {
+    "nccl": (
+        "nccl.h",
+        "nccl",
+        "ncclGetVersion(&c); a = c / 10000; b = c / 100 % 100; c %= 100;",
+    ),
+    "cudnn": (
+        "cudnn.h",
+        "cudnn",
+        "cudnnGetProperty(MAJOR_VERSION, &a); cudnnGetProperty(MINOR_VERSION, &b);"
+        "cudnnGetProperty(PATCH_LEVEL, &c);",
+    ),
+    "nvshmem": (
+        "nvshmemx.h",
+        "nvshmem_host",
+        "nvshmemx_vendor_get_version_info(&a, &b, &c);",
+    ),
+}
+
+
+def try_toolkit(bench: Workbench, cuda: str) -> str:
+    has_compiler = int(cuda.split(".")[0]) >= 13
+    components = "nvcc,cudart,cccl" if has_compiler else "cudart,cccl"
+    manifest = bench.fetch("--cuda", cuda, "--component", components)
+    for entry in manifest["components"]:
+        if entry["name"] != "nvcc" or has_compiler:
+            bench.note_unplaced(entry)
+    bench.write("includes.cc", INCLUDES)
+    if not works_or_was_warned_of(bench, "g++ -fsyntax-only includes.cc", "nv/target"):
+        return "needs NVIDIA's archive of CCCL"
+    if not has_compiler:
+        return "works"
+
+    check_gpu_table(bench, cuda)
+    bench.write("CMakeLists.txt", CMAKE_PROJECT)
+    bench.shell("cmake -S . -B build")
+    bench.write("kernel.cu", KERNEL)
+    bench.shell("nvcc -rdc=true -c kernel.cu")
+    if not works_or_was_warned_of(bench, "nvcc -rdc=true kernel.o; ./a.out", "link.stub"):
+        return "compiles, and needs NVIDIA's archive of nvcc to link"
+    return "works"
+
+
+def works_or_was_warned_of(bench: Workbench, script: str, missing: str) -> bool:
+    try:
+        bench.shell(script)
+    except Failed as failure:
+        if missing in str(failure) and any(missing in note for note in bench.notes):
+            return False
+        raise
+    return True
+
+
+def check_gpu_table(bench: Workbench, cuda: str) -> None:
+    accepted = bench.shell("nvcc --list-gpu-code").split()
+    selection = ["--cuda", cuda, "--compute-capabilities", ",".join(accepted)]
+    log = bench.shell(f'"$CUDAPIN_TOOL" resolve --offline {" ".join(selection)}')
+    if wrong := re.findall(r"has no (sm_\w+)", log):
+        raise Failed(f"gpus.toml denies {', '.join(wrong)}, which nvcc accepts")
+
+
+def try_library(bench: Workbench, cuda: str, product: str, version: str) -> str:
+    selection = ["--cuda", cuda, f"--{product}", version, "--component", product]
+    if cuda.startswith("11."):
+        # CUDA 11's headers are in no wheel that the catalog has, and CUDA 12's declare the same types.
+        headers = cudapin_json("list", "cuda", "--cuda", "12")["cuda"]
+        newest = [row["version"] for row in headers if row["version"][:3] == "12."][-1]
+        bench.fetch("--cuda", newest, "--component", "cudart")
+        bench.tree.rename(bench.work / "runtime")
+        bench.notes.append(f"compiled with the headers of CUDA {newest}")
+        selection.append("--no-deps")
+    manifest = bench.fetch(*selection)
+    (entry,) = (entry for entry in manifest["components"] if entry["name"] == product)
+    bench.note_unplaced(entry)
+    check_run_time_needs(bench, entry, manifest)
+
+    header, library, statements = LIBRARY_PROGRAMS[product]
+    bench.write(
+        "main.cc",
+        f"#include <cstdio>\n#include <cuda_runtime.h>\n#include <{header}>\n"
+        f'int main() {{ int a, b, c; {statements} printf("%d.%d.%d", a, b, c); }}\n',
+    )
+    printed = bench.shell(f"g++ main.cc -Iruntime/include -l{library}; ./a.out")
+    if printed.split(".") != version.split(".")[:3]:
+        raise Failed(f"the library says that it is {printed}")
+    return "works"
+
+
+def check_run_time_needs(bench: Workbench, entry: Any, manifest: Any) -> None:
+    """The tree must hold the libraries of every wheel that this one requires."""
+    in_tree = {
+        re.split("[<>=]", other["requirement"])[0]
+        for other in manifest["components"]
+        if "libs" in other["parts"]
+    }
+    for line in bench.metadata(entry, "METADATA"):
+        required = re.match(r"Requires-Dist: (nvidia-[\w-]+)", line)
+        if required and required[1] not in in_tree and "cccl" not in required[1]:
+            raise Failed(f"its wheel requires {required[1]}, which the tree lacks")
