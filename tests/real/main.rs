@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 mod bazel_caches;
 mod bazel_linking;
 mod bazel_module;
@@ -14,6 +15,7 @@ mod modules;
 mod packers;
 mod pip_source;
 mod releases;
+mod sbom;
 mod tree;
 mod user_files;
 mod wheel;
