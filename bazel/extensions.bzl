@@ -1,5 +1,5 @@
 """The module extension. See docs/bazel.md."""
 
-load("//bazel/private:extension.bzl", _cudapin = "cudapin")
+load("//bazel/private/repos:extension.bzl", _cudapin = "cudapin")
 
 cudapin = _cudapin

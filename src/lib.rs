@@ -18,7 +18,6 @@ mod sys;
 mod catalog;
 
 mod request;
-mod requirement;
 
 mod source;
 
@@ -40,7 +39,6 @@ mod bazel;
 
 mod audit;
 mod environment;
-mod sbom;
 mod toolkit;
 
 mod operations;

@@ -70,6 +70,12 @@ impl Manifest {
         }
     }
 
+    /// That of a Bazel build with no CUDA version.
+    pub fn without_cuda(platform: Platform) -> Self {
+        let versions = Product::all().map(|product| (product, None)).collect();
+        Self { schema: SCHEMA, platform, versions, compute_capabilities: Vec::new(), components: Vec::new() }
+    }
+
     /// `path` is the file, or the tree that holds it.
     pub fn read(path: &Path) -> Result<Self> {
         let path = if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() };

@@ -1,8 +1,14 @@
 //! Everything that knows Bazel: the protocol with the module, BUILD text, and Bazel's own caches.
 
-pub mod build_file;
 pub mod caches;
-pub mod repository;
-pub mod starlark;
+pub mod fetched_tree;
+pub mod hints;
+mod imports;
+mod labels;
+mod link;
+pub mod part_repository;
+pub mod plan_repository;
+pub mod protocol;
+mod starlark;
 pub mod tables;
-pub mod version_file;
+mod version_file;

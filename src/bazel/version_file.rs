@@ -1,12 +1,30 @@
-//! `version.bzl`: the manifest as Starlark constants.
+//! The files that tell a build its versions: `version.bzl`, the manifest and the requirements.
 
 use std::collections::BTreeMap;
 
 use super::starlark::{GENERATED, literal};
 use crate::catalog::{Product, Version};
-use crate::manifest::{Entry, Manifest};
+use crate::error::Result;
+use crate::manifest::{Entry, MANIFEST, Manifest};
+use crate::report;
 
-/// bazel/private/plan.bzl writes the same names, empty, when no version is set.
+/// The files of `@cuda_manifest`.
+pub fn manifest_files(manifest: &Manifest) -> Result<[(&'static str, String); 3]> {
+    Ok([
+        (MANIFEST, report::json(manifest)?),
+        ("requirements.txt", manifest.requirements_txt()),
+        ("version.bzl", version_bzl(manifest)),
+    ])
+}
+
+/// The files of a component's public repository, which rules_ml_toolchain reads.
+pub fn component_version_files(library_suffix: &str) -> [(&'static str, String); 2] {
+    let starlark =
+        format!("\"\"\"The suffix of the main library's file name.\"\"\"\n\nVERSION = {}\n", literal(&library_suffix));
+    [("version.bzl", starlark), ("version.txt", library_suffix.to_owned())]
+}
+
+/// The manifest as Starlark constants.
 pub fn version_bzl(manifest: &Manifest) -> String {
     let by_component = |field: fn(&Entry) -> Option<String>| {
         literal(

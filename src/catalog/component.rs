@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::quirk::Quirk;
-use super::{Artifact, Part, Parts, Product, Version};
+use super::{Artifact, Part, Product, Version};
 
 type Row = Map<String, Value>;
 
@@ -165,6 +165,16 @@ impl Component {
         TABLE.iter().map(|(name, row)| Self::from_row(name, row.clone(), cuda)).collect()
     }
 
+    /// Every row in each of its forms: as it holds for the newest release, and before each change.
+    pub fn in_every_era() -> Vec<Self> {
+        let eras = |(name, row): (&String, &Row)| {
+            let changes = row.get("before").and_then(Value::as_object).into_iter().flat_map(|before| before.keys());
+            let releases = changes.map(String::as_str).chain(["0"]).map(|release| release.parse().expect("a release"));
+            releases.map(|release| Self::from_row(name, row.clone(), Some(&release))).collect::<Vec<_>>()
+        };
+        TABLE.iter().flat_map(eras).collect()
+    }
+
     pub fn find(name: &str, cuda: Option<&Version>) -> Option<Self> {
         Self::table(cuda).into_iter().find(|component| component.is_called(name))
     }
@@ -252,13 +262,6 @@ impl Component {
     pub fn part_of(&self, path: &str) -> Part {
         let brings = self.also_in.iter().find(|(_, patterns)| glob(patterns).is_match(path));
         brings.map_or_else(|| Part::of(path), |(part, _)| *part)
-    }
-
-    /// The parts that hold its static libraries.
-    pub fn static_parts(&self) -> Vec<Part> {
-        let archives = self.targets.values().flat_map(|target| &target.r#static);
-        let parts: Parts = archives.map(|name| self.part_of(&format!("lib/{name}"))).collect();
-        parts.into_iter().filter(|part| self.parts.contains(part)).collect()
     }
 }
 

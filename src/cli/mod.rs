@@ -13,7 +13,6 @@ mod options;
 mod prewarm;
 mod repository;
 mod resolve;
-mod sbom;
 mod terminal;
 mod verify;
 mod versions;
@@ -40,7 +39,6 @@ enum Command {
     Cache(cache::Arguments),
     Bazel(bazel::Arguments),
     Audit(audit::Arguments),
-    Sbom(sbom::Arguments),
     Env(env::Arguments),
     Locate(locate::Arguments),
     /// Print shell completions
@@ -70,7 +68,6 @@ pub fn run() -> ExitCode {
         Command::Cache(arguments) => arguments.run(),
         Command::Bazel(arguments) => arguments.run(),
         Command::Audit(arguments) => arguments.run(),
-        Command::Sbom(arguments) => arguments.run(),
         Command::Env(arguments) => arguments.run(),
         Command::Locate(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),

@@ -3,129 +3,131 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::options::{Access, Selection};
-use crate::bazel::repository::{self, ComponentPlan};
-use crate::catalog::{Part, Remote};
-use crate::digest::Sha256;
-use crate::discover::LocalFile;
-use crate::error::Result;
+use crate::bazel::plan_repository::{self, Variant};
+use crate::bazel::protocol::{Answer, BazelDownloads, MESSAGES, PROTOCOL, PartPlan, RELEASE};
+use crate::bazel::tables::tables_bzl;
+use crate::catalog::Platform;
+use crate::error::{Error, Result};
+use crate::operations::Settings;
 use crate::report;
-use crate::resolve::{Origin, PinIndex, Plan, Resolver};
-use crate::source::Sources;
+use crate::request::flags::{DOWNLOADER_VARIABLE, PLATFORM_VARIABLE};
+use crate::resolve::Resolver;
 use crate::store::Store;
 use crate::tree::LinkMode;
 
-/// What the Bazel module runs. Each writes into --out, and prints JSON: the paths to watch, and the files to download
+/// What the Bazel module runs; see src/bazel/protocol.rs
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// Write @cuda_manifest
-    Plan {
-        #[arg(long)]
-        out: PathBuf,
-        #[command(flatten)]
-        selection: Box<Selection>,
-    },
-    /// Write one part of a component, or with no part the compiler's root
+    /// Print the release and the version of the protocol
+    Version,
+    /// Resolve one toolkit, and write its plan repository
+    Plan(Box<Plan>),
+    /// Write the repository of one part
     Files(Box<Files>),
     /// Print bazel/private/tables.bzl
     Tables,
 }
 
 #[derive(clap::Args)]
-pub struct Files {
-    /// The component's file in @cuda_manifest//:plans
-    plan: PathBuf,
+struct Folders {
+    /// The repository
     #[arg(long)]
     out: PathBuf,
+    /// Where Bazel puts the files that it is asked for
     #[arg(long)]
-    part: Option<Part>,
-    /// A root for rules_ml_toolchain
+    downloads: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Plan {
+    /// The CPU of the libraries, unless a variable names a platform
     #[arg(long)]
-    lean: bool,
+    target_cpu: Platform,
+    /// The CPU that runs the compiler
+    #[arg(long)]
+    exec_cpu: Platform,
+    /// Download the manifests that list archives which are in neither the catalog nor the lock
+    #[arg(long)]
+    read_manifests: bool,
+    #[command(flatten)]
+    variant: Variant,
+    #[command(flatten)]
+    folders: Folders,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// The part's file in the plan repository
+    plan: PathBuf,
     /// The link mode, unless CUDAPIN_LINK_MODE gives another
     #[arg(long)]
     link_mode: LinkMode,
     /// Never share a file with the cache, since patches follow
     #[arg(long)]
     unshared: bool,
-    /// Take files only from here. If any is missing, write nothing and ask for it
-    #[arg(long)]
-    downloads: Option<PathBuf>,
+    #[command(flatten)]
+    folders: Folders,
     #[command(flatten)]
     access: Access,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        match self {
-            Self::Plan { out, selection } => {
-                let settings = selection.settings()?;
-                let (request, index) = (settings.request()?, settings.pin_index()?);
-                let resolver = Resolver::new(&request, &index)?;
-                repository::write_plans(&resolver, &out)?;
-                answer(&resolver.local_inputs, &[])
-            }
+        report::install(&MESSAGES);
+        let outcome = match self {
+            Self::Version => return report::result(json!({"protocol": PROTOCOL, "release": RELEASE})),
+            Self::Tables => return report::result(tables_bzl()?),
+            Self::Plan(plan) => plan.run(),
             Self::Files(files) => files.run(),
-            Self::Tables => report::result(crate::bazel::tables::tables_bzl()?),
+        };
+        report::result(serde_json::to_string(&Answer::of(outcome))?)
+    }
+}
+
+impl Plan {
+    fn run(self) -> Result<Answer> {
+        let settings = self.selection.settings()?;
+        let (mut request, mut index) = (settings.request()?, settings.pin_index()?);
+        // Only the host can tell Tegra from an Arm server.
+        let host = request.host;
+        let platform_of = |named: Platform| if named.cpu() == host.cpu() { host } else { named };
+        request.host = platform_of(self.exec_cpu);
+        if settings.variables.value(PLATFORM_VARIABLE).is_none() {
+            request.platform = platform_of(self.target_cpu);
         }
+        if self.read_manifests {
+            let (store, downloads) = self.folders.store(&settings)?;
+            let answer = plan_repository::read_manifests(&request, &mut index, &store, downloads.as_ref())?;
+            if !answer.download.is_empty() {
+                return Ok(answer);
+            }
+        }
+        plan_repository::write(&Resolver::new(&request, &index)?, &self.variant, &self.folders.out)
     }
 }
 
 impl Files {
-    fn run(self) -> Result<()> {
+    fn run(self) -> Result<Answer> {
         let settings = self.access.settings()?;
-        let mut store = settings.store()?;
-        let component_plan = ComponentPlan::read(&self.plan)?;
-        let (request, mut index) = (&component_plan.request, PinIndex::new(component_plan.lock.clone(), false)?);
-        let planner = |resolver: &Resolver| {
-            let component = resolver.component_called(&component_plan.name)?;
-            match self.part {
-                Some(part) => resolver.plan_part(&component, part),
-                None => resolver.plan_of(&repository::root_contents(&component, resolver, self.lean)),
-            }
-        };
-        let mut plan = match &self.downloads {
-            None => index.settle(request, planner, |pin| store.manifest(pin).map(Some))?,
-            Some(folder) => {
-                let sources = std::mem::replace(&mut store.sources, Sources::only(folder, &store.root)?);
-                let is_here = |remote: &Remote| folder.join(&remote.filename).exists();
-                let plan = index
-                    .settle(request, planner, |pin| is_here(&pin.remote()).then(|| store.manifest(pin)).transpose())?;
-                let archives =
-                    plan.artifacts().into_iter().map(|(artifact, _)| (artifact.remote.clone(), artifact.sha256));
-                let files = archives.chain(plan.unread_manifest().map(|pin| (pin.remote(), pin.sha256)));
-                let ask = |(remote, sha256): (Remote, Sha256)| json!({"filename": remote.filename, "sha256": sha256, "urls": sources.urls(&remote)});
-                let wanted: Vec<_> = files.filter(|(remote, _)| !is_here(remote)).map(ask).collect();
-                if !wanted.is_empty() {
-                    return answer(&[], &wanted);
-                }
-                plan
-            }
-        };
+        let (store, downloads) = self.folders.store(&settings)?;
         let mode = if self.unshared { LinkMode::Copy } else { settings.link_mode()?.unwrap_or(self.link_mode) };
-        self.write(&mut plan, &store, mode)?;
-        answer(&[local_files(&plan), Resolver::new(request, &index)?.local_inputs].concat(), &[])
-    }
-
-    fn write(&self, plan: &mut Plan, store: &Store, mode: LinkMode) -> Result<()> {
-        let leases = crate::tree::gather(plan, store)?;
-        match self.part {
-            Some(part) => repository::write_part(plan, &leases, part, &self.out, mode),
-            None => repository::write_root(plan, &leases, self.lean, &self.out, mode),
-        }
+        PartPlan::read(&self.plan)?.write_repository(&store, downloads.as_ref(), &self.folders.out, mode)
     }
 }
 
-fn local_files(plan: &Plan) -> Vec<PathBuf> {
-    let files = plan.supplies().filter_map(|(_, supply)| {
-        if let Origin::Local { files, .. } = &supply.origin { Some(files.values()) } else { None }
-    });
-    files
-        .flatten()
-        .filter_map(|file| if let LocalFile::File(path) = file { Some(path.clone()) } else { None })
-        .collect()
-}
-
-fn answer(watch: &[PathBuf], download: &[serde_json::Value]) -> Result<()> {
-    let watch: Vec<_> = watch.iter().map(|path| path.to_string_lossy()).collect();
-    report::result(json!({"watch": watch, "download": download}))
+impl Folders {
+    fn store(&self, settings: &Settings) -> Result<(Store, Option<BazelDownloads>)> {
+        let mut store = settings.store()?;
+        let downloads =
+            match settings.variables.value(DOWNLOADER_VARIABLE).map(|name| name.to_ascii_lowercase()).as_deref() {
+                None | Some("cudapin") => None,
+                Some("bazel") => Some(BazelDownloads::take_over(&mut store, &self.downloads)?),
+                Some(other) => {
+                    return Err(Error::request(format!("{DOWNLOADER_VARIABLE} is {other:?}; use bazel or cudapin")));
+                }
+            };
+        Ok((store, downloads))
+    }
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::learn::{Learner, announce};
+use super::learn::{Learner, TOOLKIT_PROJECT, announce};
 use crate::catalog::{Component, Pins, Platform, Product, Version, redist};
 use crate::error::Result;
 use crate::report;
-use crate::requirement::TOOLKIT_PROJECT;
 use crate::store::Store;
 
 /// Adds the releases and wheels that an index lists, and updates what is yanked.

@@ -16,6 +16,7 @@ pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";
 pub const CACHE_VARIABLE: &str = "CUDAPIN_CACHE_DIR";
 pub const READ_ONLY_CACHES_VARIABLE: &str = "CUDAPIN_READ_ONLY_CACHES";
 pub const OFFLINE_VARIABLE: &str = "CUDAPIN_OFFLINE";
+pub const DOWNLOADER_VARIABLE: &str = "CUDAPIN_DOWNLOADER";
 pub const LINK_MODE_VARIABLE: &str = "CUDAPIN_LINK_MODE";
 
 pub struct Flag {
@@ -51,6 +52,7 @@ static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
         row(Some("--read-only-cache"), READ_ONLY_CACHES_VARIABLE, None),
         row(Some("--offline"), OFFLINE_VARIABLE, None),
         row(Some("--link-mode"), LINK_MODE_VARIABLE, None),
+        row(None, DOWNLOADER_VARIABLE, None),
         row(None, "CUDAPIN_STALL_SECONDS", None),
     ];
     versions.chain(locals).chain(others).collect()
@@ -66,13 +68,11 @@ fn variables_of(name: &str) -> impl Iterator<Item = &'static str> {
 }
 
 /// The variable that stands for a flag such as `--cuda`.
-#[allow(dead_code)]
 pub fn variable_of(name: &str) -> Option<&'static str> {
     variables_of(name).next()
 }
 
 /// Every variable of the table, under its present and its older name.
-#[allow(dead_code)]
 pub fn variables() -> impl Iterator<Item = &'static str> {
     all().iter().flat_map(|flag| [&flag.variable].into_iter().chain(&flag.older_variable)).map(String::as_str)
 }

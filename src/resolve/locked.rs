@@ -69,35 +69,6 @@ impl VersionSet {
 }
 
 impl Lock {
-    /// The rows that can bear on these components, so that a change to others goes unnoticed.
-    pub fn only_for(&self, components: &[&Component], resolver: &Resolver) -> Self {
-        let mut lock = self.clone();
-        let is_ours = |name: &str| components.iter().any(|component| component.is_called(name));
-        let is_our_project = |project: &str| {
-            components.iter().any(|component| {
-                resolver.cuda().and_then(|cuda| component.wheel_project(cuda.major())).as_deref() == Some(project)
-            })
-        };
-        let is_our_release = |product: Product, release: &Version| {
-            let ours = components
-                .iter()
-                .filter(|component| component.product == product)
-                .filter_map(|component| resolver.release_of(component));
-            ours.chain(resolver.cuda().filter(|_| product == Product::CUDA)).any(|version| version.agrees_with(release))
-        };
-        lock.sets.clear();
-        lock.overrides.retain(|row| is_ours(&row.component));
-        lock.pins.releases.retain(|row| {
-            is_our_release(Product::CUDA, &row.cuda)
-                && (is_ours(&row.component) || row.component == Product::CUDA.main_component)
-        });
-        lock.pins.manifests.retain(|row| is_our_release(row.product, &row.release));
-        lock.pins.archives.retain(|row| is_our_release(row.product, &row.release) && is_ours(&row.name));
-        lock.pins.wheels.retain(|row| is_our_project(&row.filename.project));
-        lock.pins.parts.retain(|row| is_our_project(&row.wheel.project));
-        lock
-    }
-
     /// For `--locked`: fails unless the lock itself pins everything in the plan. What may be left out is dropped instead.
     pub(super) fn confine(&self, resolver: &Resolver, plan: &mut Plan) -> Result<()> {
         let stale = |what: String| {

@@ -145,7 +145,7 @@ impl Resolver<'_> {
             let product = component.product;
             return Err(Error::request(format!("{} is asked for, but no {product} version is set", component.name))
                 .with_hint(format!(
-                    "give --{} or set {}; `cudapin list {0}` prints the known versions",
+                    "give `--{} VERSION`, or set {}; `cudapin list {0}` prints the known versions",
                     product.key(),
                     product.version_variable()
                 )));

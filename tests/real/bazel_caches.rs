@@ -6,14 +6,6 @@ use crate::support::nginx::Nginx;
 use crate::support::release::{NCCL_WHEEL, SELECTION};
 use crate::support::sandbox::{Run, Sandbox, sha256};
 
-const DOWNLOAD_RULE: &str = "
-def _download(ctx):
-    ctx.download(ctx.attr.url, 'file', ctx.attr.sha256)
-    ctx.file('BUILD', 'exports_files([\"file\"])')
-
-download = repository_rule(_download, attrs = {'url': attr.string(), 'sha256': attr.string()})
-";
-
 #[test]
 fn prewarmed_caches_satisfy_download_and_http_archive_with_the_server_stopped() {
     let (sandbox, _) = Sandbox::with_release(100);
@@ -24,19 +16,8 @@ fn prewarmed_caches_satisfy_download_and_http_archive_with_the_server_stopped() 
             nginx.url
         ))
         .succeeds();
-    let pin = |name: &str| {
-        format!(
-            "url = '{}/{name}', sha256 = '{}'",
-            nginx.url,
-            sha256(&std::fs::read(sandbox.path(&format!("files/{name}"))).unwrap())
-        )
-    };
-    let module = format!(
-        "use_repo_rule('//:download.bzl', 'download')(name = 'manifest', {})
-use_repo_rule('@bazel_tools//tools/build_defs/repo:http.bzl', 'http_archive')(name = 'nccl', type = 'zip', build_file_content = 'exports_files(glob([\"**\"]))', {})",
-        pin("redistrib_13.99.0.json"),
-        pin(NCCL_WHEEL)
-    );
+    let digest = |name: &str| sha256(&std::fs::read(sandbox.path(&format!("files/{name}"))).unwrap());
+    let (server, manifest, wheel) = (nginx.url.clone(), digest("redistrib_13.99.0.json"), digest(NCCL_WHEEL));
     drop(nginx);
     sandbox.run(&format!("fetch {SELECTION} --offline --source nowhere --out out")).succeeds();
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
@@ -44,9 +25,13 @@ use_repo_rule('@bazel_tools//tools/build_defs/repo:http.bzl', 'http_archive')(na
             format!("--repository_cache={}", sandbox.path("repos").display()),
             format!("--distdir={}", sandbox.path("dist").display()),
         ] {
-            let workspace = Workspace::new(flavor);
-            workspace.write("download.bzl", DOWNLOAD_RULE);
-            workspace.write("MODULE.bazel", &module);
+            let workspace = Workspace::case("downloads", flavor, "nowhere");
+            workspace.fill_in(&[
+                ("<server>", &server),
+                ("<manifest_sha256>", &manifest),
+                ("<wheel>", NCCL_WHEEL),
+                ("<wheel_sha256>", &wheel),
+            ]);
             workspace.run(&format!("build @manifest//:file @nccl//:nvidia/nccl/include/nccl.h {option}")).succeeds();
         }
     }
@@ -55,13 +40,12 @@ use_repo_rule('@bazel_tools//tools/build_defs/repo:http.bzl', 'http_archive')(na
 #[test]
 fn with_bazel_as_the_downloader_its_distdir_applies() {
     let nginx = Nginx::serve(&kit("wheels"));
-    let mut workspace = Workspace::with_cudapin(Flavor::Bzlmod7, &nginx.url);
+    let mut workspace = Workspace::case("nccl", Flavor::Bzlmod7, &nginx.url);
     workspace.environment.extend(
         [("CUDAPIN_DOWNLOADER", "bazel"), ("HERMETIC_CUDA_VERSION", "13.0.2"), ("HERMETIC_NCCL_VERSION", "2.28.9")]
             .map(|(name, value)| (name, value.to_owned())),
     );
     workspace.sandbox.shell(&format!("mkdir dist; cp {:?} dist", wheel("nvidia_nccl_cu13-2.28.9"))).succeeds();
-    workspace.add_nccl_test("@cuda_nccl//:nccl");
     workspace.run("test //nccl --test_arg=22809 --distdir=../dist").succeeds();
     assert_eq!(nginx.take_projects(), ["nvidia_cuda_cccl", "nvidia_cuda_crt", "nvidia_cuda_runtime"]);
 
@@ -73,7 +57,7 @@ fn with_bazel_as_the_downloader_its_distdir_applies() {
 
 #[test]
 fn with_bazel_as_the_downloader_it_fetches_manifests_too() {
-    let mut workspace = Workspace::with_cudapin(Flavor::Bzlmod9, "../files");
+    let mut workspace = Workspace::case("nccl", Flavor::Bzlmod9, "../files");
     workspace.sandbox.publish(b"library");
     workspace
         .sandbox
@@ -88,9 +72,7 @@ fn with_bazel_as_the_downloader_it_fetches_manifests_too() {
 
 #[test]
 fn a_bazelrc_means_to_cudapin_what_it_means_to_bazel() {
-    let workspace = Workspace::new(Flavor::Bzlmod7);
-    workspace.write("show.bzl", "def _show(ctx):\n    fail('[' + ctx.getenv('HERMETIC_CUDA_VERSION', '') + ']')\nshow = repository_rule(_show)\n");
-    workspace.write("MODULE.bazel", "use_repo_rule('//:show.bzl', 'show')(name = 'show')");
+    let workspace = Workspace::case("downloads", Flavor::Bzlmod7, "nowhere");
     workspace.write("sub dir/more.rc", "build:b @12.6.3\n".replace('@', "--repo_env=HERMETIC_CUDA_VERSION=").as_str());
     for (text, configs) in [
         ("build @12.8.0\ncommon @12.8.1", ""),

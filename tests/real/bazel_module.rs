@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use crate::support::archives::wheel;
 use crate::support::bazel::{Flavor, MODULE, Workspace, labels, repositories, versions};
 use crate::support::kit::kit;
 use crate::support::nginx::Nginx;
@@ -15,8 +16,7 @@ fn fetched_at(workspace: &Workspace, name: &str) -> (i64, i64) {
 
 fn follows_the_nccl_variable(flavor: Flavor) {
     let nginx = Nginx::serve(&kit("wheels"));
-    let workspace = Workspace::with_cudapin(flavor, &nginx.url);
-    workspace.add_nccl_test("@cuda_nccl//:nccl");
+    let workspace = Workspace::case("nccl", flavor, &nginx.url);
     workspace.run(&format!("test //nccl --test_arg=22809 {}", versions("13.0.2", "2.28.9"))).succeeds();
     assert_eq!(
         nginx.take_projects(),
@@ -47,6 +47,7 @@ fn bazel_9_follows_the_nccl_variable() {
 
 /// Loads every `version.bzl` and queries every label. Returns the `VERSION`s, joined by underscores.
 fn load_everything(workspace: &Workspace, options: &str) -> String {
+    workspace.configure("");
     let loads: String =
         repositories().iter().map(|name| format!("load('@{name}//:version.bzl', {name} = 'VERSION')\n")).collect();
     workspace.write("BUILD.bazel", &format!("{loads}load('@cuda_manifest//:version.bzl', 'NCCL_VERSION')\nfilegroup(name = '_'.join(['v', cuda_cudart, cuda_cufft, cuda_nccl, cuda_nvcc, NCCL_VERSION]))"));
@@ -58,19 +59,16 @@ fn load_everything(workspace: &Workspace, options: &str) -> String {
 }
 
 #[test]
-fn loading_everything_fetches_only_the_compiler() {
+fn loading_and_querying_every_label_fetches_nothing() {
     let nginx = Nginx::serve(&kit("wheels"));
     for flavor in [Flavor::Workspace7, Flavor::Bzlmod9] {
-        let workspace = Workspace::with_cudapin(flavor, &nginx.url);
+        let workspace = Workspace::case("nccl", flavor, &nginx.url);
         let options = format!(
             "{} --repo_env=HERMETIC_CUDNN_VERSION=9.13.0 --repo_env=HERMETIC_NVSHMEM_VERSION=3.3.24",
             versions("13.0.2", "2.28.9")
         );
         assert_eq!(load_everything(&workspace, &options), "13_12_2__2.28.9");
-        assert_eq!(
-            nginx.take_projects(),
-            ["nvidia_cuda_cccl", "nvidia_cuda_crt", "nvidia_cuda_nvcc", "nvidia_cuda_runtime", "nvidia_nvvm"]
-        );
+        assert_eq!(nginx.take_projects(), [""; 0]);
     }
 }
 
@@ -78,30 +76,28 @@ fn loading_everything_fetches_only_the_compiler() {
 fn with_no_cuda_version_everything_loads_with_no_byte_and_no_binary() {
     let nginx = Nginx::serve(&kit("wheels"));
     for flavor in [Flavor::Bzlmod7, Flavor::Workspace7, Flavor::Bzlmod9] {
-        let mut workspace = Workspace::with_cudapin(flavor, &nginx.url);
+        let mut workspace = Workspace::case("nccl", flavor, &nginx.url);
         workspace.environment.insert("CUDAPIN_TOOL", "/absent".into());
         assert_eq!(
             load_everything(&workspace, "--repo_env=HERMETIC_NCCL_VERSION=2.28.9 --repo_env=HERMETIC_CUDA_VERSION="),
             "____"
         );
-        workspace.add_test(
-            "cpu",
-            "int main() {}",
-            "deps = ['@cuda_nccl//:nccl', '@cuda_cudart//:cudart', '@cuda_cudnn//:headers']",
-        );
         workspace
             .run("test //cpu @cuda_nvvm//:nvvm @cuda_nvcc//:bin --@cuda_driver//:include_cuda_umd_libs")
             .succeeds();
         workspace.run("build @cuda_nvcc//:ptxas").fails().says("is HERMETIC_CUDA_VERSION set");
+        workspace.sandbox.write("a.whl", wheel("a-1", &[], &[]));
+        let manifest = format!("{}/manifest.json", workspace.repository("cuda_manifest"));
+        assert_eq!(workspace.sandbox.json(&manifest)["platform"], "linux-x86_64");
+        workspace.sandbox.run(&format!("audit a.whl --manifest {manifest}")).never_says("manifest.json:");
         assert!(nginx.take_log().is_empty() && !workspace.sandbox.path("cache").exists());
     }
 }
 
 #[test]
 fn the_module_builds_the_binary_itself() {
-    let mut workspace = Workspace::with_cudapin(Flavor::Bzlmod9, kit("wheels").to_str().unwrap());
+    let mut workspace = Workspace::case("nccl", Flavor::Bzlmod9, kit("wheels").to_str().unwrap());
     workspace.environment.remove("CUDAPIN_TOOL");
-    workspace.add_nccl_test("@cuda_nccl//:nccl");
     let test = format!("test //nccl --test_arg=22809 {}", versions("13.0.2", "2.28.9"));
     workspace.run(&test).fails().says("cargo is not on PATH");
 
@@ -118,10 +114,10 @@ fn the_module_builds_the_binary_itself() {
 }
 
 #[test]
-fn a_pinned_binary_needs_no_cargo() {
+fn a_pinned_binary_needs_no_cargo_and_one_of_another_release_is_refused() {
     let binary = std::path::Path::new(CUDAPIN);
     let nginx = Nginx::serve(binary.parent().unwrap());
-    let mut workspace = Workspace::with_cudapin(Flavor::Bzlmod7, kit("wheels").to_str().unwrap());
+    let mut workspace = Workspace::case("nccl", Flavor::Bzlmod7, kit("wheels").to_str().unwrap());
     workspace.environment.remove("CUDAPIN_TOOL");
     let build_with = |digest: &str| {
         workspace.configure(&format!(
@@ -132,17 +128,27 @@ fn a_pinned_binary_needs_no_cargo() {
     };
     build_with(&sha256(b"other")).fails().says("Checksum");
     build_with(&sha256(&std::fs::read(binary).unwrap())).succeeds();
+
+    // The first release answers only `--version`.
+    let module = format!("but the Bazel module is cudapin {} (protocol 1)", env!("CARGO_PKG_VERSION"));
+    for (script, name) in [
+        (r#"echo '{"protocol": 1, "release": "9.9.9"}'"#, "is cudapin 9.9.9 (protocol 1)"),
+        ("[ $1 = --version ] && echo cudapin 0.1.0", "is cudapin 0.1.0 (protocol 0)"),
+    ] {
+        let other = workspace.sandbox.script("other", script);
+        let options = format!("--repo_env=HERMETIC_CUDA_VERSION=13.0.2 --repo_env=CUDAPIN_TOOL={}", other.display());
+        workspace.run(&format!("build @cuda_crt//:headers {options}")).fails().says(name).says(&module);
+    }
 }
 
 #[test]
 fn two_workspaces_that_share_a_cache_never_make_each_other_refetch() {
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
-        let [first, mut second] = [(); 2].map(|()| Workspace::with_cudapin(flavor, kit("wheels").to_str().unwrap()));
+        let [first, mut second] = [(); 2].map(|()| Workspace::case("nccl", flavor, kit("wheels").to_str().unwrap()));
         second.environment.insert("CUDAPIN_CACHE_DIR", first.sandbox.path("cache").display().to_string());
         // Without the cache of repository contents, which would hide a refetch.
         let option = if flavor == Flavor::Bzlmod9 { "--repo_contents_cache=" } else { "" };
         let test = |workspace: &Workspace| {
-            workspace.add_nccl_test("@cuda_nccl//:nccl");
             workspace
                 .run(&format!("test //nccl --test_arg=22809 {option} {}", versions("13.0.2", "2.28.9")))
                 .succeeds();
@@ -157,8 +163,7 @@ fn two_workspaces_that_share_a_cache_never_make_each_other_refetch() {
 fn a_vendored_tree_builds_with_the_cache_deleted_and_the_server_stopped() {
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
         let nginx = Nginx::serve(&kit("wheels"));
-        let workspace = Workspace::with_cudapin(flavor, &nginx.url);
-        workspace.add_nccl_test("@cuda_nccl//:nccl");
+        let workspace = Workspace::case("nccl", flavor, &nginx.url);
         let options = format!("--vendor_dir=vendor {}", versions("13.0.2", "2.28.9"));
         workspace.run(&format!("vendor //nccl {options}")).succeeds();
         drop(nginx);

@@ -33,15 +33,13 @@ fn pip_and_nginx_give_the_same_bytes() {
 fn bazel_builds_against_the_tree() {
     let nginx = Nginx::serve(&kit("wheels"));
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
-        let workspace = Workspace::new(flavor);
-        workspace.write("MODULE.bazel", "bazel_dep(name = 'rules_cc', version = '0.0.9')\nbazel_dep(name = 'cuda')\nlocal_path_override(module_name = 'cuda', path = '../cuda')\n");
-        workspace.add_nccl_test("@cuda//:nccl");
+        let workspace = Workspace::case("fetched_tree", flavor, &nginx.url);
         for (selection, code) in [("--cuda 13.0.2 --nccl 2.28.9", 22809), ("--cuda 12.9.1 --nccl 2.27.7", 22707)] {
             workspace
                 .sandbox
                 .run(&format!("fetch {selection} --component nccl --out cuda --source {}", nginx.url))
                 .succeeds();
-            workspace.run(&format!("test //nccl --test_arg={code}")).succeeds();
+            workspace.run(&format!("test //:nccl --test_arg={code}")).succeeds();
         }
     }
 }
@@ -125,7 +123,7 @@ pub fn publish_cuda_12(sandbox: &Sandbox) {
 
 #[test]
 fn cuda_12_compiles_and_links_a_kernel_from_archives_and_in_bazel() {
-    let workspace = Workspace::with_cudapin(Flavor::Bzlmod7, "../files");
+    let workspace = Workspace::case("libraries", Flavor::Bzlmod7, "../files");
     let sandbox = &workspace.sandbox;
     publish_cuda_12(sandbox);
     sandbox.write("ws/kernel.cu", KERNEL);
@@ -136,14 +134,9 @@ fn cuda_12_compiles_and_links_a_kernel_from_archives_and_in_bazel() {
         .succeeds()
         .says("release 12.9");
 
-    workspace.write("BUILD.bazel", crate::bazel_linking::COMPILE_KERNEL);
-    workspace.add_test(
-        "driver",
-        "#include <cuda.h>\nint main() { return cuInit(0); }",
-        "deps = ['@cuda_cudart//:cuda_driver']",
-    );
+    workspace.configure("");
     workspace
-        .run("build //:kernel //driver @cuda_nvvm//:cicc @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.99.0")
+        .run("build //genrule //driver @cuda_nvvm//:cicc @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.99.0")
         .succeeds();
     sandbox.shell("readelf -d ws/bazel-bin/driver/driver").succeeds().says("[libcuda.so.1]");
 }

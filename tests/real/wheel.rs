@@ -9,16 +9,24 @@ const WHEEL: &str = "ws/bazel-bin/nccl_example-1.0-py3-none-linux_x86_64.whl";
 const MANIFEST: &str = "--manifest ws/bazel-bin/manifest.json";
 
 #[test]
-fn the_example_wheel_reports_the_nccl_that_it_was_built_for() {
-    let workspace = Workspace::example(Flavor::Bzlmod7, kit("wheels").to_str().unwrap());
+fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
+    let workspace =
+        Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &format!("../files,{}", kit("wheels").display()));
     let sandbox = &workspace.sandbox;
+    // The real CUDA 12 compiler is here only as a made-up release.
+    crate::tree::publish_cuda_12(sandbox);
+    workspace.fill_in(&[("12.9.1", "12.99.0")]);
+    sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
     sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
     let mut build = workspace.program(CUDAPIN);
     build
-        .args("bazel --bazel ../bazel --nccl_version=2.28.9 -- build --config=old //:wheel".split(' '))
+        .args("bazel --bazel ../bazel --nccl_version=2.28.9 -- build --config=old //:wheel //:wheel_cuda12".split(' '))
         .outcome()
         .succeeds();
     sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds().says("libnccl.so.2: its rpath reaches it");
+    let for_cuda_12 = |path: &str| path.replace("bazel-bin", "bazel-bin/wheel_cuda12");
+    sandbox.run(&for_cuda_12(&format!("audit {WHEEL} {MANIFEST}"))).succeeds().says("libcudart.so.12");
+    sandbox.run(&format!("audit {} {MANIFEST}", for_cuda_12(WHEEL))).fails();
     assert!(
         sandbox
             .read(&format!("{}/requirements.txt", workspace.repository("cuda_manifest")))

@@ -45,23 +45,31 @@ impl Workspace {
         Self { sandbox, environment: [("CUDAPIN_TOOL", CUDAPIN.to_owned())].into(), flavor }
     }
 
-    /// Sets the module up as a user would, with every repository visible.
-    pub fn with_cudapin(flavor: Flavor, sources: &str) -> Self {
+    /// A copy of a workspace of the checkout, such as `tests/e2e/nccl`.
+    pub fn copy_of(folder: &str, flavor: Flavor, sources: &str) -> Self {
         let mut workspace = Self::new(flavor);
         workspace.environment.insert("CUDAPIN_SOURCES", sources.into());
-        workspace.configure("");
+        workspace
+            .sandbox
+            .shell(&format!("shopt -s extglob\ncd ws; cp -RL {MODULE:?}/{folder}/!(bazel-*) ."))
+            .succeeds();
+        workspace.fill_in(&[("\"../../..\"", &format!("{MODULE:?}")), ("\"../..\"", &format!("{MODULE:?}"))]);
         workspace
     }
 
-    /// A copy of examples/wheel.
-    pub fn example(flavor: Flavor, sources: &str) -> Self {
-        let workspace = Self::with_cudapin(flavor, sources);
-        workspace.sandbox.shell(&format!("cd ws; cp -R {MODULE:?}/examples/wheel/* .; rm -f bazel-*")).succeeds();
-        workspace.write("MODULE.bazel", &workspace.sandbox.read("ws/MODULE.bazel").replace("../..", MODULE));
-        workspace
+    /// A copy of a workspace of tests/e2e.
+    pub fn case(name: &str, flavor: Flavor, sources: &str) -> Self {
+        Self::copy_of(&format!("tests/e2e/{name}"), flavor, sources)
     }
 
-    /// `settings` are tags for Bzlmod, and the macro's arguments for WORKSPACE.
+    /// Replaces text in the file that sets the workspace up.
+    pub fn fill_in(&self, replacements: &[(&str, &str)]) {
+        let file = if self.flavor == Flavor::Workspace7 { "WORKSPACE" } else { "MODULE.bazel" };
+        let text = self.sandbox.read(&format!("ws/{file}"));
+        self.write(file, &replacements.iter().fold(text, |text, (old, new)| text.replace(old, new)));
+    }
+
+    /// Sets the module up anew, with every repository visible. `settings` are tags, or for WORKSPACE the macro's arguments.
     pub fn configure(&self, settings: &str) {
         if self.flavor == Flavor::Workspace7 {
             let load = "load('@cudapin//bazel:repositories.bzl', 'cudapin_override', 'cudapin_repositories')";
@@ -90,17 +98,6 @@ impl Workspace {
         self.sandbox.write(&format!("ws/{path}"), content);
     }
 
-    /// Adds `//<name>`: a test of one C++ file. `attributes` follow its name and sources.
-    pub fn add_test(&self, name: &str, source: &str, attributes: &str) {
-        self.write(&format!("{name}/main.cc"), source);
-        self.write(&format!("{name}/BUILD.bazel"), &format!("load('@rules_cc//cc:defs.bzl', 'cc_test')\ncc_test(name = '{name}', srcs = ['main.cc'], {attributes})\n"));
-    }
-
-    /// Adds `//nccl`, which passes if the library, the header and its argument agree on the version.
-    pub fn add_nccl_test(&self, label: &str) {
-        self.add_test("nccl", NCCL_PROGRAM, &format!("deps = ['{label}']"));
-    }
-
     /// A program in the workspace, with Bazel's environment.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = self.sandbox.program(program);
@@ -117,6 +114,11 @@ impl Workspace {
         self.command().args(arguments.split_whitespace()).outcome()
     }
 
+    /// What `readelf -d` says of a file below bazel-bin.
+    pub fn dynamic_section(&self, path: &str) -> Outcome {
+        self.sandbox.shell(&format!("readelf -d ws/bazel-bin/{path}")).succeeds()
+    }
+
     /// The folder of a fetched repository, by its apparent name.
     pub fn repository(&self, name: &str) -> String {
         let names = self.sandbox.names_in("base/external");
@@ -131,17 +133,7 @@ impl Drop for Workspace {
     }
 }
 
-pub const NCCL_PROGRAM: &str = r#"
-#include <nccl.h>
-#include <cstdio>
-#include <cstdlib>
-int main(int argc, char** argv) {
-  int version = 0;
-  ncclGetVersion(&version);
-  std::printf("library %d, header %d\n", version, NCCL_VERSION_CODE);
-  return argc == 2 && version == NCCL_VERSION_CODE && version == std::atoi(argv[1]) ? 0 : 1;
-}
-"#;
+pub const NCCL_PROGRAM: &str = include_str!("../e2e/nccl/nccl/main.cc");
 
 /// The public and restricted labels of rules_ml_toolchain's component repositories.
 pub fn labels() -> impl Iterator<Item = &'static str> {

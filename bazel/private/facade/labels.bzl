@@ -1,0 +1,76 @@
+"""The targets of the public repositories. They hold no files, so loading and querying them downloads nothing."""
+
+load("@cudapin_cc//:defs.bzl", "cc")
+load("//bazel/private:flags.bzl", "switch")
+load("//bazel/private:tables.bzl", "COMPONENTS")
+load(":missing.bzl", "optional_file")
+load(":routes.bzl", "ROUTES", "selector_name")
+
+# Several `cc_shared_library` targets may link the same shared library.
+_TAGS = ["LINKABLE_MORE_THAN_ONCE"]
+
+# buildifier: disable=unnamed-macro
+def manifest_labels(rules):
+    """Declares the targets of `@cuda_manifest`.
+
+    Args:
+      rules: The forwarding rule of each route.
+    """
+    for route, forward in rules.items():
+        for index, name in enumerate(ROUTES[route].targets):
+            forward(name = name, index = index, symlink = True)
+    native.exports_files(["version.bzl"])
+
+# buildifier: disable=unnamed-macro
+def component_labels(component, rules, holds_files):
+    """Declares the targets of one component's public repository.
+
+    Args:
+      component: A key of `COMPONENTS`.
+      rules: The forwarding rule of each route.
+      holds_files: Whether the compiler's root is in this repository itself.
+    """
+    row = COMPONENTS[component]
+    for route, forward in rules.items():
+        for index, name in enumerate(ROUTES[route].targets):
+            if holds_files and (name in row["files"] or name in ["bin", "toolkit"]):
+                _own_files(name, row)
+            elif name in row["libraries"] + ["headers"] and not cc.CcInfo:
+                # These C++ rules have no provider that another rule could pass on.
+                native.alias(name = name, actual = "@cudapin_selector//:" + selector_name(route, "", name))
+            elif row["is_compiler"] and name in row["exports"] + ["bin"]:
+                # nvcc finds its parts relative to itself, so no link can stand for it. A filegroup can be an executable.
+                forward(name = name + ".files", index = index)
+                native.filegroup(name = name, srcs = [name + ".files"], data = row["executables"].values() + row["filegroups"].values() if name == "bin" else [])
+            else:
+                forward(name = name, index = index, symlink = name in row["files"], tags = _TAGS)
+
+    for name, path in row["executables"].items():
+        native.filegroup(name = name, srcs = [":" + path])
+    for name, path in row["filegroups"].items():
+        optional_file(name = name + ".optional", src = ":" + path)
+        native.filegroup(name = name, srcs = [name + ".optional"])
+    for other in row["borrows"]:
+        path = COMPONENTS[other]["executables"][other]
+        _symlink(name = path, src = "@{}//:{}".format(COMPONENTS[other]["repository"], other))
+        native.filegroup(name = other, srcs = [":" + path])
+    for group in row["header_groups"]:
+        for name in ["headers", "header_list"]:
+            native.alias(name = group + "_" + name, actual = ":" + name)
+    if row["user_mode_driver"]:
+        switch(name = "include_cuda_umd_libs", default = False, setting = "cuda_umd_libs")
+        native.alias(name = "enable_forward_compatibility", actual = ":include_cuda_umd_libs")
+    native.exports_files(["version.bzl", "version.txt"])
+
+def _own_files(name, row):
+    if name in row["files"]:
+        native.exports_files([name])
+    else:
+        native.filegroup(name = name, srcs = native.glob(["bin/**", "include/**", "nvvm/**"]))
+
+def _symlink_impl(ctx):
+    link = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.symlink(output = link, target_file = ctx.file.src)
+    return [DefaultInfo(files = depset([link]), runfiles = ctx.runfiles([link]))]
+
+_symlink = rule(_symlink_impl, attrs = {"src": attr.label(allow_single_file = True, mandatory = True, doc = "The file.")})

@@ -1,0 +1,80 @@
+"""`@cudapin_plan`: resolves one variant, once, from the variables and the lock. It downloads no library or compiler.
+
+It holds a package for each component, with the link rules, and a plan file for each part. A part's repository reads only
+its own file, so a change fetches again only the parts that it concerns.
+"""
+
+load("//bazel/private:tables.bzl", "COMPONENTS", "FILES_WITHOUT_CUDA")
+load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
+load("//bazel/private/compat:rules_ml_toolchain.bzl", "write_feature_package")
+load(":protocol.bzl", "reproducible", "run_tool")
+load(":variants.bzl", "cpu", "has_cuda", "toolkit_environment")
+
+MANIFEST_FILES = ["manifest.json", "requirements.txt"]
+
+# Ends the name of a second plan of the same variant, which may download NVIDIA's manifests.
+# It is fetched only for a part whose archive is in neither the catalog nor the lock.
+WITH_MANIFESTS = "-manifests"
+
+_MODULE = str(Label("//:MODULE.bazel")).partition("//")[0]
+
+def _write_without_cuda(ctx):
+    for path, text in FILES_WITHOUT_CUDA[cpu(ctx, ctx.attr.cross_target)].items():
+        ctx.file(path, text, executable = False)
+    for name in COMPONENTS:
+        write_build_file(ctx, name, [load_statement(Label("//bazel/private/facade:missing.bzl"), "empty_component")], [call("empty_component", component = name)])
+        for file in ["version.bzl", "version.txt"]:
+            ctx.file(name + "/" + file, FILES_WITHOUT_CUDA["component"][file], executable = False)
+
+def _write_with_cuda(ctx, environment):
+    arguments = [
+        "plan",
+        "--module=" + _MODULE,
+        "--suffix=" + ctx.attr.suffix,
+        "--target-cpu=" + cpu(ctx, ctx.attr.cross_target),
+        "--exec-cpu=" + cpu(ctx, ctx.attr.cross_exec),
+    ] + ["--override=" + override for override in ctx.attr.overrides]
+    arguments += ["--locked"] if ctx.attr.locked else []
+    arguments += ["--rules-ml-toolchain"] if ctx.attr.rules_ml_toolchain else []
+    arguments += ["--read-manifests"] if ctx.name.endswith(WITH_MANIFESTS) else []
+    if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
+        ctx.watch(ctx.attr.lock)
+        arguments += ["--lock", ctx.path(ctx.attr.lock)]
+    else:
+        # The binary finds this lock by itself. It is watched even if it is not there yet.
+        ctx.watch(ctx.workspace_root.get_child(environment["CUDAPIN_LOCK"] or "cudapin.lock"))
+    run_tool(ctx, arguments, environment)
+
+def _plan_repository(ctx):
+    environment = toolkit_environment(ctx, json.decode(ctx.attr.toolkit))
+    if has_cuda(environment):
+        _write_with_cuda(ctx, environment)
+    else:
+        _write_without_cuda(ctx)
+    write_build_file(
+        ctx,
+        "",
+        [load_statement(Label("//bazel/private/toolchain:toolchain.bzl"), "nvcc_toolchain"), load_statement(":version.bzl", "COMPUTE_CAPABILITIES")],
+        ["\nexports_files({})\n".format(MANIFEST_FILES), '\nnvcc_toolchain(name = "toolchain", archs = COMPUTE_CAPABILITIES)\n'],
+    )
+    write_feature_package(ctx, ctx.attr.rules_ml_toolchain)
+    return reproducible(ctx)
+
+# What the build's configuration says of every toolkit alike.
+SETTINGS = {
+    "lock": attr.label(doc = "The lock, if it is not the workspace's cudapin.lock."),
+    "locked": attr.bool(doc = "Fail unless the lock pins everything."),
+    "overrides": attr.string_list(doc = "Values of `cudapin --override`."),
+}
+
+plan_repository = repository_rule(
+    _plan_repository,
+    doc = "The plan of one variant.",
+    attrs = SETTINGS | {
+        "cross_exec": attr.bool(doc = "The compiler runs on the CPU that the host does not have."),
+        "cross_target": attr.bool(doc = "The libraries are for the CPU that the host does not have."),
+        "rules_ml_toolchain": attr.bool(doc = "Serve that project's toolchains, and select on its flags."),
+        "suffix": attr.string(doc = "What ends the names of the variant's repositories."),
+        "toolkit": attr.string(mandatory = True, doc = "A result of `cudapin_toolkit`, as JSON."),
+    },
+)

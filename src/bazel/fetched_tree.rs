@@ -1,0 +1,80 @@
+//! The files that make a fetched tree a Bazel repository. It has no flags: each target links what the tree holds.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::imports::Imports;
+use super::link::{static_linkopts, stub_names};
+use super::starlark::GENERATED;
+use super::version_file::version_bzl;
+use crate::catalog::{Component, Part};
+use crate::error::Result;
+use crate::manifest::{MANIFEST, Manifest};
+use crate::resolve::Plan;
+use crate::tree::Tree;
+
+pub fn add_bazel_files(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Result<()> {
+    let mut imports = Imports::new(tree);
+    imports.build.call("exports_files", &vec![MANIFEST]);
+    let components: Vec<_> = plan.components.iter().map(|planned| &planned.component).collect();
+    for component in &components {
+        add_targets(&mut imports, &components, component)?;
+    }
+    imports.finish()?;
+    let module = "module(name = \"cuda\")\n\nbazel_dep(name = \"rules_cc\", version = \"0.0.9\")\n";
+    tree.add_text("MODULE.bazel", format!("\"\"\"{GENERATED}\"\"\"\n\n{module}"))?;
+    tree.add_text("version.bzl", version_bzl(manifest))
+}
+
+fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component) -> Result<()> {
+    let name = &component.name;
+    let others = |names: &[String], suffix: &str| -> Vec<String> {
+        all.iter().filter(|other| names.contains(&other.name)).map(|other| format!(":{}{suffix}", other.name)).collect()
+    };
+    let (hdrs, includes) = imports.headers(component);
+    let headers = json!({"hdrs": hdrs, "includes": includes, "deps": others(&component.includes, "_headers")});
+    let headers = imports.add("cc_library", &format!("{name}_headers"), headers);
+    if all.iter().any(|other| other.loads.contains(name)) {
+        let deps = Vec::from_iter(imports.loaded(component)?);
+        imports.add("cc_library", &format!("{name}_loaded"), json!({"deps": deps}));
+    }
+
+    let mut targets = Vec::new();
+    for (target_name, target) in component.targets.iter().filter(|(_, target)| !target.optional) {
+        let mut deps = imports.shared(component, target_name, target)?;
+        let mut linkopts = Vec::new();
+        if !deps.is_empty() {
+            deps.extend(others(&component.loads, "_loaded"));
+        } else {
+            // cudart's archive comes with the compiler, so it does not show that static linking is wanted.
+            let has_static_part = imports.tree.files_of(name).any(|path| Part::of(path) == Part::Static);
+            deps = if has_static_part && !target.r#static.is_empty() {
+                Vec::new()
+            } else {
+                imports.stubs(stub_names(target))
+            };
+            if deps.is_empty() {
+                deps = imports.archives(component, target);
+                linkopts.extend(static_linkopts(target, false).into_iter().filter(|_| !deps.is_empty()));
+            }
+        }
+        deps.extend(imports.stubs(target.stub.clone()));
+        deps.extend(target.siblings.iter().map(|sibling| format!(":{sibling}")));
+        deps.extend(others(&component.needs, ""));
+        deps.push(headers.clone());
+        targets.push(imports.add("cc_library", target_name, json!({"deps": deps, "linkopts": linkopts})));
+    }
+    if component.parts[0] == Part::Tools {
+        // A compiler finds its parts relative to itself, so it brings the toolkit's tools and headers.
+        let is_needed =
+            |other: &&&Component| other.name == *name || (component.toolkit_root && other.product == component.product);
+        let files = all.iter().filter(is_needed).flat_map(|other| imports.tree.files_of(&other.name));
+        let srcs: BTreeSet<_> =
+            files.filter(|path| matches!(Part::of(path), Part::Tools | Part::Headers)).map(str::to_owned).collect();
+        imports.add("filegroup", name, json!({"srcs": srcs}));
+    } else if !component.targets.contains_key(name) {
+        imports.add("cc_library", name, json!({"deps": ([targets, vec![headers]].concat())}));
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+extern "C" int blas(), light(), runtime(), os();
+
+int main() { return blas() + light() + runtime() + os() != 28; }

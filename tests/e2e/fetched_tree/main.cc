@@ -1,0 +1,1 @@
+../nccl/nccl/main.cc

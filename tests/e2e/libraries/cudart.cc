@@ -1,0 +1,3 @@
+#include HEADER
+
+int main() { return cudaGetErrorName(cudaErrorInvalidValue)[9] != 'I'; }

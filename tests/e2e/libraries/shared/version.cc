@@ -1,0 +1,3 @@
+#include <nccl.h>
+
+int get_version(int* version) { return ncclGetVersion(version); }

@@ -1,0 +1,2 @@
+// With no CUDA version, its dependencies are empty.
+int main() {}
