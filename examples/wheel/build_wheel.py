@@ -1,10 +1,11 @@
 """Packs files as the package nccl_example. A real project would use py_wheel.
 
-Usage: build_wheel.py WHEEL REQUIREMENT FILE...
+Usage: build_wheel.py WHEEL MANIFEST COMPONENT,... FILE...
 """
 
 import base64
 import hashlib
+import json
 import sys
 import zipfile
 from pathlib import Path
@@ -15,13 +16,19 @@ def record_line(name: str, content: bytes) -> str:
     return f"{name},sha256={digest.rstrip(b'=').decode()},{len(content)}\n"
 
 
-def build(wheel: Path, requirement: str, files: list[Path]) -> None:
+def requirements_of(manifest: Path, components: list[str]) -> list[str]:
+    entries = json.loads(manifest.read_text())["components"]
+    by_name = {entry["name"]: entry["requirement"] for entry in entries}
+    return [by_name[name] for name in components]
+
+
+def build(wheel: Path, requirements: list[str], files: list[Path]) -> None:
     name, version, tag = wheel.stem.split("-", 2)
     info = f"{name}-{version}.dist-info"
     members = {f"{name}/{file.name}": file.read_bytes() for file in files}
     members[f"{info}/METADATA"] = (
         f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        f"Requires-Dist: {requirement}\n"
+        + "".join(f"Requires-Dist: {requirement}\n" for requirement in requirements)
     ).encode()
     members[f"{info}/WHEEL"] = (
         f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
@@ -34,4 +41,6 @@ def build(wheel: Path, requirement: str, files: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), sys.argv[2], [Path(file) for file in sys.argv[3:]])
+    wheel, manifest, components, *files = sys.argv[1:]
+    requirements = requirements_of(Path(manifest), components.split(","))
+    build(Path(wheel), requirements, [Path(file) for file in files])

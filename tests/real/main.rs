@@ -3,8 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod audit;
 mod bazel_caches;
+mod bazel_kernels;
 mod bazel_linking;
 mod bazel_module;
 mod bazel_settings;
@@ -15,7 +15,6 @@ mod modules;
 mod packers;
 mod pip_source;
 mod releases;
-mod sbom;
 mod tree;
 mod user_files;
 mod wheel;

@@ -1,0 +1,5 @@
+#pragma once
+
+constexpr int kFactor = FACTOR;
+
+const char* text();

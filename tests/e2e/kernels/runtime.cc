@@ -1,0 +1,3 @@
+#include <cuda_runtime.h>
+
+int main() { return cudaGetErrorName(cudaErrorInvalidValue)[9] != 'I'; }
