@@ -18,6 +18,7 @@ mod sys;
 mod catalog;
 
 mod request;
+mod requirement;
 
 mod source;
 
@@ -39,6 +40,7 @@ mod bazel;
 
 mod audit;
 mod environment;
+mod sbom;
 mod toolkit;
 
 mod operations;

@@ -1,35 +1,63 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::audit::audit;
+use crate::audit::Auditor;
 use crate::error::{Error, Result};
 use crate::manifest::Manifest;
 use crate::report;
 
-/// Check that a built wheel finds, requires and does not bundle the NVIDIA libraries that it was built with
+/// Check that built wheels find, require and do not bundle the NVIDIA libraries that they were built with
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  cudapin audit dist/example-1.0-py3-none-linux_x86_64.whl --manifest cuda/manifest.json"
-)]
+#[command(after_help = "Example:\n  cudapin audit dist/*.whl --manifest cuda/manifest.json")]
 pub struct Arguments {
-    /// The .whl file
-    wheel: PathBuf,
-    /// The manifest.json of the build: from @cuda_manifest, or from a fetched tree
+    /// The .whl files
+    #[arg(required = true, value_name = "WHEEL")]
+    wheels: Vec<PathBuf>,
+    /// The manifest.json of the build: from a fetched tree, or from @cuda_manifest
     #[arg(long, value_name = "FILE")]
     manifest: PathBuf,
+    /// Components that the package loads itself, so that they need no rpath
+    #[arg(long, value_name = "LIB", value_delimiter = ',')]
+    preloaded: Vec<String>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let findings = audit(&self.wheel, &Manifest::read(&self.manifest)?)?;
-        report::result(if findings.lines.is_empty() {
-            "the wheel holds no ELF file of its own".into()
-        } else {
-            findings.lines.join("\n")
-        })?;
-        if findings.problems.is_empty() {
-            return Ok(());
+        let manifest = Manifest::read(&self.manifest)?;
+        let auditor = Auditor::new(&manifest, &self.preloaded)?;
+        let (mut checked, mut failures, mut unreached) = (0, Vec::new(), BTreeSet::new());
+        for wheel in &self.wheels {
+            let findings = auditor.audit(wheel)?;
+            let summary = format!(
+                "{}: {}, {}, {}",
+                wheel.display(),
+                report::count(findings.checked, "check"),
+                report::count(findings.problems.len(), "problem"),
+                report::count(findings.warnings.len(), "warning")
+            );
+            report::result(report::join(findings.lines.iter().chain([&summary]), "\n"))?;
+            findings.warnings.iter().for_each(report::warn);
+            if !findings.problems.is_empty() {
+                failures.push(format!("{} fails the audit:{}", wheel.display(), report::lines(findings.problems)));
+            }
+            checked += findings.checked;
+            unreached.extend(findings.unreached);
         }
-        Err(Error::audit(format!("{} fails the audit:{}", self.wheel.display(), report::lines(findings.problems)))
-            .with_hint("RPATHS and REQUIREMENTS in @cuda_manifest//:version.bzl hold the right values"))
+        if !failures.is_empty() {
+            return Err(Error::audit(failures.join("\n")).with_hint(hint(&unreached)));
+        }
+        if checked == 0 && !manifest.components.is_empty() {
+            return Err(Error::audit("nothing was checked: no library, rpath or requirement matches the manifest")
+                .with_hint("give the wheel that holds the CUDA code, and the manifest of the build that made it"));
+        }
+        Ok(())
     }
+}
+
+fn hint(unreached: &BTreeSet<String>) -> String {
+    let values = "each component's `requirement` and `rpath` in the manifest hold the right values";
+    if unreached.is_empty() {
+        return values.into();
+    }
+    format!("{values}; if the package loads the libraries itself, add `--preloaded {}`", report::join(unreached, ","))
 }

@@ -5,11 +5,11 @@ use crate::discover::locate::{Library, locate};
 use crate::error::{Error, Result};
 use crate::report;
 
-/// Find an installed library, without loading it, and print its path
+/// Find an installed library or tool, without loading it, and print its path
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin locate nccl --python .venv/bin/python --min-version 2.23.4")]
 pub struct Arguments {
-    /// The component whose library is wanted
+    /// A component, such as nccl, or a tool, such as nvcc or libdevice
     #[arg(default_value = "nccl")]
     component: String,
     /// Search this interpreter's environment [default: the active one]
@@ -18,10 +18,10 @@ pub struct Arguments {
     /// Print all that is known, as JSON
     #[arg(long)]
     json: bool,
-    /// Print all that is known, and the copies that it shadows
+    /// Print all that is known about every copy
     #[arg(long)]
     all: bool,
-    /// Fail if the copy that wins is older than this
+    /// Fail if the first copy found is older than this
     #[arg(long, value_name = "V")]
     min_version: Option<Version>,
 }

@@ -13,6 +13,7 @@ mod options;
 mod prewarm;
 mod repository;
 mod resolve;
+mod sbom;
 mod terminal;
 mod verify;
 mod versions;
@@ -39,6 +40,7 @@ enum Command {
     Cache(cache::Arguments),
     Bazel(bazel::Arguments),
     Audit(audit::Arguments),
+    Sbom(sbom::Arguments),
     Env(env::Arguments),
     Locate(locate::Arguments),
     /// Print shell completions
@@ -68,6 +70,7 @@ pub fn run() -> ExitCode {
         Command::Cache(arguments) => arguments.run(),
         Command::Bazel(arguments) => arguments.run(),
         Command::Audit(arguments) => arguments.run(),
+        Command::Sbom(arguments) => arguments.run(),
         Command::Env(arguments) => arguments.run(),
         Command::Locate(arguments) => arguments.run(),
         Command::Completions { shell } => completions(shell),

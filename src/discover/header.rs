@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::catalog::{Product, Version};
 
-/// The version, and the header that states it.
+/// Returns the version that a header in the folder `include` states, and that header.
 pub fn version(product: Product, include: &Path) -> Option<(Version, PathBuf)> {
     product.version_headers.iter().map(|header| include.join(header)).find_map(|header| {
         let bytes = std::fs::read(&header).ok()?;
@@ -18,6 +18,7 @@ pub fn version(product: Product, include: &Path) -> Option<(Version, PathBuf)> {
     })
 }
 
+/// The number in `#define <name> <number>`.
 fn defined(text: &str, name: &str) -> Option<u32> {
     text.lines().find_map(|line| {
         let mut words = line.trim_start().strip_prefix('#')?.split_whitespace();

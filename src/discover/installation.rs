@@ -1,11 +1,14 @@
-//! A `LOCAL_*_PATH`: NVIDIA's installer, a distribution, conda, a Python environment or a source build.
+//! The installation that a `LOCAL_*_PATH` variable names: its version, and the files of each component.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
-use super::{entries, file_name, header};
+use super::identify::identify;
+use super::layout::{Layouts, Prefix};
+use super::wanted::Wanted;
+use super::{entries, file_name, header, read_json};
 use crate::catalog::{Component, Part, Platform, Product, Version, glob};
 use crate::error::{Error, Result};
 use crate::report;
@@ -13,7 +16,7 @@ use crate::report;
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum LocalFile {
     File(PathBuf),
-    /// To a file in the same folder.
+    /// A symbolic link to this name in the same folder.
     Link(String),
 }
 
@@ -21,12 +24,14 @@ pub enum LocalFile {
 pub struct Installation {
     pub root: PathBuf,
     product: Product,
-    /// Folders of a toolkit-shaped tree, each with a place where its files may be, best first.
+    platform: Platform,
+    /// Each top folder of a fetched tree, such as `lib`, with a place where its files may be. The best come first.
     folders: Vec<(&'static str, PathBuf)>,
 }
 
 impl Installation {
-    pub fn open(product: Product, root: &Path, platform: Platform) -> Result<Self> {
+    /// Where the installation has builds for several CUDA majors, takes the one for `cuda`.
+    pub fn open(product: Product, root: &Path, platform: Platform, cuda: Option<&Version>) -> Result<Self> {
         if !root.is_dir() {
             return Err(Error::not_found(format!(
                 "{} is {}, which is not a folder",
@@ -35,31 +40,38 @@ impl Installation {
             ))
             .with_hint(Self::hint(product)));
         }
-        let target = if platform == Platform::Sbsa { "sbsa" } else { platform.cpu() };
-        let mut prefixes = vec![root.to_owned()];
-        prefixes.extend([&format!("targets/{target}-linux"), "extras/CUPTI", "build"].map(|folder| root.join(folder)));
-        prefixes.extend(Some(root.join("usr")).filter(|usr| usr.is_dir()));
-        let pythons = entries(&root.join("lib"), |name| name.starts_with("python"));
-        let sites = pythons
-            .iter()
-            .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)))
-            .chain([root.to_owned()]);
-        prefixes.extend(sites.flat_map(|site| entries(&site.join("nvidia"), |name| !name.starts_with('_'))));
+        let mut prefixes = Layouts { component: &Component::main_of(product), platform }.below(root);
+        let has_product =
+            |prefix: &&Prefix| prefix.places("include").any(|include| header::version(product, include).is_some());
+        let preference = |prefix: &&Prefix| match (cuda, prefix.cuda_major) {
+            (Some(cuda), Some(major)) if cuda.major() == major => 0,
+            (Some(_), Some(_)) => 2,
+            _ => 1,
+        };
+        if let Some(chosen) = prefixes.iter().filter(has_product).min_by_key(preference).map(|best| best.cuda_major) {
+            prefixes.retain(|prefix| prefix.cuda_major == chosen);
+        }
+        let folders = prefixes.into_iter().flat_map(|prefix| prefix.folders).collect();
+        Ok(Self { root: root.to_owned(), product, platform, folders })
+    }
 
-        let multiarch = format!("{}-linux-gnu", platform.cpu());
-        let (include_multiarch, lib_multiarch) = (format!("include/{multiarch}"), format!("lib/{multiarch}"));
-        let places = [
-            ("include", "include"),
-            ("include", &include_multiarch),
-            ("lib", &lib_multiarch),
-            ("lib", "lib64"),
-            ("lib", "lib"),
-            ("bin", "bin"),
-            ("nvvm", "nvvm"),
-        ];
-        let folders =
-            prefixes.iter().flat_map(|prefix| places.map(|(folder, place)| (folder, prefix.join(place)))).collect();
-        Ok(Self { root: root.to_owned(), product, folders })
+    /// Fails if the product's library is known to be built for another CUDA major than `cuda`.
+    pub fn check_built_for(&self, cuda: &Version) -> Result<()> {
+        let Some(wanted) = Wanted::library_of(&Component::main_of(self.product)) else { return Ok(()) };
+        let first = self.places("lib").find_map(|place| Some((place, wanted.copies_in(place).into_iter().next()?)));
+        let Some((place, library)) = first else { return Ok(()) };
+        let (product, variable) = (self.product, self.product.local_variable());
+        match identify(&wanted, place, &library, self.platform).cuda_major {
+            Some(major) if major != cuda.major() => Err(Error::request(format!(
+                "{variable} holds {product} for CUDA {major} ({}), but this build uses CUDA {cuda}",
+                library.display()
+            ))
+            .with_hint(format!(
+                "point {variable} at a build for CUDA {}, or unset it to fetch the pinned files",
+                cuda.major()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The product's real version, and the files that state it.
@@ -70,12 +82,8 @@ impl Installation {
         let (version, header) = found.ok_or_else(|| self.lacks(&what(), "include"))?;
         // CUDA's headers stop at the minor version; NVIDIA's installer records the rest.
         let record = self.root.join("version.json");
-        let recorded = || {
-            serde_json::from_slice::<serde_json::Value>(&std::fs::read(&record).ok()?).ok()?["cuda"]["version"]
-                .as_str()?
-                .parse::<Version>()
-                .ok()
-        };
+        let recorded = || read_json(&record)?[Product::CUDA.key()]["version"].as_str()?.parse::<Version>().ok();
+        // Older installers put a build number, such as 20230222, where the patch number belongs.
         let is_release = |full: &Version| {
             self.product == Product::CUDA && version.may_mean(full) && full.numbers().get(2) < Some(&100)
         };
@@ -85,7 +93,7 @@ impl Installation {
         })
     }
 
-    /// The component's files, and no other's, by their path in a toolkit-shaped tree.
+    /// The files that belong to `component`, by the path that each has in a fetched tree.
     pub fn files(&self, component: &Component) -> Result<BTreeMap<String, LocalFile>> {
         if component.files.is_empty() {
             return Err(Error::not_found(format!(
@@ -100,7 +108,7 @@ impl Installation {
         let mut supplier = BTreeMap::new();
         for (folder, place) in &self.folders {
             for (path, source) in matches(folder, place, &patterns) {
-                // All of one kind come from one place, so that two versions never mix.
+                // All files of one part come from the same place, so that two versions never mix.
                 if *supplier.entry((folder, Part::of(&path))).or_insert(place) == place {
                     add(&mut files, path, &source, &patterns)?;
                 }
@@ -117,7 +125,7 @@ impl Installation {
         Ok(files)
     }
 
-    /// The folders that exist, in which a new file would change the result.
+    /// The folders that Bazel must watch, because a new file in one would change the result.
     pub fn existing_folders(&self) -> impl Iterator<Item = &Path> {
         self.folders.iter().map(|(_, place)| place.as_path()).filter(|place| place.is_dir())
     }
@@ -141,12 +149,15 @@ impl Installation {
     }
 }
 
-/// Enters only the folders that a pattern reaches, since `place` may be all of `/usr/include`.
+/// The files in `place` that match `patterns` when `place` stands for `folder`, each with its path in a fetched tree.
+///
+/// Only subfolders that a pattern can match are entered, since `place` may be all of `/usr/include`.
 fn matches(folder: &str, place: &Path, patterns: &GlobSet) -> Vec<(String, PathBuf)> {
     let mut found = Vec::new();
     let mut pending = vec![(folder.to_owned(), place.to_owned())];
     while let Some((folder, place)) = pending.pop() {
-        let is_reached = |path: &str| path == "lib/stubs" || patterns.is_match(format!("{path}/any"));
+        let is_reached =
+            |path: &str| matches!(path, "lib/stubs" | "lib/cmake") || patterns.is_match(format!("{path}/any"));
         for source in entries(&place, |name| {
             patterns.is_match(format!("{folder}/{name}")) || is_reached(&format!("{folder}/{name}"))
         }) {
@@ -163,7 +174,7 @@ fn matches(folder: &str, place: &Path, patterns: &GlobSet) -> Vec<(String, PathB
     found
 }
 
-/// A library's chain of links, wherever it passes, becomes links to one copy.
+/// Adds one file. A link to a library, even through other folders, becomes a link to a copy of it in the same folder.
 fn add(files: &mut BTreeMap<String, LocalFile>, path: String, source: &Path, patterns: &GlobSet) -> Result<()> {
     let real = fs_err::canonicalize(source)?;
     let real_path = format!("{}/{}", path.rsplit_once('/').unwrap_or_default().0, file_name(&real));

@@ -1,10 +1,14 @@
-//! What is installed already: local toolkits, Python environments, and the ELF files in them.
+//! Finds what is already installed: local toolkits, Python environments, and the ELF files in them.
 
 pub mod elf;
 mod header;
+mod identify;
 mod installation;
+mod layout;
 pub mod locate;
 mod python;
+mod search;
+mod wanted;
 
 pub use installation::{Installation, LocalFile};
 
@@ -21,4 +25,9 @@ fn entries(folder: &Path, keep: impl Fn(&str) -> bool) -> Vec<PathBuf> {
 
 fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Returns `None` if the file is absent or is not JSON.
+fn read_json(path: &Path) -> Option<serde_json::Value> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }

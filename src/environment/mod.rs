@@ -1,9 +1,12 @@
-//! Shell settings and module files for a written tree.
+//! The environment variables that make a fetched tree usable, as shell settings or as a module file.
+
+mod module_file;
+mod shell;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 
+use module_file::ModuleFile;
 use serde::Serialize;
 
 use crate::catalog::Product;
@@ -11,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::manifest::Manifest;
 use crate::report;
 
-/// Each search path, with the folders that go on it if they exist. Stubs are for linking only.
+/// Each search path, with the folders that go on it if they exist. Stubs cannot run, so only the linker sees them.
 const SEARCH_PATHS: [(&str, &[&str]); 6] = [
     ("PATH", &["bin"]),
     ("CPATH", &["include", "include/cccl"]),
@@ -41,6 +44,8 @@ pub enum Format {
 pub struct Environment {
     #[serde(skip)]
     description: String,
+    #[serde(skip)]
+    cuda_major: Option<u32>,
     set: BTreeMap<String, String>,
     prepend: BTreeMap<&'static str, Vec<String>>,
 }
@@ -48,18 +53,11 @@ pub struct Environment {
 impl Environment {
     pub fn of_tree(tree: &Path, easybuild: bool) -> Result<Self> {
         let manifest = Manifest::read(&tree.join(crate::manifest::MANIFEST))?;
-        // Not canonical: a site's stable link to the tree is the name to publish.
-        let absolute = if tree.components().any(|step| step == std::path::Component::ParentDir) {
-            fs_err::canonicalize(tree)?
-        } else {
-            std::path::absolute(tree)?
-        };
-        let root = absolute.to_str().filter(|root| !root.contains(':') && !root.contains(char::is_control)).map(|root| root.trim_end_matches('/')).ok_or_else(|| {
-            Error::request(format!("{absolute:?} cannot go on a search path: it holds a colon, a control character or bytes that are not UTF-8")).with_hint("move the tree")
-        })?;
+        let root = root_of(tree)?;
         let mut set = BTreeMap::new();
         let mut contents = Vec::new();
         for product in Product::all() {
+            // Every tree has some CUDA headers, but build systems expect a compiler under CUDA_HOME.
             let is_here = if product == Product::CUDA {
                 tree.join("bin/nvcc").exists()
             } else {
@@ -67,10 +65,10 @@ impl Environment {
             };
             let Some(version) = manifest.version(product).filter(|_| is_here) else { continue };
             let name = product.upper();
-            set.extend(product.root_variables.iter().map(|suffix| (format!("{name}_{suffix}"), root.to_owned())));
+            set.extend(product.root_variables.iter().map(|suffix| (format!("{name}_{suffix}"), root.clone())));
             if easybuild {
                 set.extend([
-                    (format!("EBROOT{name}"), root.to_owned()),
+                    (format!("EBROOT{name}"), root.clone()),
                     (format!("EBVERSION{name}"), version.to_string()),
                 ]);
             }
@@ -91,86 +89,48 @@ impl Environment {
             .map(|(name, folders)| (name, existing(folders)))
             .filter(|(_, folders)| !folders.is_empty())
             .collect();
-        let cuda = manifest.cuda().map(|cuda| format!(" for CUDA {}", cuda.major())).unwrap_or_default();
-        Ok(Self { description: format!("{}{cuda} on {}", report::list(contents), manifest.platform), set, prepend })
+        let cuda_major = manifest.cuda().map(|cuda| cuda.major());
+        let cuda = cuda_major.map(|major| format!(" for CUDA {major}")).unwrap_or_default();
+        let description = format!("{}{cuda} on {}", report::list(contents), manifest.platform);
+        Ok(Self { description, cuda_major, set, prepend })
     }
 
-    pub fn render(&self, format: Format) -> Result<String> {
-        let help = format!(
-            "{}, from cudapin. Sets {}.",
-            self.description,
-            report::list(self.set.keys().map(String::as_str).chain(self.prepend.keys().copied()))
-        );
-        let mut text = match format {
-            Format::Json => return report::json(self),
-            Format::Tcl => format!(
-                "#%Module1.0\nproc ModulesHelp {{}} {{\n    puts stderr {}\n}}\nmodule-whatis {}\nconflict [regsub {{/[^/]*$}} [module-info name] {{}}]\n",
-                tcl(&help),
-                tcl(&self.description)
-            ),
-            Format::Lua => {
-                format!("help({})\nwhatis({})\nconflict(myModuleName())\n", lua(&help), lua(&self.description))
-            }
-            Format::Sh | Format::Fish | Format::Github => String::new(),
-        };
-        for (name, value) in &self.set {
-            let line = match format {
-                Format::Sh => format!("export {name}={}", sh(value)),
-                Format::Fish => format!("set -gx {name} {};", fish(value)),
-                Format::Tcl => format!("setenv {name} {}", tcl(value)),
-                Format::Lua => format!("setenv(\"{name}\", {})", lua(value)),
-                Format::Json | Format::Github => format!("{name}={value}"),
-            };
-            writeln!(text, "{line}").ok();
+    /// `depends_on` names the modules that a module file loads first.
+    pub fn render(&self, format: Format, depends_on: &[String]) -> Result<String> {
+        match format {
+            Format::Lua => Ok(ModuleFile::new(self, depends_on)?.lua()),
+            Format::Tcl => Ok(ModuleFile::new(self, depends_on)?.tcl()),
+            _ if !depends_on.is_empty() => Err(Error::request("only a module file can depend on another module")
+                .with_hint("run again with `--format lua` or `--format tcl`")),
+            Format::Sh => Ok(shell::posix(self)),
+            Format::Fish => Ok(shell::fish(self)),
+            Format::Github => shell::github(self),
+            Format::Json => report::json(self),
         }
-        for (name, folders) in &self.prepend {
-            let joined = folders.join(":");
-            let line = match format {
-                Format::Sh => format!("export {name}={}\"${{{name}:+:${name}}}\"", sh(&joined)),
-                Format::Fish => format!(
-                    "set -gx {name} {} (string match -v '' -- ${name}); true;",
-                    report::join(folders.iter().map(|folder| fish(folder)), " ")
-                ),
-                Format::Tcl => format!("prepend-path {name} {}", tcl(&joined)),
-                Format::Lua => format!("prepend_path(\"{name}\", {})", lua(&joined)),
-                // The runner expands nothing, so the present value is written out.
-                Format::Json | Format::Github => format!("{name}={joined}{}", present_value(name)?),
-            };
-            writeln!(text, "{line}").ok();
-        }
-        Ok(text)
+    }
+
+    /// One line for each variable: first those that are set, then the search paths.
+    fn lines(&self, set: impl Fn(&str, &str) -> String, prepend: impl Fn(&str, &[String]) -> String) -> String {
+        let set = self.set.iter().map(|(name, value)| set(name, value));
+        let prepended = self.prepend.iter().map(|(name, folders)| prepend(name, folders));
+        set.chain(prepended).map(|line| line + "\n").collect()
     }
 }
 
-fn present_value(name: &str) -> Result<String> {
-    match std::env::var(name).unwrap_or_default() {
-        value if value.contains(['\n', '\r']) => {
-            Err(Error::request(format!("{name} holds a line break, which would start another variable"))
-                .with_hint(format!("correct {name}")))
-        }
-        value if value.is_empty() => Ok(value),
-        value => Ok(format!(":{value}")),
-    }
+/// The tree's absolute path, as text that can go on a search path.
+fn root_of(tree: &Path) -> Result<String> {
+    // Links stay unresolved where possible, because a site may publish a stable link to a tree that it replaces later.
+    let has_parent_step = tree.components().any(|step| step == std::path::Component::ParentDir);
+    let absolute = if has_parent_step { fs_err::canonicalize(tree)? } else { std::path::absolute(tree)? };
+    let root = absolute.to_str().filter(|root| !root.contains(':') && !root.contains(char::is_control));
+    root.map(|root| root.trim_end_matches('/').to_owned()).ok_or_else(|| {
+        let cause = "it holds a colon, a control character or bytes that are not UTF-8";
+        Error::request(format!("{absolute:?} cannot go on a search path: {cause}")).with_hint("move the tree")
+    })
 }
 
-pub fn sh(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-fn fish(text: &str) -> String {
-    quoted(text, '\'', "\\'")
-}
-
-fn tcl(text: &str) -> String {
-    quoted(text, '"', "\\\"$[]{}")
-}
-
-fn lua(text: &str) -> String {
-    quoted(text, '"', "\\\"").replace('\n', "\\n")
-}
-
+/// Puts `text` between two `quote` characters, with a backslash before each character of `special`.
 fn quoted(text: &str, quote: char, special: &str) -> String {
-    let escaped: String =
-        text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect();
-    format!("{quote}{escaped}{quote}")
+    let escape = |c: char| special.contains(c).then_some('\\').into_iter().chain([c]);
+    format!("{quote}{}{quote}", text.chars().flat_map(escape).collect::<String>())
 }

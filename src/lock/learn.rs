@@ -3,16 +3,14 @@
 use std::io::Read;
 
 use crate::archive::wheel;
-use crate::catalog::{
-    Component, ManifestPin, Pins, Platform, Product, ReleasePin, Remote, Version, WheelName, WheelPin, redist,
-};
+use crate::catalog::{Component, ManifestPin, Pins, Platform, Product, ReleasePin, Remote, Version, WheelPin, redist};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
+use crate::requirement::Requirement;
 use crate::source::{Fault, Transfer};
 use crate::store::Store;
 
-pub const TOOLKIT_PROJECT: &str = "cuda-toolkit";
 /// For manifests and the `cuda-toolkit` wheel, which are read into memory.
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -48,19 +46,15 @@ impl Learner<'_> {
         let requirements = wheel::requirements(&mut archive).map_err(|error| error.about(&toolkit.filename.text))?;
         let cuda = toolkit.filename.version.release();
         let table = Component::table(Some(&cuda));
-        let pin = |requirement: &String| {
-            let (project, version) = requirement.split(';').next()?.split_once("==")?;
-            let project = WheelName::normalize(project.trim_end_matches([' ', '(']));
+        let pin = |requirement: Requirement| {
             let component = table.iter().find(|component| {
-                component.product == Product::CUDA && component.wheel_project(cuda.major()).as_ref() == Some(&project)
+                component.product == Product::CUDA
+                    && component.wheel_project(cuda.major()).as_ref() == Some(&requirement.project)
             })?;
-            Some(ReleasePin {
-                cuda: cuda.clone(),
-                component: component.name.clone(),
-                version: version.trim_end_matches([' ', ')', '*', '.']).parse().ok()?,
-            })
+            // A range, such as `<14,>=13.5.79`, starts at the version that the release has.
+            Some(ReleasePin { cuda: cuda.clone(), component: component.name.clone(), version: requirement.lowest()? })
         };
-        Ok(requirements.iter().filter_map(pin).collect())
+        Ok(requirements.iter().filter_map(|line| Requirement::parse(line)).filter_map(pin).collect())
     }
 
     pub fn digest(&self, remote: &Remote) -> Result<(Sha256, String)> {

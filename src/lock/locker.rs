@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::learn::{Learner, TOOLKIT_PROJECT, announce};
+use super::learn::{Learner, announce};
 use super::record::{Recorded, everything};
 use crate::catalog::{Artifact, Component, Pins, Product, ReleasePin, Version};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
 use crate::request::{Override, Request};
+use crate::requirement::TOOLKIT_PROJECT;
 use crate::resolve::{Listing, Lock, PinIndex, Resolver, VersionSet, Wanted, versions};
 use crate::store::Store;
 use crate::sys::parallel;

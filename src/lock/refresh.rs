@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::learn::{Learner, TOOLKIT_PROJECT, announce};
+use super::learn::{Learner, announce};
 use crate::catalog::{Component, Pins, Platform, Product, Version, redist};
 use crate::error::Result;
 use crate::report;
+use crate::requirement::TOOLKIT_PROJECT;
 use crate::store::Store;
 
 /// Adds the releases and wheels that an index lists, and updates what is yanked.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::learn::TOOLKIT_PROJECT;
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Platform, Product, Version, WheelName};
 use crate::report;
+use crate::requirement::TOOLKIT_PROJECT;
 use crate::resolve::{PinIndex, VersionSet};
 use crate::store::Store;
 

@@ -40,7 +40,9 @@ impl<'a> Resolver<'a> {
         for product in Product::all().filter(|product| request.has(*product)) {
             let version = match request.locals.get(&product) {
                 Some(root) => {
-                    resolver.adopt(product, Installation::open(product, root, request.platform_of(product))?)?
+                    let installation =
+                        Installation::open(product, root, request.platform_of(product), resolver.cuda())?;
+                    resolver.adopt(product, installation)?
                 }
                 None => resolver.choose(product, &request.versions[&product])?,
             };
@@ -96,6 +98,12 @@ impl<'a> Resolver<'a> {
                 stated_in[0].display()
             ))
             .with_hint(format!("ask for {real}, or unset {}", product.local_variable())));
+        }
+        match self.cuda().map(|cuda| installation.check_built_for(cuda)) {
+            Some(Err(mismatch)) if self.request.versions.contains_key(&Product::CUDA) => return Err(mismatch),
+            // A site may well have chosen to combine its two installations, and the request contradicts neither.
+            Some(Err(mismatch)) => crate::report::warn(mismatch),
+            _ => {}
         }
         self.local_inputs.extend(stated_in.into_iter().chain(installation.existing_folders().map(PathBuf::from)));
         self.installations.insert(product, installation);

@@ -81,7 +81,7 @@ impl Store {
         self.check_part_pins(artifact, &key)?;
         let found = self.find(artifact, parts);
         if !found.missing.is_empty() {
-            self.sources.check_may_serve(&artifact.remote)?;
+            self.sources.check_may_serve(&artifact.remote).map_err(|error| self.suggest_archive(artifact, error))?;
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
         let is_complete = found.missing.is_empty() && found.unconfirmed.is_empty();
@@ -105,7 +105,7 @@ impl Store {
                 }
                 // The cache has all that the pins promise, and must serve it also with no network or no write access.
                 Err(error) if missing.is_empty() && matches!(error.kind(), ErrorKind::Download | ErrorKind::Io) => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(self.suggest_archive(artifact, error)),
             }
         }
         if receipt.is_some() || wanted.is_empty() {
@@ -113,6 +113,18 @@ impl Store {
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
         Ok(CacheLease { parts: found, receipt, in_use: Vec::new() })
+    }
+
+    /// Adds a second way out to the error of a wheel that no source gave, if NVIDIA has an archive of that version.
+    fn suggest_archive(&self, artifact: &Artifact, error: Error) -> Error {
+        let could_help = error.kind() == ErrorKind::Download && artifact.has_archive && !self.sources.is_offline();
+        match error.hint().filter(|_| could_help) {
+            Some(hint) => {
+                let hint = format!("{hint}; if a source has NVIDIA's archive instead, add `--from redist`");
+                error.with_hint(hint)
+            }
+            None => error,
+        }
     }
 
     /// The parts that no cache holds in a sound state.

@@ -1,6 +1,6 @@
 //! A hint, followed as written, fixes the error.
 
-use crate::support::archives::{file, tar};
+use crate::support::archives::{file, tar, wheel};
 use crate::support::release::SELECTION;
 use crate::support::sandbox::{Sandbox, sha256};
 
@@ -99,4 +99,20 @@ fn a_version_that_is_missing_or_not_one_of_a_kind() {
 #[test]
 fn a_part_that_no_wheel_holds() {
     follow_hint(&Sandbox::new(), "", "cudapin resolve --cuda 13.0.2 --component cublas --parts static --from wheels");
+}
+
+#[test]
+fn a_wheel_that_no_source_has() {
+    let sandbox = published();
+    let wheel_file = "files/nvidia_cuda_crt-13.99.1-py3-none-manylinux_2_27_x86_64.whl";
+    sandbox
+        .write(wheel_file, wheel("nvidia_cuda_crt-13.99.1", &[file("nvidia/cu13/include/crt/host_config.h", "")], &[]));
+    sandbox.run(&format!("lock {SELECTION} --component crt,nccl")).succeeds();
+    sandbox.empty_cache();
+    sandbox.shell("rm files/*.whl").succeeds();
+    let fetch = |flags: &str| sandbox.run(&format!("fetch {SELECTION} --out out {flags}"));
+    fetch("--component crt").fails().says("cannot get nvidia_cuda_crt").says("add `--from redist`");
+    fetch("--component crt --from redist").succeeds();
+    // NVIDIA has no archive of NCCL.
+    fetch("--component nccl --no-deps").fails().says("cannot get nvidia_nccl").never_says("--from redist");
 }

@@ -70,6 +70,21 @@ fn a_new_cuda_release_can_come_from_wheels_alone() {
 }
 
 #[test]
+fn a_range_in_a_new_cuda_release_is_locked_at_its_lower_bound() {
+    let sandbox = Sandbox::new();
+    let toolkit = wheel("cuda_toolkit-13.99.0", &[], &["nvidia-nvjitlink<14,>=13.99.7; extra == 'nvjitlink'"]);
+    sandbox.write("files/cuda_toolkit-13.99.0-py2.py3-none-any.whl", toolkit);
+    for version in ["13.99.7", "13.99.8"] {
+        let name = format!("nvidia_nvjitlink-{version}");
+        let members = [file("nvidia/cu13/lib/libnvJitLink.so.13", version)];
+        sandbox.write(&format!("files/{name}-py3-none-manylinux2014_x86_64.whl"), wheel(&name, &members, &[]));
+    }
+    sandbox.run("lock --cuda 13.99.0 --component nvjitlink").succeeds();
+    sandbox.run("fetch --locked --parts libs --out out").succeeds();
+    assert_eq!(sandbox.read("out/lib/libnvJitLink.so"), "13.99.7");
+}
+
+#[test]
 fn a_new_cudnn_can_come_from_a_manifest_alone() {
     let sandbox = Sandbox::new();
     let build = |name: &str| json!({"relative_path": format!("cudnn/{name}.tar.xz"), "sha256": sha256(name.as_bytes()), "size": "1"});

@@ -13,6 +13,7 @@ mod faults;
 mod fetch;
 mod hints;
 mod local;
+mod locate;
 mod lock;
 mod lock_updates;
 mod messages;

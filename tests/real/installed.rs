@@ -47,7 +47,9 @@ fn a_namespace_package_shadows_an_older_copy_even_from_a_later_portion() {
     };
     let found = locate("--json").json();
     assert_ctypes_agrees(&sandbox, &found, "2.28.9", 13);
-    assert_eq!((&found["shadowed"][0]["version"], &found["warnings"]), (&json!("2.27.3"), &json!([])));
+    assert_eq!(found["shadowed"][0]["version"], "2.27.3");
+    let warnings = found["warnings"].as_array().unwrap();
+    assert!(matches!(&warnings[..], [only] if only.to_string().contains("the loader would take another copy")));
     locate("--all").succeeds().says("shadowed: ").says("version: 2.27.3");
     let runtime = locate("cudart --json").json();
     assert_eq!((&runtime["version"], &runtime["cuda_major"]), (&json!("13.0.96"), &json!(13)));
@@ -88,4 +90,22 @@ fn conda_prefixes_and_a_python_environment_serve_as_local_installations() {
         sandbox.shell(&format!("eval \"$($CUDAPIN env tree)\"; g++ prog.cc -lnccl -o prog; ./prog {code}")).succeeds();
     }
     sandbox.shell("tree/bin/nvcc -arch=sm_80 kernel.cu -o kernel").succeeds();
+}
+
+#[test]
+fn a_local_nccl_for_another_cuda_major_is_refused() {
+    let sandbox = Sandbox::new();
+    let mut resolve = sandbox.command("resolve --cuda 13.0.2 --component nccl");
+    resolve.env("LOCAL_NCCL_PATH", kit("conda-nccl")).outcome().fails().says("LOCAL_NCCL_PATH holds NCCL for CUDA 1");
+}
+
+#[test]
+fn the_newest_cuda_and_a_recent_nvshmem_give_the_same_files_when_they_are_local() {
+    let sandbox = Sandbox::new();
+    let selection = "--component nvcc,nvtx,nvshmem:headers+libs";
+    crate::tree::fetch_real(&sandbox, &format!("--cuda 13.5.1 --nvshmem 3.7.2 {selection} --out downloaded"));
+    let mut local = sandbox.command(&format!("fetch --nvshmem 3.7.2 {selection} --out local"));
+    local.envs([("LOCAL_CUDA_PATH", "downloaded"), ("LOCAL_NVSHMEM_PATH", "downloaded")]).outcome().succeeds();
+    sandbox.shell("test -f local/include/cuda_tile.h -a -d local/include/nvtxw3").succeeds();
+    sandbox.shell("for folder in include bin nvvm; do diff -r downloaded/$folder local/$folder; done").succeeds();
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 mod bazel_caches;
 mod bazel_kernels;
 mod bazel_linking;
@@ -15,6 +16,7 @@ mod modules;
 mod packers;
 mod pip_source;
 mod releases;
+mod sbom;
 mod tree;
 mod user_files;
 mod wheel;

@@ -93,3 +93,31 @@ fn an_awkward_path_arrives_unchanged_in_every_format() {
         check("bash", &format!("export MODULEPATH=$PWD/modules{index}; {init}; module load cuda/1; {show}"));
     }
 }
+
+#[test]
+fn modules_refuse_another_cuda_major_and_load_what_they_depend_on() {
+    let sandbox = Sandbox::new();
+    for (tree, cuda) in [("cuda12", "12.9.1"), ("cuda13", "13.0.2")] {
+        fetch_real(&sandbox, &format!("--cuda {cuda} --component cudart --parts libs --out {tree}"));
+    }
+    for (index, (init, format, filename)) in module_systems().into_iter().enumerate() {
+        let extension = filename.trim_start_matches('1');
+        let site_module = if format == "lua" { "" } else { "#%Module" };
+        sandbox.write(&format!("modules{index}/cuda/12.8{extension}"), site_module);
+        let script = format!(
+            "write() {{ mkdir -p modules{index}/${{2%/*}}; $CUDAPIN env $1 --format {format} $3 >modules{index}/$2{extension}; }}
+             write cuda12 old/1; write cuda13 CUDA/13.0.2; write cuda13 free/1; write cuda13 lib/1 '--depends-on CUDA/13.0.2'
+             export MODULEPATH=$PWD/modules{index}; {init}
+             loaded() {{ test \"$LOADEDMODULES\" = \"$1\" || {{ echo \"$LOADEDMODULES is not $1\"; exit 1; }}; }}
+             module load lib/1; loaded CUDA/13.0.2:lib/1
+             module load free/1; module unload lib/1; loaded free/1
+             module load old/1 || true; loaded free/1
+             module unload free/1; test -z \"$CUDAPIN_CUDA_MAJOR\"
+             module load old/1; module load lib/1 || true; loaded old/1
+             module unload old/1; module load cuda/12.8; module load free/1 || true; loaded cuda/12.8"
+        );
+        sandbox.shell(&script).succeeds().says("free/1 is for CUDA 13");
+    }
+    sandbox.run("env cuda13 --format lua --depends-on CUDA/12.9.1").fails().says("CUDA/12.9.1 is CUDA 12");
+    sandbox.run("env cuda13 --depends-on CUDA/13.0.2").fails().says("`--format lua`");
+}
