@@ -17,8 +17,9 @@ def _copy_from_plan(ctx, folder, files):
 
 def _write_labels(ctx, routes, macro, **arguments):
     # Bazel takes a rule only from a global of a .bzl file.
-    rules = "".join(["{0} = forwarding_rule({1})\n".format(route, repr(route)) for route in routes])
-    table = ", ".join(["{}: {}".format(repr(route), route) for route in routes])
+    symbols = {route: route.replace("-", "_") for route in routes}
+    rules = "".join(["{} = forwarding_rule({})\n".format(symbol, repr(route)) for route, symbol in symbols.items()])
+    table = ", ".join(["{}: {}".format(repr(route), symbol) for route, symbol in symbols.items()])
     text = "{}\n{}\nRULES = {{{}}}\n".format(load_statement(Label(":forward.bzl"), "forwarding_rule"), rules, table)
     ctx.file("rules.bzl", text, executable = False)
     loads = [load_statement(Label(":labels.bzl"), macro), load_statement(":rules.bzl", "RULES")]
