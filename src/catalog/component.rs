@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::quirk::Quirk;
-use super::{Artifact, Part, Product, Version};
+use super::{Artifact, Layout, Part, Product, Version};
 
 type Row = Map<String, Value>;
 
@@ -29,6 +29,12 @@ pub struct Component {
     pub nvidia: Vec<String>,
     /// Its wheel project, without the `-cu12` suffix.
     pub wheel: Option<String>,
+    /// The folder of the wheel that holds `include/` and `lib/`, if it is not `nvidia/<name>/`.
+    pub wheel_root: Option<String>,
+    /// The first version that may not serve a program built with this one. `{next_major}` stands for that number.
+    pub requirement_below: Option<String>,
+    /// Fields that differ before a version of the component's own product.
+    before_version: BTreeMap<Version, Row>,
     /// False for the releases whose wheel project does not exist.
     pub has_wheel: bool,
     /// The first CUDA release that has it.
@@ -124,6 +130,9 @@ impl Default for Component {
             repository: None,
             nvidia: Vec::new(),
             wheel: None,
+            wheel_root: None,
+            requirement_below: None,
+            before_version: BTreeMap::new(),
             has_wheel: true,
             since: None,
             unlisted_since: None,
@@ -175,6 +184,14 @@ impl Component {
         TABLE.iter().flat_map(eras).collect()
     }
 
+    /// The row as it holds for one version of its own product.
+    pub fn at_version(&self, version: &Version) -> Self {
+        let Ok(Value::Object(mut row)) = serde_json::to_value(self) else { unreachable!("a component is a row") };
+        let earlier = self.before_version.iter().rev().filter(|(first, _)| !version.is_at_least(first));
+        row.extend(earlier.flat_map(|(_, fields)| fields.clone()));
+        serde_json::from_value(row.into()).expect("a row has the fields of Component")
+    }
+
     pub fn find(name: &str, cuda: Option<&Version>) -> Option<Self> {
         Self::table(cuda).into_iter().find(|component| component.is_called(name))
     }
@@ -184,7 +201,7 @@ impl Component {
         Self::from_row(name, TABLE[name].clone(), None)
     }
 
-    /// A component of NVIDIA's manifests that the table does not describe, such as `libnpp`.
+    /// A component of NVIDIA's manifests that the table does not describe, such as `cuda_sanitizer_api`.
     pub fn undescribed(product: Product, typed: &str) -> Self {
         let name = typed.strip_prefix("cuda_").or_else(|| typed.strip_prefix("lib")).unwrap_or(typed);
         let targets = [(name.to_owned(), Target { shared: vec![format!("lib{name}*")], ..Target::default() })];
@@ -226,6 +243,21 @@ impl Component {
         let project = self.wheel.as_ref().filter(|_| self.has_wheel)?;
         let bare = self.product == Product::CUDA && cuda_major >= 13;
         Some(if bare { project.clone() } else { format!("{project}-cu{cuda_major}") })
+    }
+
+    /// What a wheel that is built with this version should require.
+    pub fn requirement(&self, version: &Version, cuda_major: u32) -> Option<String> {
+        let project = self.wheel_project(cuda_major)?;
+        // Where the project's name has no CUDA major, pip could otherwise choose a library with another SONAME.
+        let spans_majors = self.wheel.as_ref() == Some(&project);
+        let below = self.requirement_below.as_deref().or(spans_majors.then_some("{next_major}"));
+        let next_major = version.major().saturating_add(1).to_string();
+        let bound = below.map(|below| format!(",<{}", below.replace("{next_major}", &next_major)));
+        Some(format!("{project}>={version}{}", bound.unwrap_or_default()))
+    }
+
+    pub fn wheel_layout(&self) -> Layout {
+        Layout { strip_prefix: self.wheel_root.clone(), ..Layout::default() }
     }
 
     /// The folder of its libraries below `site-packages`.
@@ -282,6 +314,7 @@ mod tests {
             let table = Component::table(Some(&cuda.parse().unwrap()));
             assert_eq!(table.iter().filter(|row| row.repository.is_some() && !row.added_later).count(), 24);
             for row in &table {
+                assert_eq!(row.at_version(&"0".parse().unwrap()).name, row.name);
                 assert!(!glob(&row.files).is_empty() && !glob(&[&row.marker]).is_empty());
                 for other in row.needs.iter().chain(&row.loads).chain(&row.static_needs).chain(&row.includes) {
                     assert!(table.iter().any(|row| row.name == *other), "{} names {other}", row.name);

@@ -100,7 +100,8 @@ impl<'a> Locker<'a> {
     }
 
     /// The new lock, less the pins that `old` can do without, so that upgrading cudapin fails no check.
-    pub fn finish_for_check(mut self, old: &Lock) -> Lock {
+    pub fn finish_for_check(mut self, old: &Lock) -> Result<Lock> {
+        self.add_checked_pins()?;
         let known: BTreeSet<_> = old.pins.digests().map(|(_, sha256)| sha256).chain(self.indispensable).collect();
         let pins = &mut self.new.pins;
         let count = pins.digests().count();
@@ -109,7 +110,12 @@ impl<'a> Locker<'a> {
         if pins.digests().count() < count {
             report::note("the lock works as it is, and `cudapin lock` would add the pins of some corrections to it");
         }
-        self.new
+        Ok(self.new)
+    }
+
+    fn add_checked_pins(&mut self) -> Result<()> {
+        let checked = self.wheels.values().filter_map(|wheel| self.store.checked_part_pins(wheel));
+        self.new.pins.merge(Pins { parts: checked.collect(), ..Pins::default() })
     }
 
     /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
@@ -125,10 +131,8 @@ impl<'a> Locker<'a> {
                 report::count(failures.len(), "wheel")
             ));
         }
-        let checked = self.wheels.values().filter_map(|wheel| self.store.checked_part_pins(wheel));
-        self.new
-            .pins
-            .merge(Pins { parts: checked.chain(derived.into_iter().flatten()).collect(), ..Pins::default() })?;
+        self.add_checked_pins()?;
+        self.new.pins.merge(Pins { parts: derived.into_iter().flatten().collect(), ..Pins::default() })?;
         for wheel in self.new.pins.wheels.iter().filter(|wheel| wheel.yanked) {
             report::warn(format!("{} is yanked: its publisher has withdrawn it", wheel.filename.text));
         }

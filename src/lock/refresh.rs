@@ -13,9 +13,8 @@ use crate::store::Store;
 pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
     let learner = Learner(store);
     for toolkit in learner.wheels(TOOLKIT_PROJECT, None, Platform::X86_64)?.0 {
-        if !catalog.releases.iter().any(|row| row.cuda == toolkit.filename.version.release()) {
-            catalog.merge(Pins { releases: learner.release(&toolkit)?, ..Pins::default() })?;
-        }
+        // Known releases are read again, since the table may have gained a component.
+        catalog.merge(Pins { releases: learner.release(&toolkit)?, ..Pins::default() })?;
     }
     let releases: BTreeSet<&Version> = catalog.releases.iter().map(|row| &row.cuda).collect();
     let projects_of = |cuda: &Version| {

@@ -44,7 +44,7 @@ impl Operations {
     /// Fails if `lock` would change the lock.
     pub fn check_lock(&self, options: &LockOptions) -> Result<()> {
         let old = self.read_lock()?;
-        let new = self.updated_lock(&old, options, |locker| Ok(locker.finish_for_check(&old)))?;
+        let new = self.updated_lock(&old, options, |locker| locker.finish_for_check(&old))?;
         let Some(difference) = lock::difference(&old, &new.lock) else { return Ok(()) };
         let mut request = self.settings.requests()?.swap_remove(0);
         request.lock_flags.extend(options.replace.then(|| "--replace".into()));

@@ -57,6 +57,10 @@ impl<'a> Resolver<'a> {
         resolver.table = Component::table(cuda)
             .into_iter()
             .filter(|component| cuda.is_none_or(|cuda| component.exists_in(cuda)))
+            .map(|component| match resolver.versions.get(&component.product) {
+                Some(version) if component.product != Product::CUDA => component.at_version(version),
+                _ => component,
+            })
             .collect();
         Ok(resolver)
     }
@@ -173,10 +177,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn requirement(&self, component: &Component) -> Option<String> {
-        let (project, version) = (component.wheel_project(self.cuda()?.major())?, self.version_of(component)?);
+        let (major, version) = (self.cuda()?.major(), self.version_of(component)?);
         // A local toolkit states only the release, which is not the version of its wheels.
         let is_local_toolkit = component.product == Product::CUDA && self.installations.contains_key(&Product::CUDA);
-        Some(if is_local_toolkit { project } else { format!("{project}>={version}") })
+        if is_local_toolkit { component.wheel_project(major) } else { component.requirement(version, major) }
     }
 
     pub fn platform_for(&self, component: &Component, part: Part) -> Platform {

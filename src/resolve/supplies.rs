@@ -3,6 +3,7 @@
 //! The choice never depends on what else is asked for, so a prewarmed cache serves any smaller request.
 
 use super::{Listing, Necessity, Origin, Plan, Resolver, Supply, Wanted};
+use crate::catalog::tables::CATALOG;
 use crate::catalog::{ArchivePin, Artifact, Component, Layout, Part, PinnedBy, Platform, Remote, WheelPin};
 use crate::error::{Error, Result};
 use crate::report;
@@ -42,7 +43,12 @@ impl<'a> Resolver<'a> {
     fn may_have(&self, component: &Component, part: Part, supply: &Supply) -> bool {
         match &supply.origin {
             Origin::Local { files, .. } => files.keys().any(|path| Part::of(path) == part),
-            Origin::Archive(artifact) if let Some(pins) = &artifact.part_pins => pins.digest(part).is_some(),
+            // A lock may have been edited, so only the catalog can say that the part is empty.
+            Origin::Archive(artifact)
+                if let Some(pins) = artifact.part_pins.as_ref().filter(|pins| CATALOG.parts.contains(pins)) =>
+            {
+                pins.digest(part).is_some()
+            }
             _ => self.version_of(component).is_none_or(|version| version.is_at_least(&component.optional_parts[&part])),
         }
     }
@@ -205,7 +211,7 @@ impl<'a> Resolver<'a> {
                 Listing::Absent
             ),
             part_pins,
-            layout: Layout::default(),
+            layout: component.wheel_layout(),
         }
     }
 

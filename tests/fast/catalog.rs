@@ -42,7 +42,8 @@ fn refreshing_adds_new_releases_and_changes_no_old_row() {
     let sandbox = Sandbox::new();
     sandbox.shell(&format!("cp -R '{TABLES}' tables")).succeeds();
     sandbox.publish(b"library");
-    let requirements = ["nvidia-cublas==13.99.1.*; (sys_platform == 'linux') and extra == 'all'", "nvidia-npp==1.*"];
+    let requirements =
+        ["nvidia-cublas==13.99.1.*; (sys_platform == 'linux') and extra == 'all'", "nvidia-cuda-opencl==1.*"];
     sandbox.write("files/cuda_toolkit-13.99.0-py2.py3-none-any.whl", wheel("cuda_toolkit-13.99.0", &[], &requirements));
     sandbox
         .run("catalog tables --wheels --manifest cuda=13.99.0")

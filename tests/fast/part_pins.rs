@@ -55,14 +55,14 @@ fn a_part_that_the_lock_rightly_calls_empty_is_confirmed_once_and_needs_no_netwo
     sandbox.run(&format!("lock {SELECTION} --cache-dir other")).succeeds();
     let server = Server::of_folder(sandbox.path("files"));
     let wheel_requests = || server.requests().iter().filter(|request| request.filename() == NCCL_WHEEL).count();
-    let online = format!("--parts headers,libs --source {}", server.url);
+    let online = format!("--parts headers,tools --source {}", server.url);
     fetch(&sandbox, &online).succeeds();
     let after_first = wheel_requests();
     fetch(&sandbox, &online).succeeds();
     assert!(wheel_requests() == after_first && server.bytes() < 100_000);
     // As cudapin 0.1.0 leaves the entry.
     let wheel = sha256(&std::fs::read(sandbox.path(&format!("files/{NCCL_WHEEL}"))).unwrap());
-    sandbox.shell(&format!("rm -r cache/parts-v1/{wheel}/libs")).succeeds();
+    sandbox.shell(&format!("rm -r cache/parts-v1/{wheel}/tools")).succeeds();
     fetch(&sandbox, &format!("{online} --offline")).succeeds();
 }
 

@@ -66,8 +66,11 @@ fn a_cache_that_lacks_what_a_correction_wants_still_serves_offline() {
 fn a_file_that_only_the_archive_has_is_taken_from_it_or_named() {
     let nvcc = ["nvcc", "nvcc.profile", "cudafe++", "bin2c", "fatbinary", "nvlink", "ptxas"]
         .map(|name| file(&format!("bin/{name}"), "wheel"));
-    let sandbox =
-        Sandbox::with_toolkit_wheels(&[("nvidia-cuda-nvcc==13.0.1", nvcc.into())], "--component nvcc --no-part-pins");
+    let needed =
+        ["nvidia-cuda-cccl==13.0.1", "nvidia-cuda-crt==13.0.1", "nvidia-cuda-runtime==13.0.1", "nvidia-nvvm==13.0.1"];
+    let mut wheels = needed.map(|requirement| (requirement, vec![file("include/a.h", "")])).to_vec();
+    wheels.push(("nvidia-cuda-nvcc==13.0.1", nvcc.into()));
+    let sandbox = Sandbox::with_toolkit_wheels(&wheels, "--component nvcc --no-part-pins");
     let archived = vec![file("bin/nvcc", "archive"), file("bin/crt/link.stub", "stub")];
     sandbox.publish_archives("13.99.0", &[("cuda_nvcc", "linux-x86_64", archived)]);
     sandbox.shell("sed -i 's/\"13.99.1\"/\"13.0.1\"/' files/redistrib_13.99.0.json").succeeds();
@@ -78,7 +81,7 @@ fn a_file_that_only_the_archive_has_is_taken_from_it_or_named() {
         .says("lacks bin/crt/link.stub (nvcc compiles with -c, but cannot link)")
         .says("`cudapin lock --cuda 13.99.0");
 
-    sandbox.run("lock --cuda 13.99.0 --component nvcc --no-deps").succeeds();
+    sandbox.run("lock --cuda 13.99.0 --component nvcc").succeeds();
     fetch("").never_says("warning");
     assert_eq!([sandbox.read("out/bin/nvcc"), sandbox.read("out/bin/crt/link.stub")], ["wheel", "stub"]);
     fetch("--from wheels").says("lacks bin/crt/link.stub").says("`--from auto`");
@@ -127,6 +130,7 @@ fn what_a_library_loads_comes_with_its_libraries_only() {
     assert_eq!(component(&resolve(cudnn), "cublas")["parts"], json!(["libs"]));
     assert_eq!(component(&resolve("--cuda 13.0.2 --component cufft"), "nvjitlink")["parts"], json!(["libs"]));
     assert!(!resolve(&format!("{cudnn} --parts headers")).to_string().contains("cublas"));
+    assert!(filename(&resolve("--cuda 13.0.2 --component nvrtc --parts static"), "nvfatbin").ends_with(".tar.xz"));
 }
 
 #[test]
@@ -137,6 +141,33 @@ fn a_component_may_have_parts_of_its_own_and_come_alone() {
     let all: Vec<_> = manifest["components"].as_array().unwrap().iter().map(parts).collect();
     assert_eq!(json!(all), json!([["cupti", ["libs"]], ["nccl", ["headers", "libs"]], ["nvcc", ["tools"]]]));
     Sandbox::new().run("resolve --cuda 13.0.2 --component cccl:libs").fails().says("cccl has no libs");
+}
+
+#[test]
+fn a_requirement_allows_no_version_whose_library_has_another_name_or_place() {
+    let manifest =
+        resolve("--cuda 13.0.2 --nccl 2.28.9 --cusparselt 0.8.0 --cudss 0.8.0 --component cufft,nccl,cusparselt,cudss");
+    for (name, requirement, rpath) in [
+        ("cudart", "nvidia-cuda-runtime>=13.0.96,<14", "nvidia/cu13/lib"),
+        ("cufft", "nvidia-cufft>=12.0.0.61,<13", "nvidia/cu13/lib"),
+        ("nccl", "nvidia-nccl-cu13>=2.28.9", "nvidia/nccl/lib"),
+        ("cusparselt", "nvidia-cusparselt-cu13>=0.8.0,<0.9", "nvidia/cusparselt/lib"),
+        ("cudss", "nvidia-cudss-cu13>=0.8.0.10,<1", "nvidia/cu13/lib"),
+    ] {
+        let entry = component(&manifest, name);
+        assert_eq!([&entry["requirement"], &entry["rpath"]], [requirement, rpath]);
+    }
+}
+
+#[test]
+fn the_further_libraries_are_taken_only_when_named_or_given_a_version() {
+    let names = |arguments: &str| resolve(arguments)["components"].to_string();
+    let usual = names("--cuda 13.0.2 --cudnn 9.13.0 --nccl 2.28.9");
+    for name in ["cufile", "npp", "nvjpeg", "nvfatbin", "cutensor", "cusparselt", "cudss"] {
+        assert!(!usual.contains(name), "{name}");
+    }
+    assert!(names("--cuda 12.9.1 --cutensor 2.9.0").contains("cutensor_cu12-2.9.0"));
+    assert!(names("--cuda 12.9.1 --component nvjpeg").contains("nvidia_nvjpeg_cu12-12.4.0.76"));
 }
 
 #[test]
@@ -171,6 +202,7 @@ fn locks_of_format_1_keep_their_files_and_name_the_command_that_adds_corrections
     for (name, selection, file, warning, corrected) in [
         ("cccl", "--cuda 12.3.2", "12.3.101-py3", "pins the wheel that replaces it", "post1"),
         ("cudnn", "--cuda 13.0.2 --cudnn 9.13.0", "9.13.0.50", "going on without the libs of cublas", "nvidia_cublas"),
+        ("npp", "--cuda 13.0.2", "archive.tar.xz", "", "nvidia_npp"),
     ] {
         let run = |command: &str| {
             let selection =

@@ -174,10 +174,10 @@ fn tegra_takes_server_files_only_where_it_has_none() {
 
 #[test]
 fn any_component_of_a_manifest_can_be_named() {
-    let manifest = resolve("--cuda 13.0.2 --component npp,cufile,cuobjdump");
+    let manifest = resolve("--cuda 13.0.2 --component gdb,libcufile,cuobjdump --from redist");
     assert_eq!(
-        ["npp", "cufile", "cuobjdump"].map(|name| filename(&manifest, name).split('-').next().unwrap()),
-        ["libnpp", "libcufile", "cuda_cuobjdump"]
+        ["gdb", "cufile", "cuobjdump"].map(|name| filename(&manifest, name).split('-').next().unwrap()),
+        ["cuda_gdb", "libcufile", "cuda_cuobjdump"]
     );
 }
 

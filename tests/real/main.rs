@@ -10,6 +10,7 @@ mod bazel_linking;
 mod bazel_module;
 mod bazel_settings;
 mod installed;
+mod libraries;
 mod limits;
 mod machine;
 mod modules;
