@@ -14,6 +14,7 @@ DEFAULT_TOOLKIT_VARIABLES = [
     "HERMETIC_CUSPARSELT_VERSION",
     "HERMETIC_CUTENSOR_VERSION",
     "HERMETIC_NCCL_VERSION",
+    "HERMETIC_NVCOMP_VERSION",
     "HERMETIC_NVSHMEM_VERSION",
     "LOCAL_CUDA_PATH",
     "LOCAL_CUDNN_PATH",
@@ -21,6 +22,7 @@ DEFAULT_TOOLKIT_VARIABLES = [
     "LOCAL_CUSPARSELT_PATH",
     "LOCAL_CUTENSOR_PATH",
     "LOCAL_NCCL_PATH",
+    "LOCAL_NVCOMP_PATH",
     "LOCAL_NVSHMEM_PATH",
     "NVSHMEM_REDIST_TARGET_PLATFORM",
     "TF_CUDA_VERSION",
@@ -59,7 +61,8 @@ PRODUCTS = json.decode(r"""{
 "nvshmem": {"local_variable":"LOCAL_NVSHMEM_PATH","version_variables":["HERMETIC_NVSHMEM_VERSION"]},
 "cutensor": {"local_variable":"LOCAL_CUTENSOR_PATH","version_variables":["HERMETIC_CUTENSOR_VERSION"]},
 "cusparselt": {"local_variable":"LOCAL_CUSPARSELT_PATH","version_variables":["HERMETIC_CUSPARSELT_VERSION"]},
-"cudss": {"local_variable":"LOCAL_CUDSS_PATH","version_variables":["HERMETIC_CUDSS_VERSION"]}
+"cudss": {"local_variable":"LOCAL_CUDSS_PATH","version_variables":["HERMETIC_CUDSS_VERSION"]},
+"nvcomp": {"local_variable":"LOCAL_NVCOMP_PATH","version_variables":["HERMETIC_NVCOMP_VERSION"]}
 }""")
 
 # `Labels` in src/bazel/labels.rs describes the fields.
@@ -83,6 +86,7 @@ COMPONENTS = json.decode(r"""{
 "nccl": {"repository":"cuda_nccl","product":"nccl","parts":["headers","tools","libs"],"libraries":["nccl"],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":false,"user_mode_driver":false},
 "npp": {"repository":"cuda_npp","product":"cuda","parts":["headers","libs","static"],"libraries":["npp","nppc","nppi","nppial","nppicc","nppidei","nppif","nppig","nppim","nppist","nppisu","nppitc","npps"],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":true,"user_mode_driver":false},
 "nvcc": {"repository":"cuda_nvcc","product":"cuda","parts":["headers","tools","libs","static","root"],"libraries":["nvptxcompiler"],"files":{"bin/bin2c":"tools","bin/crt/link.stub":"tools","bin/fatbinary":"tools","bin/nvcc":"tools","bin/nvlink":"tools","bin/ptxas":"tools","nvvm/libdevice/libdevice.10.bc":"tools"},"executables":{"bin2c":"bin/bin2c","fatbinary":"bin/fatbinary","nvlink":"bin/nvlink","ptxas":"bin/ptxas"},"filegroups":{"link_stub":"bin/crt/link.stub","nvvm":"nvvm/libdevice/libdevice.10.bc"},"exports":["bin/nvcc"],"header_groups":[],"borrows":["nvdisasm"],"host_tools":true,"is_compiler":true,"on_demand":false,"user_mode_driver":false},
+"nvcomp": {"repository":"cuda_nvcomp","product":"nvcomp","parts":["headers","tools","libs"],"libraries":["nvcomp","nvcomp_cpu"],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":false,"user_mode_driver":false},
 "nvdisasm": {"repository":"cuda_nvdisasm","product":"cuda","parts":["tools"],"libraries":[],"files":{"bin/nvdisasm":"tools"},"executables":{"nvdisasm":"bin/nvdisasm"},"filegroups":{},"exports":["bin/nvdisasm"],"header_groups":[],"borrows":[],"host_tools":true,"is_compiler":false,"on_demand":true,"user_mode_driver":false},
 "nvfatbin": {"repository":"cuda_nvfatbin","product":"cuda","parts":["headers","libs","static"],"libraries":["nvfatbin"],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":true,"user_mode_driver":false},
 "nvjitlink": {"repository":"cuda_nvjitlink","product":"cuda","parts":["headers","libs","static","loaded"],"libraries":["nvjitlink"],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":false,"user_mode_driver":false},
@@ -100,6 +104,6 @@ COMPONENTS = json.decode(r"""{
 # What a plan holds with no CUDA version: for each component, and for each target CPU.
 FILES_WITHOUT_CUDA = json.decode(r"""{
 "component": {"version.bzl":"\"\"\"The suffix of the main library's file name.\"\"\"\n\nVERSION = \"\"\n","version.txt":""},
-"x86_64": {"manifest.json":"{\n  \"schema\": 1,\n  \"platform\": \"linux-x86_64\",\n  \"cuda\": null,\n  \"cudnn\": null,\n  \"nccl\": null,\n  \"nvshmem\": null,\n  \"cutensor\": null,\n  \"cusparselt\": null,\n  \"cudss\": null,\n  \"compute_capabilities\": [],\n  \"components\": []\n}\n","requirements.txt":"","version.bzl":"\"\"\"Written by cudapin. Do not edit.\"\"\"\n\nCUDA_VERSION = \"\"\n\nCUDNN_VERSION = \"\"\n\nNCCL_VERSION = \"\"\n\nNVSHMEM_VERSION = \"\"\n\nCUTENSOR_VERSION = \"\"\n\nCUSPARSELT_VERSION = \"\"\n\nCUDSS_VERSION = \"\"\n\nCOMPUTE_CAPABILITIES = []\n\nVERSIONS = {}\n\nREQUIREMENTS = {}\n\nRPATHS = {}\n"},
-"aarch64": {"manifest.json":"{\n  \"schema\": 1,\n  \"platform\": \"linux-sbsa\",\n  \"cuda\": null,\n  \"cudnn\": null,\n  \"nccl\": null,\n  \"nvshmem\": null,\n  \"cutensor\": null,\n  \"cusparselt\": null,\n  \"cudss\": null,\n  \"compute_capabilities\": [],\n  \"components\": []\n}\n","requirements.txt":"","version.bzl":"\"\"\"Written by cudapin. Do not edit.\"\"\"\n\nCUDA_VERSION = \"\"\n\nCUDNN_VERSION = \"\"\n\nNCCL_VERSION = \"\"\n\nNVSHMEM_VERSION = \"\"\n\nCUTENSOR_VERSION = \"\"\n\nCUSPARSELT_VERSION = \"\"\n\nCUDSS_VERSION = \"\"\n\nCOMPUTE_CAPABILITIES = []\n\nVERSIONS = {}\n\nREQUIREMENTS = {}\n\nRPATHS = {}\n"}
+"x86_64": {"manifest.json":"{\n  \"schema\": 1,\n  \"platform\": \"linux-x86_64\",\n  \"cuda\": null,\n  \"cudnn\": null,\n  \"nccl\": null,\n  \"nvshmem\": null,\n  \"cutensor\": null,\n  \"cusparselt\": null,\n  \"cudss\": null,\n  \"nvcomp\": null,\n  \"compute_capabilities\": [],\n  \"components\": []\n}\n","requirements.txt":"","version.bzl":"\"\"\"Written by cudapin. Do not edit.\"\"\"\n\nCUDA_VERSION = \"\"\n\nCUDNN_VERSION = \"\"\n\nNCCL_VERSION = \"\"\n\nNVSHMEM_VERSION = \"\"\n\nCUTENSOR_VERSION = \"\"\n\nCUSPARSELT_VERSION = \"\"\n\nCUDSS_VERSION = \"\"\n\nNVCOMP_VERSION = \"\"\n\nCOMPUTE_CAPABILITIES = []\n\nVERSIONS = {}\n\nREQUIREMENTS = {}\n\nRPATHS = {}\n"},
+"aarch64": {"manifest.json":"{\n  \"schema\": 1,\n  \"platform\": \"linux-sbsa\",\n  \"cuda\": null,\n  \"cudnn\": null,\n  \"nccl\": null,\n  \"nvshmem\": null,\n  \"cutensor\": null,\n  \"cusparselt\": null,\n  \"cudss\": null,\n  \"nvcomp\": null,\n  \"compute_capabilities\": [],\n  \"components\": []\n}\n","requirements.txt":"","version.bzl":"\"\"\"Written by cudapin. Do not edit.\"\"\"\n\nCUDA_VERSION = \"\"\n\nCUDNN_VERSION = \"\"\n\nNCCL_VERSION = \"\"\n\nNVSHMEM_VERSION = \"\"\n\nCUTENSOR_VERSION = \"\"\n\nCUSPARSELT_VERSION = \"\"\n\nCUDSS_VERSION = \"\"\n\nNVCOMP_VERSION = \"\"\n\nCOMPUTE_CAPABILITIES = []\n\nVERSIONS = {}\n\nREQUIREMENTS = {}\n\nRPATHS = {}\n"}
 }""")

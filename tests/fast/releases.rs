@@ -163,7 +163,7 @@ fn a_requirement_allows_no_version_whose_library_has_another_name_or_place() {
 fn the_further_libraries_are_taken_only_when_named_or_given_a_version() {
     let names = |arguments: &str| resolve(arguments)["components"].to_string();
     let usual = names("--cuda 13.0.2 --cudnn 9.13.0 --nccl 2.28.9");
-    for name in ["cufile", "npp", "nvjpeg", "nvfatbin", "cutensor", "cusparselt", "cudss"] {
+    for name in ["cufile", "npp", "nvjpeg", "nvfatbin", "cutensor", "cusparselt", "cudss", "nvcomp"] {
         assert!(!usual.contains(name), "{name}");
     }
     assert!(names("--cuda 12.9.1 --cutensor 2.9.0").contains("cutensor_cu12-2.9.0"));

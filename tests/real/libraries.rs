@@ -40,6 +40,14 @@ const PROGRAMS: &[Program] = &[
         prints: "1",
     },
     Program {
+        component: "nvcomp",
+        flag: "--nvcomp 6.0.0",
+        header: "nvcomp.h",
+        library: "nvcomp",
+        call: "nvcompProperties_t all; nvcompGetProperties(&all); version = all.version;",
+        prints: "6000",
+    },
+    Program {
         component: "cufile",
         flag: "",
         header: "cufile.h",
