@@ -5,6 +5,7 @@ use std::io::Cursor;
 use crate::archive::{Kind, Staging, tarball, wheel::Zip};
 use crate::catalog::{Layout, ManifestPin, Part, Product, Version, redist};
 use crate::request::{Override, bazelrc, capabilities};
+use crate::stub;
 
 /// Versions, capabilities, overrides, locks and manifests.
 pub fn text(bytes: &[u8]) {
@@ -45,6 +46,16 @@ pub fn http(bytes: &[u8]) {
 /// A raw deflate stream.
 pub fn deflate(bytes: &[u8]) {
     crate::archive::fuzz_slices(bytes);
+}
+
+/// A shared library. Its start gives what the whole gives, and so does its stub.
+pub fn library(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let Ok((interface, tables)) = stub::read_library(file.path()) else { return };
+    assert_eq!(stub::read_stream(bytes, &tables).unwrap(), interface);
+    std::fs::write(&file, stub::write(&interface).unwrap()).unwrap();
+    assert_eq!(stub::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
 }
 
 /// Whatever is accepted stays inside its tree.

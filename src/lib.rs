@@ -20,6 +20,8 @@ mod catalog;
 mod request;
 mod requirement;
 
+mod stub;
+
 mod source;
 
 mod archive;

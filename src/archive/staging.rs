@@ -71,6 +71,11 @@ impl Staging {
         Ok(destination.filter(|path| path.starts_with(LICENSES) || self.wanted.contains(&Part::of(path))))
     }
 
+    /// Where a member belongs in a tree, whether or not it is wanted.
+    pub(super) fn destination(&self, name: &str) -> Option<String> {
+        self.mapper.destination(&normalize(name).ok()?)
+    }
+
     fn count(&self, name: &str, size: u64) -> Result<String> {
         let mut seen = self.seen.lock().unwrap();
         seen.members += 1;

@@ -23,6 +23,8 @@ pub type Digests = HashMap<String, Sha256>;
 const WORTH_SKIPPING: u64 = 64 << 10;
 /// How far before the directory the metadata may start and still count as the tail.
 const LONGEST_METADATA: u64 = 1 << 20;
+/// Room for a member's header, and for the headers of its first deflate blocks.
+const HEADER_ALLOWANCE: u64 = 2 << 10;
 const MAX_RECORD_BYTES: u64 = 32 << 20;
 const MAX_THREADS: usize = 4;
 const FILE_TYPE: u32 = 0o170_000;
@@ -31,10 +33,24 @@ pub struct Zip<'a, R> {
     archive: ZipArchive<R>,
     staging: &'a Staging,
     members: Vec<Member>,
-    /// The index and size of each file that is not unpacked.
-    skipped: Vec<(usize, u64)>,
+    /// The files that are not unpacked.
+    skipped: Vec<Skipped>,
     record: Option<usize>,
     tail: u64,
+}
+
+struct Skipped {
+    index: usize,
+    name: String,
+    span: Range<u64>,
+    size: u64,
+}
+
+/// The first bytes of a file that is not unpacked.
+pub struct Start {
+    index: usize,
+    /// The bytes of the archive that are sure to hold them.
+    span: Range<u64>,
 }
 
 struct Member {
@@ -91,7 +107,7 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
                     is_link: entry.is_symlink(),
                 });
             } else {
-                skipped.push((*index, entry.size()));
+                skipped.push(Skipped { index: *index, name, span: start..end, size: entry.size() });
             }
         }
         drop(entries);
@@ -103,16 +119,43 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         self.tail
     }
 
-    /// The few ranges that hold the wanted members.
-    pub fn spans(&self) -> Vec<Range<u64>> {
+    /// The few ranges that hold the wanted members and `starts`.
+    pub fn spans(&self, starts: &[Start]) -> Vec<Range<u64>> {
+        let members = self.members.iter().map(|member| &member.span);
+        let mut all: Vec<_> = members.chain(starts.iter().map(|start| &start.span)).collect();
+        all.sort_by_key(|span| span.start);
         let mut spans: Vec<Range<u64>> = Vec::new();
-        for member in &self.members {
+        for span in all {
             match spans.last_mut() {
-                Some(last) if member.span.start.saturating_sub(last.end) < WORTH_SKIPPING => last.end = member.span.end,
-                _ => spans.push(member.span.clone()),
+                Some(last) if span.start.saturating_sub(last.end) < WORTH_SKIPPING => last.end = span.end,
+                _ => spans.push(span.clone()),
             }
         }
         spans
+    }
+
+    /// The first `length` bytes of the file that a tree would have at `path`.
+    pub fn start_of(&self, path: &str, length: u64) -> Result<Start> {
+        let is_it = |file: &&Skipped| self.staging.destination(&file.name).as_deref() == Some(path);
+        let file = self.skipped.iter().find(is_it).ok_or_else(|| ArchiveError::corrupt(format!("it has no {path}")))?;
+        // Deflate's fixed codes spend at most nine bits on a byte.
+        let most = length.saturating_add(length / 8).saturating_add(HEADER_ALLOWANCE);
+        Ok(Start { index: file.index, span: file.span.start..file.span.end.min(file.span.start.saturating_add(most)) })
+    }
+
+    /// Hands `read` those bytes. Nothing checks them, since the CRC-32 covers the whole file.
+    pub fn read_start<T>(&self, start: &Start, read: impl FnOnce(&mut dyn Read) -> T) -> Result<T> {
+        let mut archive = self.archive.clone();
+        let raw = archive.by_index_raw(start.index).map_err(ArchiveError::corrupt)?;
+        let (method, first) = (raw.compression(), raw.data_start().unwrap_or(start.span.end));
+        let mut raw = raw.take(start.span.end.saturating_sub(first));
+        let value = match method {
+            CompressionMethod::Deflated => read(&mut flate2::read::DeflateDecoder::new(&mut raw)),
+            _ => read(&mut raw),
+        };
+        // An answer that is read to its end leaves its connection fit for the next request.
+        io::copy(&mut raw, &mut io::sink()).map_err(ArchiveError::corrupt)?;
+        Ok(value)
     }
 
     /// Unpacks the wanted members. A file is hashed unless `known` has a digest for its destination.
@@ -125,11 +168,10 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
     /// Checks the CRC-32 of the files that are not unpacked, as unzip would. It needs the whole archive.
     pub fn check_skipped(&self) -> Result<()> {
         let mut archive = self.archive.clone();
-        for (index, size) in &self.skipped {
-            let name = archive.name_for_index(*index).and_then(|name| name.ok()).unwrap_or_default().into_owned();
-            let Some(content) = content(&mut archive, *index, &name)? else { continue };
+        for Skipped { index, name, size, .. } in &self.skipped {
+            let Some(content) = content(&mut archive, *index, name)? else { continue };
             if io::copy(&mut content.take(size + 1), &mut io::sink()).map_err(ArchiveError::corrupt)? != *size {
-                return Err(ArchiveError::WrongSize { path: name, claimed: *size });
+                return Err(ArchiveError::WrongSize { path: name.clone(), claimed: *size });
             }
         }
         Ok(())

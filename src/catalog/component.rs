@@ -79,6 +79,7 @@ pub struct Component {
     /// The `link_<flag>_static_libs` flag that picks its static libraries.
     pub static_flag: String,
     pub targets: BTreeMap<String, Target>,
+    pub system_library: Option<SystemLibrary>,
     /// Bazel targets of one file. Building one is an error when the component is absent.
     pub executables: BTreeMap<String, String>,
     /// Bazel targets of one file that are empty when the component is absent.
@@ -121,6 +122,26 @@ pub struct Target {
     pub needed_unversioned: bool,
 }
 
+/// A library that comes with the GPU's driver, and whose functions the component's headers declare.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SystemLibrary {
+    pub soname: String,
+    /// Globs for those headers.
+    pub headers: Vec<String>,
+    /// What the name of each function starts with.
+    pub prefix: String,
+    /// Functions that it exports although those headers do not declare them.
+    #[serde(default)]
+    pub undeclared: Vec<String>,
+}
+
+impl SystemLibrary {
+    pub fn stub_path(&self) -> String {
+        format!("lib/stubs/{}.so", self.soname.split(".so").next().unwrap_or_default())
+    }
+}
+
 impl Default for Component {
     fn default() -> Self {
         Self {
@@ -146,7 +167,7 @@ impl Default for Component {
             optional_parts: BTreeMap::new(),
             also_in: BTreeMap::new(),
             quirks: Vec::new(),
-            wheel_lacks: vec![Part::Static, Part::Stubs],
+            wheel_lacks: vec![Part::Static],
             needs: Vec::new(),
             loads: Vec::new(),
             static_needs: Vec::new(),
@@ -156,6 +177,7 @@ impl Default for Component {
             suffix: "{major}".into(),
             static_flag: "cuda".into(),
             targets: BTreeMap::new(),
+            system_library: None,
             executables: BTreeMap::new(),
             filegroups: BTreeMap::new(),
             exports: Vec::new(),
@@ -281,6 +303,12 @@ impl Component {
         })
     }
 
+    /// Whether programs link this shared library of a tree. The others are engines and plugins that a library loads.
+    pub fn is_linked(&self, path: &str) -> bool {
+        let loaded = self.targets.values().flat_map(|target| &target.dlopened);
+        !glob(&loaded.map(|stem| format!("lib/{stem}.so*")).collect::<Vec<_>>()).is_match(path)
+    }
+
     /// The quirks of this file of the component. Only wheels have any.
     pub fn quirks_of(&self, artifact: &Artifact) -> Vec<&Quirk> {
         let wheel = artifact.wheel_name();
@@ -316,6 +344,9 @@ mod tests {
             for row in &table {
                 assert_eq!(row.at_version(&"0".parse().unwrap()).name, row.name);
                 assert!(!glob(&row.files).is_empty() && !glob(&[&row.marker]).is_empty());
+                let is_for_linking =
+                    row.parts.contains(&Part::Libs) && !row.targets.is_empty() && !row.user_mode_driver;
+                assert!(!is_for_linking || row.toolkit_root || row.parts.contains(&Part::Stubs), "{}", row.name);
                 for other in row.needs.iter().chain(&row.loads).chain(&row.static_needs).chain(&row.includes) {
                     assert!(table.iter().any(|row| row.name == *other), "{} names {other}", row.name);
                 }

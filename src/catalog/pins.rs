@@ -5,7 +5,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Home, Part, Parts, Product, Remote, Version};
+use super::{Home, Part, Parts, Product, Remote, StubPin, Version};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 
@@ -20,6 +20,8 @@ pub struct Pins {
     pub wheels: Vec<WheelPin>,
     #[serde(rename = "parts", skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<PartPins>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stubs: Vec<StubPin>,
     #[serde(rename = "archive", skip_serializing_if = "Vec::is_empty")]
     pub archives: Vec<ArchivePin>,
 }
@@ -175,6 +177,8 @@ impl Pins {
         merge(&mut self.manifests, newer.manifests, |row| (row.product, row.release.clone()));
         merge(&mut self.wheels, newer.wheels, |row| row.filename.clone());
         merge(&mut self.parts, newer.parts, |row| row.wheel.clone());
+        self.stubs.retain(|old| !newer.stubs.iter().any(|new| new.wheel == old.wheel));
+        merge(&mut self.stubs, newer.stubs, |row| (row.wheel.clone(), row.path.clone()));
         merge(&mut self.archives, newer.archives, ArchivePin::clone);
         Ok(())
     }

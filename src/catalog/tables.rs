@@ -7,9 +7,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Pins;
 use crate::error::{Error, Result};
+use crate::sys::files::write_atomic;
 use crate::sys::parallel;
 
-const NAMES: [&str; 5] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "archives.tsv"];
+const NAMES: [&str; 6] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "stubs.tsv", "archives.tsv"];
 
 pub static CATALOG: LazyLock<Pins> = LazyLock::new(|| {
     parse([
@@ -17,14 +18,15 @@ pub static CATALOG: LazyLock<Pins> = LazyLock::new(|| {
         include_str!("../../third_party/nvidia/manifests.tsv"),
         include_str!("../../third_party/nvidia/wheels.tsv"),
         include_str!("../../third_party/nvidia/parts.tsv"),
+        include_str!("../../third_party/nvidia/stubs.tsv"),
         include_str!("../../third_party/nvidia/archives.tsv"),
     ])
     .expect("the embedded catalog parses")
 });
 
 pub fn read(folder: &Path) -> Result<Pins> {
-    let [a, b, c, d, e] = NAMES.map(|name| fs_err::read_to_string(folder.join(name)));
-    parse([&a?, &b?, &c?, &d?, &e?]).map_err(|error| Error::from(error).context(folder.display()))
+    let [a, b, c, d, e, f] = NAMES.map(|name| fs_err::read_to_string(folder.join(name)));
+    parse([&a?, &b?, &c?, &d?, &e?, &f?]).map_err(|error| Error::from(error).context(folder.display()))
 }
 
 pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
@@ -35,12 +37,13 @@ pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
         print(&pins.manifests)?,
         print(&pins.wheels)?,
         print(&pins.parts)?,
+        print(&pins.stubs)?,
         print(&pins.archives)?,
     ];
-    Ok(NAMES.iter().zip(tables).try_for_each(|(name, table)| fs_err::write(folder.join(name), table))?)
+    Ok(NAMES.iter().zip(tables).try_for_each(|(name, table)| write_atomic(&table[..], &folder.join(name), 0o644))?)
 }
 
-fn parse([releases, manifests, wheels, parts, archives]: [&str; 5]) -> std::io::Result<Pins> {
+fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> std::io::Result<Pins> {
     fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
         csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
     }
@@ -51,6 +54,7 @@ fn parse([releases, manifests, wheels, parts, archives]: [&str; 5]) -> std::io::
             manifests: rows(manifests)?,
             wheels: rows(wheels)?,
             parts: rows(parts)?,
+            stubs: rows(stubs)?,
             archives: Vec::new(),
         })
     };

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
+use globset::{Glob, GlobSet};
+
 use super::options::Access;
-use crate::catalog::{Product, Version, tables};
+use crate::catalog::{Pins, Product, Version, tables};
 use crate::error::{Error, Result};
 use crate::lock::{self, refresh};
 use crate::request::choice;
@@ -18,7 +20,13 @@ pub struct Arguments {
     /// Add this manifest of NVIDIA's and its archives; repeatable
     #[arg(long, value_parser = release, value_name = "PRODUCT=RELEASE")]
     manifest: Vec<(Product, Version)>,
-    /// Add the part pins of this lock
+    /// Download each wheel that lacks part pins or stub pins, and add them; globs choose wheels by file name
+    #[arg(long, num_args = 0.., value_name = "GLOB")]
+    fill_pins: Option<Vec<Glob>>,
+    /// With --fill-pins, stop after this many wheels; the next run goes on from there
+    #[arg(long, requires = "fill_pins", value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Add the part pins and stub pins of this lock
     #[arg(long, value_name = "FILE")]
     part_pins: Option<PathBuf>,
     #[command(flatten)]
@@ -36,10 +44,14 @@ impl Arguments {
             refresh::add_manifest(&mut catalog, &store, *product, release)?;
         }
         if let Some(lock) = &self.part_pins {
-            let pins = lock::read(lock)?.pins;
-            catalog.merge(crate::catalog::Pins { wheels: pins.wheels, parts: pins.parts, ..Default::default() })?;
+            let Pins { wheels, parts, stubs, .. } = lock::read(lock)?.pins;
+            catalog.merge(Pins { wheels, parts, stubs, ..Pins::default() })?;
         }
-        tables::write(&self.dir, catalog)
+        tables::write(&self.dir, catalog.clone())?;
+        let Some(globs) = &self.fill_pins else { return Ok(()) };
+        let chosen = GlobSet::new(globs).map_err(|error| Error::request(error.to_string()))?;
+        let is_chosen = |filename: &str| chosen.is_empty() || chosen.is_match(filename);
+        refresh::fill_pins(&self.dir, catalog, &store, is_chosen, self.limit.unwrap_or(usize::MAX))
     }
 }
 

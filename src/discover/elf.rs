@@ -18,7 +18,7 @@ pub const MAX_RODATA_BYTES: u64 = 256 << 20;
 const MAX_STUB_BYTES: u64 = 4 << 20;
 /// What cudapin's stubs, and NVIDIA's stubs of the math libraries and of NVML, print when they are called.
 const STUB_MESSAGES: [&str; 3] =
-    ["is a link stub from cudapin", "You are running using the stub version of", "in GDK package is a stub library"];
+    [crate::stub::MARK, "You are running using the stub version of", "in GDK package is a stub library"];
 
 /// What a file tells the dynamic loader.
 #[derive(Debug, Default)]

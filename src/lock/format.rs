@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::catalog::{Part, PartPins, Product};
+use crate::catalog::{Part, PartPins, Product, StubPin};
 use crate::error::{Error, Result};
 use crate::report;
 use crate::resolve::Lock;
@@ -33,10 +33,9 @@ pub fn parse(text: &str) -> Result<Lock> {
         }
         _ => return Err(damaged(&format_args!("it lacks the line `schema = {SCHEMA}`"))),
     }
-    if let Some(key) = table
-        .keys()
-        .find(|key| !["set", "override", "release", "manifest", "wheel", "parts", "archive"].contains(&key.as_str()))
-    {
+    if let Some(key) = table.keys().find(|key| {
+        !["set", "override", "release", "manifest", "wheel", "parts", "stubs", "archive"].contains(&key.as_str())
+    }) {
         return Err(damaged(&format_args!("unknown key `{key}`")));
     }
     table.try_into().map_err(|error: toml::de::Error| damaged(&error).with_source(error))
@@ -52,13 +51,15 @@ pub fn to_text(lock: &Lock) -> Result<String> {
     Ok(format!("{PREAMBLE}schema = {SCHEMA}\n\n{body}"))
 }
 
-/// The first thing that `wanted` has and `lock` lacks, or the reverse. Part pins only save bytes, so they do not count.
+/// The first thing that `wanted` has and `lock` lacks, or the reverse. Part and stub pins only save bytes, so
+/// only a wrong one counts.
 pub fn difference(lock: &Lock, wanted: &Lock) -> Option<String> {
     let (ours, theirs) = (facts(lock), facts(wanted));
     let lacking = theirs.iter().find(|fact| !ours.contains(fact)).map(|fact| format!("it lacks {fact}"));
     lacking
         .or_else(|| ours.iter().find(|fact| !theirs.contains(fact)).map(|fact| format!("nothing needs {fact}")))
         .or_else(|| wrong_part_pins(lock, wanted))
+        .or_else(|| wrong_stub_pin(lock, wanted))
 }
 
 /// A lock may lack a wheel's part pins, since they only save bytes. Those that it has must be right.
@@ -68,6 +69,13 @@ fn wrong_part_pins(lock: &Lock, wanted: &Lock) -> Option<String> {
         wanted.pins.parts.iter().any(|right| right.wheel == row.wheel && contents(right) != contents(row))
     };
     lock.pins.parts.iter().find(is_wrong).map(|row| format!("the part pins of {} contradict the wheel", row.wheel.text))
+}
+
+fn wrong_stub_pin(lock: &Lock, wanted: &Lock) -> Option<String> {
+    let right = &wanted.pins.stubs;
+    let is_wrong = |row: &&StubPin| right.iter().any(|right| right.wheel == row.wheel) && !right.contains(row);
+    let row = lock.pins.stubs.iter().find(is_wrong)?;
+    Some(format!("the stub pin of {} contradicts {}", row.path, row.wheel.text))
 }
 
 fn facts(lock: &Lock) -> Vec<String> {

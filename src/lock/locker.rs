@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::learn::{Learner, announce};
 use super::record::{Recorded, everything};
-use crate::catalog::{Artifact, Component, Pins, Product, ReleasePin, Version};
+use super::split::WheelToSplit;
+use crate::catalog::{Component, Pins, Product, ReleasePin, Version};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
@@ -24,7 +25,7 @@ pub struct Locker<'a> {
     catalog: PinIndex,
     new: Lock,
     /// The locked wheels that may be read in part, by name.
-    wheels: BTreeMap<String, Artifact>,
+    wheels: BTreeMap<String, WheelToSplit>,
     /// The files that a lock from any release of cudapin has for these sets.
     indispensable: BTreeSet<Sha256>,
     asked: BTreeSet<String>,
@@ -114,25 +115,22 @@ impl<'a> Locker<'a> {
     }
 
     fn add_checked_pins(&mut self) -> Result<()> {
-        let checked = self.wheels.values().filter_map(|wheel| self.store.checked_part_pins(wheel));
-        self.new.pins.merge(Pins { parts: checked.collect(), ..Pins::default() })
+        self.wheels.values().try_for_each(|wheel| self.new.pins.merge(wheel.checked_pins(self.store)))
     }
 
-    /// With `derive_part_pins`, downloads each wheel whose parts have no pins yet.
+    /// With `derive_part_pins`, downloads each wheel whose parts or stubs have no pins yet.
     pub fn finish(mut self, derive_part_pins: bool) -> Result<Lock> {
-        let unsplit: Vec<_> =
-            self.wheels.values().filter(|wheel| derive_part_pins && wheel.part_pins.is_none()).collect();
-        let derived =
-            parallel::map(&unsplit, PART_PIN_JOBS, |wheel| Ok::<_, Error>(self.store.derive_part_pins(wheel)))?;
+        let unsplit: Vec<_> = self.wheels.values().filter(|wheel| derive_part_pins && wheel.lacks_pins()).collect();
+        let derived = parallel::map(&unsplit, PART_PIN_JOBS, |wheel| Ok::<_, Error>(wheel.derive_pins(self.store)))?;
         let failures: Vec<_> = derived.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
         if let Some(first) = failures.first() {
             report::warn(format!(
-                "the parts of {} have no pins, so each will be fetched whole: {first}",
+                "the parts or stubs of {} have no pins, so more of each will be fetched: {first}",
                 report::count(failures.len(), "wheel")
             ));
         }
         self.add_checked_pins()?;
-        self.new.pins.merge(Pins { parts: derived.into_iter().flatten().collect(), ..Pins::default() })?;
+        derived.into_iter().flatten().try_for_each(|pins| self.new.pins.merge(pins))?;
         for wheel in self.new.pins.wheels.iter().filter(|wheel| wheel.yanked) {
             report::warn(format!("{} is yanked: its publisher has withdrawn it", wheel.filename.text));
         }
@@ -290,7 +288,7 @@ impl<'a> Locker<'a> {
             let Recorded { pins, indispensable, wheels } = Recorded::of(wanted, &resolver);
             self.new.pins.merge(pins)?;
             self.indispensable.extend(indispensable);
-            self.wheels.extend(wheels.into_iter().map(|wheel| (wheel.remote.filename.clone(), wheel)));
+            self.wheels.extend(wheels.into_iter().map(|wheel| (wheel.artifact.remote.filename.clone(), wheel)));
         }
         let set = VersionSet {
             cuda: resolver.versions[&Product::CUDA].clone(),

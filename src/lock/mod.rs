@@ -5,6 +5,7 @@ mod learn;
 mod locker;
 mod record;
 pub mod refresh;
+mod split;
 pub mod upgrade;
 
 #[cfg(fuzzing)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::catalog::{Artifact, Component, Part, PinnedBy, Pins, Platform, Product, ReleasePin};
+use super::split::WheelToSplit;
+use crate::catalog::{Component, Part, PinnedBy, Pins, Platform, Product, ReleasePin};
 use crate::digest::Sha256;
 use crate::error::Result;
 use crate::request::Packaging;
@@ -15,7 +16,7 @@ pub struct Recorded {
     /// The files that a lock from any release of cudapin has for it.
     pub indispensable: BTreeSet<Sha256>,
     /// The wheels that a build may read in part.
-    pub wheels: Vec<Artifact>,
+    pub wheels: Vec<WheelToSplit>,
 }
 
 impl Recorded {
@@ -66,8 +67,10 @@ impl Recorded {
             let artifact = resolver.wheel_artifact(component, wheel, by);
             self.pins.wheels.push(wheel.clone());
             self.pins.parts.extend(artifact.part_pins.clone());
+            let stub_pins = resolver.index.stub_pins(wheel.sha256);
+            self.pins.stubs.extend(stub_pins.iter().cloned());
             if resolver.request.packaging != Packaging::Redist || component.nvidia.is_empty() {
-                self.wheels.push(artifact);
+                self.wheels.push(WheelToSplit::new(component, artifact, stub_pins));
             }
         }
     }

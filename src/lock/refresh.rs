@@ -1,10 +1,14 @@
 //! Brings the catalog's tables up to date.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::learn::{Learner, announce};
-use crate::catalog::{Component, Pins, Platform, Product, Version, redist};
-use crate::error::Result;
+use super::split::WheelToSplit;
+use crate::catalog::{
+    Artifact, Component, PinnedBy, Pins, Platform, Product, StubPin, Version, WheelPin, redist, tables,
+};
+use crate::error::{ErrorKind, Result};
 use crate::report;
 use crate::requirement::TOOLKIT_PROJECT;
 use crate::store::Store;
@@ -51,4 +55,65 @@ pub fn add_manifest(catalog: &mut Pins, store: &Store, product: Product, release
         }
     };
     catalog.merge(pins)
+}
+
+/// The catalog's wheels that lack part pins or stub pins, newest first within each project.
+fn wheels_to_split(catalog: &Pins) -> Vec<WheelToSplit> {
+    let components = Component::in_every_era();
+    let to_split = |wheel: &WheelPin| {
+        let project = &wheel.filename.project;
+        let bare = project.rsplit_once("-cu").filter(|(_, major)| major.parse::<u32>().is_ok());
+        let bare = bare.map_or(project.as_str(), |(bare, _)| bare);
+        let component = components.iter().find(|component| component.wheel.as_deref() == Some(bare))?;
+        let artifact = Artifact {
+            remote: wheel.filename.remote(),
+            sha256: wheel.sha256,
+            size_hint: component.megabytes * 1_000_000,
+            pinned_by: PinnedBy::Catalog,
+            part_pins: catalog.parts.iter().find(|pins| pins.wheel_sha256 == wheel.sha256).cloned(),
+            layout: component.wheel_layout(),
+            has_archive: false,
+        };
+        Some(WheelToSplit::new(component, artifact, StubPin::all_of(&catalog.stubs, wheel.sha256)))
+    };
+    // A CUDA release goes on using its wheel after that is yanked.
+    let is_in_release = |wheel: &WheelPin| catalog.releases.iter().any(|row| row.version == wheel.filename.version);
+    let current = catalog.wheels.iter().rev().filter(|wheel| !wheel.yanked || is_in_release(wheel));
+    current.filter_map(to_split).filter(WheelToSplit::lacks_pins).collect()
+}
+
+/// Adds the pins of up to `limit` wheels. The tables are written after each, so a later run goes on where this one ends.
+pub fn fill_pins(
+    folder: &Path,
+    mut catalog: Pins,
+    store: &Store,
+    is_chosen: impl Fn(&str) -> bool,
+    limit: usize,
+) -> Result<()> {
+    let mut wheels = wheels_to_split(&catalog);
+    wheels.retain(|wheel| is_chosen(&wheel.artifact.remote.filename));
+    let (mut done, mut failure) = (0, None);
+    for wheel in &wheels {
+        if done == limit {
+            break;
+        }
+        let was_cached = store.has_entry(&wheel.artifact);
+        match wheel.derive_pins(store) {
+            Ok(pins) => {
+                catalog.merge(pins)?;
+                tables::write(folder, catalog.clone())?;
+                report::note(format!("pinned {}", wheel.artifact.remote.filename));
+                done += 1;
+            }
+            // One wheel that no source has must not hold up the rest.
+            Err(error) if error.kind() == ErrorKind::Download => report::warn(failure.insert(error)),
+            Err(error) => return Err(error),
+        }
+        // The disk would not hold them all.
+        if !was_cached {
+            store.evict(&wheel.artifact)?;
+        }
+    }
+    report::note(format!("{} left without pins", report::count(wheels.len() - done, "wheel")));
+    failure.filter(|_| done == 0).map_or(Ok(()), Err)
 }

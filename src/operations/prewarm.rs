@@ -69,13 +69,13 @@ impl Operations {
         for (planned, supply) in plans.iter().flat_map(Plan::supplies) {
             let Some(artifact) = supply.artifact() else { continue };
             check.parts.extend(planned.parts());
-            let lacking = store.missing(artifact, &supply.parts);
+            let missing = |artifact: &Artifact| store.missing(artifact, &supply.need(&planned.component, artifact));
+            let lacking = missing(artifact);
             if lacking.is_empty() {
                 continue;
             }
             let sentence = format!("the cache lacks the {} of {}", report::list(lacking), artifact.remote.filename);
-            let has_earlier =
-                supply.earlier_choice.iter().any(|earlier| store.missing(earlier, &supply.parts).is_empty());
+            let has_earlier = supply.earlier_choice.iter().any(|earlier| missing(earlier).is_empty());
             if supply.necessity == Necessity::Always && !has_earlier {
                 check.missing.insert(sentence);
             } else {

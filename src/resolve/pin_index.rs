@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Lock, Plan, Resolver};
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{
-    ArchivePin, Component, ManifestPin, PartPins, PinnedBy, Pins, Platform, Product, Version, WheelPin, redist,
+    ArchivePin, Component, ManifestPin, PartPins, PinnedBy, Pins, Platform, Product, StubPin, Version, WheelPin, redist,
 };
+use crate::digest::Sha256;
 use crate::error::Result;
 use crate::request::Request;
 use crate::store::Store;
@@ -154,6 +155,12 @@ impl PinIndex {
             .iter()
             .chain(&self.lock.pins.parts)
             .find(|row| row.wheel_sha256 == wheel.sha256 && row.tail < row.size)
+    }
+
+    /// One for each library of the wheel, or none.
+    pub fn stub_pins(&self, wheel_sha256: Sha256) -> Vec<StubPin> {
+        let shipped = StubPin::all_of(&CATALOG.stubs, wheel_sha256);
+        if shipped.is_empty() { StubPin::all_of(&self.lock.pins.stubs, wheel_sha256) } else { shipped }
     }
 
     /// `version` is that of the component's product.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Artifact, Component, ManifestPin, Parts, Platform, Product, Version};
+use crate::catalog::{Artifact, Component, ManifestPin, Part, Parts, Platform, Product, StubPin, Version};
 use crate::discover::LocalFile;
 use crate::error::Error;
 use crate::report;
+use crate::store::Need;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -47,6 +48,8 @@ pub struct Supply {
     pub platform: Platform,
     pub origin: Origin,
     pub necessity: Necessity,
+    /// Those of its wheel, if it supplies stubs.
+    pub stub_pins: Vec<StubPin>,
     /// The file that an earlier release of cudapin chose. Offline, it serves if the chosen one is not at hand.
     pub earlier_choice: Option<Box<Artifact>>,
 }
@@ -112,6 +115,29 @@ impl Planned {
 impl Supply {
     pub fn artifact(&self) -> Option<&Artifact> {
         if let Origin::Archive(artifact) = &self.origin { Some(artifact) } else { None }
+    }
+
+    /// What the cache must hold of `artifact`, which is the chosen file or the earlier choice.
+    pub fn need(&self, component: &Component, artifact: &Artifact) -> Need {
+        let mut need = Need::of(self.parts.clone());
+        if self.parts.contains(&Part::Stubs) {
+            // NVIDIA's archives bring some stubs, and its wheels none. cudapin writes the others.
+            need.parts.retain(|part| *part != Part::Stubs || artifact.wheel_name().is_none());
+            need.parts.extend(component.system_library.as_ref().map(|_| Part::Headers));
+            let is_needed = |pin: &StubPin| component.is_linked(&pin.path);
+            let pins = StubPin::all_of(&self.stub_pins, artifact.sha256).into_iter().filter(is_needed);
+            need.stubs = (self.only.is_empty() && component.parts.contains(&Part::Libs)).then(|| pins.collect());
+        }
+        need
+    }
+
+    /// The name of its file, or the folder of its installation.
+    pub fn source_name(&self) -> String {
+        match &self.origin {
+            Origin::Archive(artifact) => artifact.remote.filename.clone(),
+            Origin::Unread(pin) => pin.remote().filename,
+            Origin::Local { root, .. } => root.display().to_string(),
+        }
     }
 
     /// Such as `the libs of cublas`, or `bin/crt/link.stub of nvcc`.

@@ -62,10 +62,12 @@ impl Resolver<'_> {
             let taken = self.table.iter().chain(&beyond_table).filter(|component| {
                 request.has(component.product) && (!component.on_demand || self.override_of(component).is_some())
             });
+            let parts = request.parts.clone().unwrap_or(Part::DEFAULT.into());
             roots.extend(taken.map(|component| Wanted {
+                dispensable: stubs_among(&parts),
                 required: component.product != Product::CUDA || self.override_of(component).is_some(),
                 parts_are_named: request.parts.is_some(),
-                ..Wanted::new(component.clone(), request.parts.clone().unwrap_or(Part::DEFAULT.into()))
+                ..Wanted::new(component.clone(), parts.clone())
             }));
         }
         Ok(self.expand(roots, !request.no_deps))
@@ -80,7 +82,14 @@ impl Resolver<'_> {
             return Err(Error::request(format!("{} has no {}", component.name, report::join(&parts, " or ")))
                 .with_hint(format!("its parts are {}", report::list(&component.parts))));
         }
-        Ok(Wanted { required: true, parts_are_named: named_parts.is_some(), ..Wanted::new(component, parts) })
+        let has_more = component.parts.iter().any(|part| *part != Part::Stubs && parts.contains(part));
+        let dispensable = if has_more { stubs_among(&parts) } else { Parts::new() };
+        Ok(Wanted {
+            required: true,
+            parts_are_named: named_parts.is_some(),
+            dispensable,
+            ..Wanted::new(component, parts)
+        })
     }
 
     /// Each component keeps only the parts that it has.
@@ -173,4 +182,9 @@ impl Resolver<'_> {
             ))
         })
     }
+}
+
+/// The first release of cudapin passed over the stubs of most components, so a cache that it filled lacks them.
+fn stubs_among(parts: &Parts) -> Parts {
+    parts & &Parts::from([Part::Stubs])
 }

@@ -30,9 +30,13 @@ impl<'a> Resolver<'a> {
                 supply.necessity = Necessity::UnlessOffline;
             }
             additions.extend(files_of_other_parts(component, part, &supply, wanted));
+            additions.extend(system_stub(component, part, &supply, wanted));
             additions.extend(self.mend(component, part, &supply, &mut plan.warnings));
             match supplies.iter_mut().find(|other| is_same_source(other, &supply)) {
-                Some(other) => other.parts.extend(supply.parts),
+                Some(other) => {
+                    other.parts.extend(supply.parts);
+                    other.stub_pins.extend(supply.stub_pins);
+                }
                 None => supplies.push(supply),
             }
         }
@@ -113,7 +117,14 @@ impl<'a> Resolver<'a> {
             }
         };
         let earlier_choice = if let Some(Origin::Archive(artifact)) = earlier_choice { Some(artifact) } else { None };
+        let stub_pins = match &origin {
+            Origin::Archive(artifact) if part == Part::Stubs && artifact.wheel_name().is_some() => {
+                self.index.stub_pins(artifact.sha256)
+            }
+            _ => Vec::new(),
+        };
         Ok(Supply {
+            stub_pins,
             parts: [part].into(),
             only: Vec::new(),
             platform,
@@ -162,6 +173,8 @@ impl<'a> Resolver<'a> {
             Some(archive) if component.added_later && by != PinnedBy::Lock && self.lock_means(&archive) => {
                 (archive, None)
             }
+            // The stubs of the driver and of NVML used to come only from the archive.
+            Some(archive) if part == Part::Stubs && component.system_library.is_some() => (chosen, Some(archive)),
             Some(archive) if component.added_later => (chosen, Some(archive)),
             _ => {
                 let withdrawn =
@@ -292,6 +305,15 @@ fn files_of_other_parts(component: &Component, part: Part, supply: &Supply, want
     let only: Vec<_> = patterns.cloned().collect();
     let parts = only.iter().map(|pattern| Part::of(pattern)).collect();
     (!only.is_empty()).then(|| Supply { parts, only, necessity: Necessity::UnlessOffline, ..supply.clone() })
+}
+
+/// The stub of the driver or of NVML for a default tree. It is made from the headers, so it costs no download.
+fn system_stub(component: &Component, part: Part, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
+    let is_default = !wanted.parts_are_named && !wanted.parts.contains(&Part::Stubs);
+    let is_for_linking = wanted.parts.contains(&Part::Libs) || !component.parts.contains(&Part::Libs);
+    let library =
+        component.system_library.as_ref().filter(|_| part == Part::Headers && is_default && is_for_linking)?;
+    Some(Supply { parts: [Part::Stubs].into(), only: vec![library.stub_path()], ..supply.clone() })
 }
 
 fn is_same_source(one: &Supply, other: &Supply) -> bool {

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use super::entry::{self, Depth, StoredPart};
 use super::pins::{self, OwnPins};
+use super::stubs::{self, Interfaces};
 use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
-use crate::archive::wheel::{Digests, Zip};
+use crate::archive::wheel::{Digests, Start, Zip};
 use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, tarball, xz};
-use crate::catalog::{Artifact, Home, Part, PartPins, Parts};
+use crate::catalog::{Artifact, Home, Part, PartPins, Parts, StubPin};
 use crate::error::Result;
 use crate::report;
 use crate::source::{Fault, Receipt, Transfer};
+use crate::stub;
 use crate::sys::files::{create_shared_folder, remove_folder};
 use crate::sys::locks::Lock;
 use crate::sys::parallel;
@@ -28,9 +30,16 @@ const NOTABLE_BYTES: u64 = 5_000_000;
 /// How long in all an xz decoder may wait for the network before it gives up its slots for extra threads.
 const XZ_PATIENCE: Duration = Duration::from_millis(500);
 
+pub(super) struct Filled {
+    pub parts: StoredParts,
+    pub interfaces: Interfaces,
+    pub receipt: Receipt,
+}
+
 struct Unpacked {
     staging: Staging,
     parts: BTreeMap<Part, Inventory>,
+    interfaces: Interfaces,
     whole_zip: Option<WholeZip>,
     from_whole: bool,
 }
@@ -47,23 +56,40 @@ struct Job<'a> {
     artifact: &'a Artifact,
     kind: Kind,
     missing: &'a Parts,
+    missing_stubs: &'a [StubPin],
     staging_folder: PathBuf,
 }
 
 impl Store {
-    /// The caller holds the entry's locks. More parts than the missing ones may come back.
-    pub(super) fn fill(&self, artifact: &Artifact, key: &str, missing: &Parts) -> Result<(StoredParts, Receipt)> {
+    /// The caller holds the entry's locks. More parts than the missing ones may come back, and the
+    /// libraries in place of their symbols.
+    pub(super) fn fill(
+        &self,
+        artifact: &Artifact,
+        key: &str,
+        missing: &Parts,
+        missing_stubs: &[StubPin],
+    ) -> Result<Filled> {
         let filename = &artifact.remote.filename;
         let (kind, _) = Kind::of(filename).map_err(|error| error.about(filename))?;
-        let job = Job { store: self, artifact, kind, missing, staging_folder: self.root.join(STAGING).join(key) };
+        let job = Job {
+            store: self,
+            artifact,
+            kind,
+            missing,
+            missing_stubs,
+            staging_folder: self.root.join(STAGING).join(key),
+        };
         let download = self.root.join(DOWNLOADS).join(key);
         let outcome = self
             .sources
             .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
-            .and_then(|(unpacked, receipt)| {
-                let parts = job.commit(unpacked, &self.root.join(PARTS).join(key))?;
+            .and_then(|(mut unpacked, receipt)| {
+                let (entry, interfaces) = (self.root.join(PARTS).join(key), std::mem::take(&mut unpacked.interfaces));
+                let parts = job.commit(unpacked, &entry)?;
+                interfaces.values().try_for_each(|interface| stubs::save(&entry, interface))?;
                 remove_folder(&download)?;
-                Ok((parts, receipt))
+                Ok(Filled { parts, interfaces, receipt })
             });
         remove_folder(&job.staging_folder)?;
         outcome
@@ -77,10 +103,11 @@ impl Job<'_> {
         if let Some(size) = pins.map(|pins| pins.size).or(is_sized.then_some(self.artifact.size_hint)) {
             transfer.expect_size(size);
         }
+        let is_from_lock = |pins| !pins::is_in_catalog(pins) || !stubs::are_in_catalog(self.missing_stubs);
         let why_whole = match pins {
             Some(pins) if pins.parts().is_subset(self.missing) => None,
             // There are no bytes to save, so a lock's pins are compared with the whole wheel.
-            Some(pins) if transfer.is_local() && !pins::is_in_catalog(pins) => None,
+            Some(pins) if transfer.is_local() && is_from_lock(pins) => None,
             Some(pins) => match transfer.probe(pins.tail..pins.size)? {
                 None if transfer.size()? == pins.size => return self.unpack_ranges(transfer, pins),
                 None => Some("it is not of the pinned size"),
@@ -108,23 +135,32 @@ impl Job<'_> {
         self.unpack_whole(transfer, false)
     }
 
-    /// The wheel's own digest cannot be checked here, so the files that come out must match the part pins.
+    /// The wheel's own digest cannot be checked here, so the files that come out must match the pins.
     fn unpack_ranges(&self, transfer: &Transfer, pins: &PartPins) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(self.missing.clone())?;
         let unpack = || {
             let zip = Zip::open(transfer.reader(), &staging)?;
-            zip.spans().into_iter().for_each(|span| transfer.want(span));
+            let start = |pin: &StubPin| zip.start_of(&pin.path, pin.tables().end());
+            let starts = self.missing_stubs.iter().map(start).collect::<Result<Vec<_>, _>>()?;
+            zip.spans(&starts).into_iter().for_each(|span| transfer.want(span));
             zip.unpack(&Digests::new())?;
-            staging.finish()
+            let read = |(pin, start): (&StubPin, &Start)| {
+                let interface = zip.read_start(start, |library| stub::read_stream(library, &pin.tables()))?.ok();
+                let pinned = interface.filter(|interface| interface.digest() == pin.symbols_sha256);
+                let differs = || ArchiveError::Corrupt(format!("{} has other symbols", pin.path));
+                Ok((pin.path.clone(), pinned.ok_or_else(differs)?))
+            };
+            let interfaces = self.missing_stubs.iter().zip(&starts).map(read).collect::<Result<_, _>>()?;
+            Ok((staging.finish()?, interfaces))
         };
-        let parts = unpack().map_err(|error| match error {
+        let (parts, interfaces) = unpack().map_err(|error| match error {
             ArchiveError::Write(error) => Fault::Fatal(error.into()),
             error => transfer.fault().unwrap_or_else(|| Fault::WrongParts(error.to_string())),
         })?;
         if let Some((part, _)) = parts.iter().find(|(part, inventory)| pins.digest(**part) != inventory.pin()) {
             return Err(Fault::WrongParts(format!("the {part} have another digest")));
         }
-        Ok(Unpacked { staging, parts, whole_zip: None, from_whole: false })
+        Ok(Unpacked { staging, parts, interfaces, whole_zip: None, from_whole: false })
     }
 
     /// Receives, hashes and unpacks at once. Every part is kept, so that the archive is never needed again.
@@ -149,7 +185,7 @@ impl Job<'_> {
         };
         let whole_zip = unpacked.map_err(refused)?;
         let parts = staging.finish().map_err(refused)?;
-        Ok(Unpacked { staging, parts, whole_zip, from_whole: true })
+        Ok(Unpacked { staging, parts, interfaces: Interfaces::new(), whole_zip, from_whole: true })
     }
 
     fn unpack_tar(&self, transfer: &Transfer, staging: &Staging) -> Result<(), ArchiveError> {

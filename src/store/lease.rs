@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use super::stubs::Interfaces;
 use super::{StoredPart, StoredParts, key};
-use crate::catalog::{Artifact, Parts};
+use crate::catalog::{Artifact, Part, Parts};
 use crate::source::Receipt;
+use crate::stub::Interface;
 use crate::sys::locks::Lock;
 
 /// Parts of one archive.
 #[derive(Default)]
 pub(super) struct CacheLease {
     pub parts: StoredParts,
+    pub interfaces: Interfaces,
     /// `None` if the cache had them.
     pub receipt: Option<Receipt>,
     /// One lock for each cache that may hold the parts.
@@ -32,6 +35,16 @@ impl Leases {
         wanted.iter().filter_map(move |part| lease?.parts.get(part))
     }
 
+    pub fn part(&self, artifact: &Artifact, part: Part) -> Option<&StoredPart> {
+        self.0.get(&key(artifact))?.parts.get(&part)
+    }
+
+    /// The symbols of the libraries that were read only in part, by path.
+    pub fn interfaces(&self, artifact: &Artifact) -> BTreeMap<&str, &Interface> {
+        let all = self.0.get(&key(artifact)).into_iter().flat_map(|lease| &lease.interfaces);
+        all.map(|(path, interface)| (path.as_str(), interface)).collect()
+    }
+
     /// Where the archive came from, unless the cache had it.
     pub fn receipt(&self, artifact: &Artifact) -> Option<&Receipt> {
         self.0.get(&key(artifact))?.receipt.as_ref()
@@ -42,6 +55,7 @@ impl Leases {
         for (key, other) in other.0 {
             let lease = self.0.entry(key).or_default();
             lease.parts.extend(other.parts);
+            lease.interfaces.extend(other.interfaces);
             lease.in_use.extend(other.in_use);
             if let Some(receipt) = other.receipt {
                 let earlier = lease.receipt.as_ref().map_or(0, |earlier| earlier.bytes);

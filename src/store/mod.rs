@@ -2,8 +2,10 @@
 
 mod entry;
 mod fill;
+mod find;
 mod lease;
 mod pins;
+mod stubs;
 pub mod upkeep;
 
 use std::collections::BTreeMap;
@@ -13,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub use entry::StoredPart;
 pub use lease::Leases;
 
-use crate::catalog::{Artifact, Layout, ManifestPin, Part, Parts, Remote};
+use crate::catalog::{Artifact, Layout, ManifestPin, Part, Parts, Remote, StubPin};
 use crate::digest::Sha256;
 use crate::error::{Error, ErrorKind, Result};
 use crate::report;
@@ -21,7 +23,6 @@ use crate::source::{Sources, Transfer};
 use crate::sys::files::{create_shared_folder, remove_folder, write_atomic};
 use crate::sys::locks::{Lock, Locks};
 use crate::sys::parallel;
-use entry::Depth;
 use lease::CacheLease;
 
 /// Each folder's name carries its format, so that releases of cudapin can share a cache.
@@ -36,6 +37,27 @@ const MAX_JOBS: usize = 8;
 
 type StoredParts = BTreeMap<Part, StoredPart>;
 
+/// What a job needs of one archive.
+#[derive(Clone, Default)]
+pub struct Need {
+    pub parts: Parts,
+    /// Set if it also needs the symbols of the shared libraries. With no pins, the libraries themselves are taken.
+    pub stubs: Option<Vec<StubPin>>,
+}
+
+impl Need {
+    pub fn of(parts: Parts) -> Self {
+        Self { parts, stubs: None }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.parts.extend(&other.parts);
+        if let Some(pins) = &other.stubs {
+            self.stubs.get_or_insert_default().extend(pins.iter().cloned());
+        }
+    }
+}
+
 pub struct Store {
     pub root: PathBuf,
     /// Searched after `root`, and never written.
@@ -45,24 +67,24 @@ pub struct Store {
 
 impl Store {
     /// Largest first, several at once. An archive that is named twice is fetched once.
-    pub fn obtain_all(&self, wanted: &[(&Artifact, &Parts)]) -> Result<Leases> {
+    pub fn obtain_all(&self, wanted: &[(&Artifact, Need)]) -> Result<Leases> {
         let mut by_key = BTreeMap::new();
-        for (artifact, parts) in wanted {
-            by_key.entry(key(artifact)).or_insert((*artifact, Parts::new())).1.extend(*parts);
+        for (artifact, need) in wanted {
+            by_key.entry(key(artifact)).or_insert((*artifact, Need::default())).1.add(need);
         }
         let mut order: Vec<_> = by_key.into_values().collect();
         order.sort_by_key(|(artifact, _)| std::cmp::Reverse(artifact.size_hint));
         let threads = parallel::cores().clamp(MIN_JOBS, MAX_JOBS);
 
         // The caches come first, so that a file that no source serves is reported before anything is downloaded.
-        let cached = parallel::map(&order, threads, |(artifact, parts)| self.lease_cached(artifact, parts))?;
+        let cached = parallel::map(&order, threads, |(artifact, need)| self.lease_cached(artifact, need))?;
         let (mut leases, mut incomplete) = (Leases::default(), Vec::new());
         for (request @ (artifact, _), (lease, is_complete)) in order.iter().zip(cached) {
             leases.0.insert(key(artifact), lease);
             incomplete.extend((!is_complete).then_some(request));
         }
         let fetch =
-            |(artifact, parts): &&(&Artifact, Parts)| Ok::<_, Error>((key(artifact), self.fetch(artifact, parts)?));
+            |(artifact, need): &&(&Artifact, Need)| Ok::<_, Error>((key(artifact), self.fetch(artifact, need)?));
         leases.merge(Leases(parallel::map(&incomplete, threads, fetch)?.into_iter().collect()));
 
         // A read-only cache that has no lock files cannot be kept from pruning, so it may have lost parts meanwhile.
@@ -74,45 +96,54 @@ impl Store {
         Ok(leases)
     }
 
-    /// What the caches hold of `parts`, and whether that leaves nothing to fetch.
-    fn lease_cached(&self, artifact: &Artifact, parts: &Parts) -> Result<(CacheLease, bool)> {
+    /// What the caches hold of `need`, and whether that leaves nothing to fetch.
+    fn lease_cached(&self, artifact: &Artifact, need: &Need) -> Result<(CacheLease, bool)> {
         let key = key(artifact);
         let in_use = self.lock_in_use(&key);
         self.check_part_pins(artifact, &key)?;
-        let found = self.find(artifact, parts);
-        if !found.missing.is_empty() {
+        let found = self.find(artifact, need);
+        if found.lacks_something() {
             self.sources.check_may_serve(&artifact.remote).map_err(|error| self.suggest_archive(artifact, error))?;
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
-        let is_complete = found.missing.is_empty() && found.unconfirmed.is_empty();
-        Ok((CacheLease { parts: found.parts, receipt: None, in_use }, is_complete))
+        let is_complete = !found.lacks_something() && found.unconfirmed.is_empty();
+        Ok((CacheLease { in_use, ..found.into_lease(artifact, need)? }, is_complete))
     }
 
     /// The caller keeps the entry in use.
-    fn fetch(&self, artifact: &Artifact, parts: &Parts) -> Result<CacheLease> {
+    fn fetch(&self, artifact: &Artifact, need: &Need) -> Result<CacheLease> {
         let key = key(artifact);
         let filling = self.lock_for_filling(&key, &artifact.remote);
         // Another job may have filled the entry while this one waited for the lock.
-        let Found { parts: mut found, missing, unconfirmed, damage } = self.find(artifact, parts);
-        let (wanted, mut receipt) = (&missing | &unconfirmed, None);
-        if !wanted.is_empty() {
-            damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
-            match filling.and_then(|_filling| self.fill(artifact, &key, &wanted)) {
-                Ok((filled, downloaded)) => {
+        let mut found = self.find(artifact, need);
+        let (wanted, mut receipt) = (&found.missing | &found.unconfirmed, None);
+        let is_complete = wanted.is_empty() && found.missing_stubs.is_empty();
+        if !is_complete {
+            found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
+            if wanted.contains(&Part::Libs) && !need.parts.contains(&Part::Libs) && artifact.wheel_name().is_some() {
+                report::note(format!(
+                    "taking the libraries of {}, since their stubs have no pins (`cudapin lock` records them)",
+                    artifact.remote.filename
+                ));
+            }
+            match filling.and_then(|_filling| self.fill(artifact, &key, &wanted, &found.missing_stubs)) {
+                Ok(filled) => {
                     // A whole archive also replaces the parts that were found.
-                    found.extend(filled.into_iter().filter(|(part, _)| parts.contains(part)));
-                    receipt = Some(downloaded);
+                    found.parts.extend(filled.parts);
+                    found.interfaces.extend(filled.interfaces);
+                    receipt = Some(filled.receipt);
                 }
                 // The cache has all that the pins promise, and must serve it also with no network or no write access.
-                Err(error) if missing.is_empty() && matches!(error.kind(), ErrorKind::Download | ErrorKind::Io) => {}
+                Err(error)
+                    if !found.lacks_something() && matches!(error.kind(), ErrorKind::Download | ErrorKind::Io) => {}
                 Err(error) => return Err(self.suggest_archive(artifact, error)),
             }
         }
-        if receipt.is_some() || wanted.is_empty() {
+        if receipt.is_some() || is_complete {
             self.check_part_pins(artifact, &key)?;
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
-        Ok(CacheLease { parts: found, receipt, in_use: Vec::new() })
+        Ok(CacheLease { receipt, ..found.into_lease(artifact, need)? })
     }
 
     /// Adds a second way out to the error of a wheel that no source gave, if NVIDIA has an archive of that version.
@@ -125,37 +156,6 @@ impl Store {
             }
             None => error,
         }
-    }
-
-    /// The parts that no cache holds in a sound state.
-    pub fn missing(&self, artifact: &Artifact, parts: &Parts) -> Parts {
-        self.find(artifact, parts).missing
-    }
-
-    fn find(&self, artifact: &Artifact, parts: &Parts) -> Found {
-        let mut found = Found::default();
-        let pins = artifact.part_pins.as_ref();
-        for part in parts {
-            let pin = pins.map(|pins| pins.digest(*part));
-            let is_pinned_as_empty = pin == Some(None);
-            if is_pinned_as_empty && pins.is_some_and(pins::is_in_catalog) {
-                continue;
-            }
-            let in_root = |root: &Path| {
-                let folder = root.join(PARTS).join(key(artifact)).join(part.to_string());
-                let checked = StoredPart::open(&folder, Depth::Metadata, root == self.root);
-                let is_pinned = |stored: &StoredPart| stored.from_whole || pin == Some(stored.inventory.pin());
-                checked.inspect_err(|damage| found.damage.push(damage.clone())).ok()?.filter(is_pinned)
-            };
-            if let Some(stored) = self.roots().find_map(in_root) {
-                found.parts.insert(*part, stored);
-            } else if is_pinned_as_empty {
-                found.unconfirmed.insert(*part);
-            } else {
-                found.missing.insert(*part);
-            }
-        }
-        found
     }
 
     pub fn cached_manifest(&self, sha256: Sha256) -> Option<Vec<u8>> {
@@ -235,15 +235,6 @@ impl Store {
 pub struct Scratch {
     pub folder: tempfile::TempDir,
     _in_use: Lock,
-}
-
-#[derive(Default)]
-struct Found {
-    parts: StoredParts,
-    missing: Parts,
-    /// Parts that are empty according to a lock, which the wheel has not confirmed yet.
-    unconfirmed: Parts,
-    damage: Vec<String>,
 }
 
 fn note_pruning() {

@@ -33,7 +33,7 @@ impl Store {
             return Ok(own.pins);
         }
         let _filling = self.lock_for_filling(&key, &whole.remote)?;
-        self.fill(&whole, &key, &Part::ALL.into())?;
+        self.fill(&whole, &key, &Part::ALL.into(), &[])?;
         let own =
             self.own_pins(&key).ok_or_else(|| Error::archive(format!("{} is not a wheel", whole.remote.filename)));
         Ok(own?.pins)
@@ -42,9 +42,14 @@ impl Store {
     /// The pins that a lock should hold: the wheel's own if a cache or a local folder has it, else the artifact's.
     pub fn checked_part_pins(&self, artifact: &Artifact) -> Option<PartPins> {
         let pins = artifact.part_pins.as_ref()?;
-        let is_at_hand = || self.own_pins(&key(artifact)).is_some() || self.sources.has_local_copy(&artifact.remote);
-        let own = (!is_in_catalog(pins) && is_at_hand()).then(|| self.derive_part_pins(artifact).ok()).flatten();
+        let own =
+            (!is_in_catalog(pins) && self.is_at_hand(artifact)).then(|| self.derive_part_pins(artifact).ok()).flatten();
         Some(own.map_or_else(|| pins.clone(), |own| PartPins { wheel: pins.wheel.clone(), ..own }))
+    }
+
+    /// Whether a cache or a local folder has the whole wheel.
+    pub(super) fn is_at_hand(&self, artifact: &Artifact) -> bool {
+        self.own_pins(&key(artifact)).is_some() || self.sources.has_local_copy(&artifact.remote)
     }
 
     /// Fails if a cache has the whole wheel, and the artifact's part pins describe other files.

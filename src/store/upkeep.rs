@@ -8,8 +8,9 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::entry::{Depth, StoredPart};
-use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store};
-use crate::catalog::Part;
+use super::stubs::SYMBOLS;
+use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store, key};
+use crate::catalog::{Artifact, Part};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::sys::files::{create_shared_folder, remove_folder};
@@ -79,12 +80,23 @@ impl Store {
         Ok(pruned)
     }
 
+    pub fn has_entry(&self, artifact: &Artifact) -> bool {
+        self.root.join(PARTS).join(key(artifact)).exists()
+    }
+
+    /// Removes an archive's entry, unless a job uses it.
+    pub fn evict(&self, artifact: &Artifact) -> Result<()> {
+        let key = key(artifact);
+        self.remove_unless_in_use(&key, &self.root.join(PARTS).join(&key)).map(drop)
+    }
+
     /// Hashes every file, and removes what is damaged so that the next fetch replaces it. Also gives the count checked.
     pub fn verify(&self) -> Result<(usize, Vec<Damage>)> {
         let mut jobs = Vec::new();
         for root in self.roots() {
             for (key, entry) in children(&root.join(PARTS)) {
                 jobs.extend(Part::ALL.map(|part| (root, key.clone(), entry.join(part.to_string()))));
+                jobs.extend(children(&entry.join(SYMBOLS)).map(|(_, path)| (root, key.clone(), path)));
             }
             jobs.extend(
                 children(&root.join(MANIFESTS))
@@ -97,7 +109,7 @@ impl Store {
             let is_ours = *root == self.root;
             let in_use = is_ours.then(|| self.lock_in_use(key));
             let description = match path.is_file() {
-                true => (Sha256::of_file(path).ok() != key.parse().ok())
+                true => (Sha256::of_file(path).ok() != path.file_name().and_then(|name| name.to_str()?.parse().ok()))
                     .then(|| format!("the cached {} is changed", path.display())),
                 false => StoredPart::open(path, Depth::Content, is_ours).err(),
             };

@@ -5,7 +5,7 @@ use crate::archive::LICENSES;
 use crate::catalog::{Component, Part, PinnedBy, glob};
 use crate::error::{Error, Result};
 use crate::report;
-use crate::resolve::{Origin, Planned, Supply};
+use crate::resolve::{Planned, Supply};
 
 impl Tree {
     /// Fails if the component would be useless, and warns of any other file that it lacks.
@@ -22,10 +22,10 @@ impl Tree {
                     continue;
                 }
                 let names = report::list(missing.iter().map(|pattern| pattern.trim_end_matches(ANY_VERSION)));
-                let cause = format!("the {part} of {} from {} lack {names}", component.name, source_of(supply));
+                let cause = format!("the {part} of {} from {} lack {names}", component.name, supply.source_name());
                 // An override may hold less on purpose, and the default parts then take what there is.
                 let is_override = supply.artifact().is_some_and(|artifact| artifact.pinned_by == PinnedBy::Override);
-                if self.is_useless(component, part) && (planned.parts_are_named || !is_override) {
+                if self.is_useless(planned, part) && (planned.parts_are_named || !is_override) {
                     return Err(Error::tree(cause).with_hint(way_out(component, supply)));
                 }
                 report::warn(format!("{cause}; {}", way_out(component, supply)));
@@ -39,11 +39,13 @@ impl Tree {
         self.files_of(&component.name).any(|path| pattern.is_match(path))
     }
 
-    fn is_useless(&self, component: &Component, part: Part) -> bool {
+    fn is_useless(&self, planned: &Planned, part: Part) -> bool {
+        let component = &planned.component;
         match component.main_library() {
             Some(stem) if part == Part::Libs => self.shared_libraries(&component.name, stem).is_empty(),
             _ => {
-                let is_essential = part == Part::Stubs || component.parts.first() == Some(&part);
+                let is_all_there_is_to_link = part == Part::Stubs && !planned.parts().contains(&Part::Libs);
+                let is_essential = is_all_there_is_to_link || component.parts.first() == Some(&part);
                 is_essential
                     && !self.files_of(&component.name).any(|path| !path.starts_with(LICENSES) && Part::of(path) == part)
             }
@@ -63,20 +65,15 @@ fn promised(component: &Component, part: Part) -> Vec<String> {
     paths.extend(targets().filter_map(|target| Some(format!("lib/stubs/{}", target.stub.as_ref()?))));
     paths.extend(targets().filter_map(|target| Some(format!("lib/{}", target.r#static.first()?))));
     paths.retain(|path| own_files.is_match(path) && Part::of(path) == part);
-    if part == Part::Libs && !own_files.is_empty() {
-        paths.extend(targets().flat_map(|target| &target.shared).map(|stem| format!("lib/{stem}.so{ANY_VERSION}")));
+    let linked = targets().flat_map(|target| &target.shared).filter(|_| !own_files.is_empty());
+    match part {
+        Part::Libs => paths.extend(linked.map(|stem| format!("lib/{stem}.so{ANY_VERSION}"))),
+        Part::Stubs => paths.extend(linked.map(|stem| format!("lib/stubs/{stem}.so"))),
+        _ => {}
     }
     paths.sort();
     paths.dedup();
     paths
-}
-
-fn source_of(supply: &Supply) -> String {
-    match &supply.origin {
-        Origin::Archive(artifact) => artifact.remote.filename.clone(),
-        Origin::Unread(pin) => pin.remote().filename,
-        Origin::Local { root, .. } => root.display().to_string(),
-    }
 }
 
 fn way_out(component: &Component, supply: &Supply) -> String {

@@ -16,9 +16,11 @@ pub fn gather(plan: &mut Plan, store: &Store) -> Result<Leases> {
         Necessity::UnlessOffline => !is_offline,
         Necessity::IfAvailable => false,
     };
-    let certain = plan.supplies().map(|(_, supply)| supply).filter(|supply| has_no_way_round(supply));
-    let mut leases = store
-        .obtain_all(&certain.filter_map(|supply| Some((supply.artifact()?, &supply.parts))).collect::<Vec<_>>())?;
+    let certain = plan.supplies().filter(|(_, supply)| has_no_way_round(supply));
+    let needs = certain.filter_map(|(planned, supply)| {
+        supply.artifact().map(|artifact| (artifact, supply.need(&planned.component, artifact)))
+    });
+    let mut leases = store.obtain_all(&needs.collect::<Vec<_>>())?;
     let mut failure = None;
     plan.retain(|component, supply| {
         if !has_no_way_round(supply) && failure.is_none() {
@@ -35,7 +37,7 @@ pub fn gather(plan: &mut Plan, store: &Store) -> Result<Leases> {
 
 /// `None` if the run goes on without the supply.
 fn obtain_or_do_without(component: &Component, supply: &mut Supply, store: &Store) -> Result<Option<Leases>> {
-    let obtain = |artifact: &Artifact| store.obtain_all(&[(artifact, &supply.parts)]);
+    let obtain = |artifact: &Artifact| store.obtain_all(&[(artifact, supply.need(component, artifact))]);
     let Some(chosen) = supply.artifact() else { return Ok(Some(Leases::default())) };
     let error = match obtain(chosen) {
         Err(error) if error.kind() == ErrorKind::Download => error,

@@ -5,6 +5,7 @@ mod contents;
 mod gather;
 mod place;
 mod replace;
+mod stubs;
 pub mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,14 +32,16 @@ pub enum Node {
     /// Someone else's file, so never shared with the output.
     Local(PathBuf, FileFacts),
     Link(String),
-    Text(String),
+    /// A file that cudapin makes itself.
+    Generated(Vec<u8>),
 }
 
 impl Node {
     pub(super) fn size(&self) -> u64 {
         match self {
             Self::Cached(_, facts) | Self::Local(_, facts) => facts.size,
-            Self::Link(text) | Self::Text(text) => text.len() as u64,
+            Self::Link(target) => target.len() as u64,
+            Self::Generated(bytes) => bytes.len() as u64,
         }
     }
 
@@ -46,8 +49,8 @@ impl Node {
         match self {
             Self::Cached(_, facts) | Self::Local(_, facts) => Entry::File(*facts),
             Self::Link(link) => Entry::Link { link: link.clone() },
-            Self::Text(text) => {
-                Entry::File(FileFacts { sha256: Sha256::of(text), size: text.len() as u64, executable: false })
+            Self::Generated(bytes) => {
+                Entry::File(FileFacts { sha256: Sha256::of(bytes), size: bytes.len() as u64, executable: false })
             }
         }
     }
@@ -69,6 +72,9 @@ impl Tree {
         }
         tree.drop_dangling_links();
         tree.add_library_links();
+        for (planned, supply) in plan.supplies().filter(|(_, supply)| supply.parts.contains(&Part::Stubs)) {
+            tree.add_stubs(planned, supply, leases)?;
+        }
         plan.components.iter().try_for_each(|planned| tree.check(planned))?;
         Ok(tree)
     }
@@ -86,7 +92,8 @@ impl Tree {
         let Some(artifact) = supply.artifact() else { return Ok(()) };
         let quirks = component.quirks_of(artifact);
         let relocate = relocator(&quirks);
-        for part in leases.parts(artifact, &supply.parts) {
+        let parts = &supply.parts & &supply.need(component, artifact).parts;
+        for part in leases.parts(artifact, &parts) {
             for (path, entry) in part.inventory.files.iter().filter(|(path, _)| is_taken(path)) {
                 let node = match entry {
                     Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
@@ -127,7 +134,7 @@ impl Tree {
     }
 
     pub fn add_text(&mut self, path: &str, text: String) -> Result<()> {
-        self.add("cudapin", path, Node::Text(text))
+        self.add("cudapin", path, Node::Generated(text.into_bytes()))
     }
 
     pub fn add_link(&mut self, path: &str, target: &str) -> Result<()> {

@@ -72,8 +72,8 @@ impl Placer {
     fn place(&self, node: &Node, path: &Path) -> io::Result<()> {
         match node {
             Node::Link(target) => fs_err::os::unix::fs::symlink(target, path),
-            Node::Text(text) => {
-                fs_err::write(path, text).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(0o644)))
+            Node::Generated(bytes) => {
+                fs_err::write(path, bytes).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(0o644)))
             }
             Node::Local(source, facts) => self.file(source, facts, path, false),
             Node::Cached(source, facts) => self.file(source, facts, path, true),

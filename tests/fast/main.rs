@@ -26,4 +26,5 @@ mod resolve;
 mod servers;
 mod sharing;
 mod sources;
+mod stubs;
 mod user_files;

@@ -12,7 +12,8 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("http") => fuzzing::http,
     Ok("archive") => fuzzing::archive,
     Ok("deflate") => fuzzing::deflate,
-    _ => panic!("set PARSER to text, rc, http, archive or deflate"),
+    Ok("library") => fuzzing::library,
+    _ => panic!("set PARSER to text, rc, http, archive, deflate or library"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));

@@ -18,6 +18,7 @@ mod packers;
 mod pip_source;
 mod releases;
 mod sbom;
+mod stubs;
 mod tree;
 mod user_files;
 mod wheel;

@@ -49,7 +49,7 @@ fn nvshmem_has_its_bitcode_by_the_plain_name_and_device_code_links_on_a_default_
     let sandbox = Sandbox::new();
     fetch(&sandbox, "--cuda 13.0.2 --nvshmem 3.7.2 --component nvcc,nvshmem").succeeds().never_says("warning");
     sandbox.shell("cmp cuda/lib/libnvshmem_device{,_sm_90}.bc").succeeds();
-    let source = "extern \"C\" __device__ int nvshmem_my_pe();\n__global__ void k(int* pe) { *pe = nvshmem_my_pe(); }\nint main() {}\n";
+    let source = "#include <nvshmem.h>\n__global__ void k(int* pe) { *pe = nvshmem_my_pe(); }\nint main() {}\n";
     sandbox.write("kernel.cu", source);
     with_environment(&sandbox, "nvcc -arch=sm_80 -rdc=true kernel.cu -lnvshmem_device -lnvshmem_host").succeeds();
 }

@@ -1,0 +1,81 @@
+//! The symbols that link stubs are made from. `<key>/symbols/` holds one file for each library, named by its digest.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Need, PARTS, Store, StoredPart, key};
+use crate::archive::Entry;
+use crate::catalog::tables::CATALOG;
+use crate::catalog::{Artifact, Part, StubPin};
+use crate::digest::Sha256;
+use crate::error::{Error, Result};
+use crate::stub::{self, Interface};
+use crate::sys::files::{create_shared_folder, write_atomic};
+
+pub(super) const SYMBOLS: &str = "symbols";
+
+/// By the path of each library in a tree.
+pub(super) type Interfaces = BTreeMap<String, Interface>;
+
+impl Store {
+    /// The pins of a wheel's libraries, from the whole verified wheel, which is downloaded if no cache has it.
+    pub fn derive_stub_pins(&self, artifact: &Artifact) -> Result<Vec<StubPin>> {
+        let whole = Artifact { part_pins: None, ..artifact.clone() };
+        let leases = self.obtain_all(&[(&whole, Need::of([Part::Libs].into()))])?;
+        leases.part(&whole, Part::Libs).map_or(Ok(Vec::new()), |libraries| pins_of(artifact, libraries))
+    }
+
+    /// The pins that a lock should hold in place of `pins`: the wheel's own if a cache or a local folder has it.
+    pub fn checked_stub_pins(&self, artifact: &Artifact, pins: &[StubPin]) -> Vec<StubPin> {
+        let may_differ = !are_in_catalog(pins) && self.is_at_hand(artifact);
+        may_differ.then(|| self.derive_stub_pins(artifact).ok()).flatten().unwrap_or_else(|| pins.to_vec())
+    }
+
+    pub(super) fn cached_interface(&self, artifact: &Artifact, pin: &StubPin) -> Option<Interface> {
+        let read = |root: &Path| {
+            std::fs::read(root.join(PARTS).join(key(artifact)).join(SYMBOLS).join(pin.symbols_sha256.to_string())).ok()
+        };
+        let json = self.roots().filter_map(read).find(|json| Sha256::of(json) == pin.symbols_sha256)?;
+        serde_json::from_slice(&json).ok()
+    }
+}
+
+pub(super) fn save(entry: &Path, interface: &Interface) -> Result<()> {
+    let (folder, json) = (entry.join(SYMBOLS), interface.to_json());
+    create_shared_folder(&folder)?;
+    Ok(write_atomic(&json[..], &folder.join(Sha256::of(&json).to_string()), 0o444)?)
+}
+
+/// Fails if a lock's pins describe other libraries than the verified ones.
+pub(super) fn check(artifact: &Artifact, pins: &[StubPin], libraries: &StoredPart) -> Result<()> {
+    if are_in_catalog(pins) {
+        return Ok(());
+    }
+    let own = pins_of(artifact, libraries)?;
+    match pins.iter().find(|pin| !own.contains(pin)) {
+        Some(pin) => Err(Error::integrity(format!(
+            "the stub pin of {} contradicts the verified {}",
+            pin.path, artifact.remote.filename
+        ))
+        .with_hint("run `cudapin lock`, which corrects it")),
+        None => Ok(()),
+    }
+}
+
+/// The catalog's pins are part of cudapin. Any others come from a lock, which people can edit.
+pub(super) fn are_in_catalog(pins: &[StubPin]) -> bool {
+    pins.iter().all(|pin| CATALOG.stubs.contains(pin))
+}
+
+fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec<StubPin>> {
+    let Some(wheel) = artifact.wheel_name() else { return Ok(Vec::new()) };
+    let is_library =
+        |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && stub::library_stem(path).is_some();
+    let paths: Vec<_> = libraries.inventory.files.iter().filter(is_library).map(|(path, _)| path).collect();
+    let pin = |path: &&String| {
+        let (interface, tables) =
+            stub::read_library(&libraries.folder.join(path)).map_err(|error| error.about(path, &wheel.text))?;
+        Ok(StubPin::new((wheel.clone(), artifact.sha256), paths.len(), (*path).clone(), interface.digest(), tables))
+    };
+    paths.iter().map(pin).collect()
+}
