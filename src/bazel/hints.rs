@@ -2,11 +2,22 @@
 
 use crate::request::flags;
 
-/// Rewrites each option, and each `lock` or `prewarm` command, that stands in backticks.
+/// Rewrites each flag that has a variable, and each `cudapin` command that stands in backticks.
 pub fn for_bazel(text: &str) -> String {
-    let spans =
-        text.split('`').enumerate().map(|(index, span)| if index % 2 == 0 { span.to_owned() } else { code(span) });
-    spans.collect()
+    text.split('`').enumerate().map(|(index, span)| if index % 2 == 0 { prose(span) } else { code(span) }).collect()
+}
+
+/// A flag that a sentence only mentions has no value to go with it.
+fn prose(span: &str) -> String {
+    let reword = |word: &str| {
+        let flag = word.trim_end_matches([' ', '\n', ',', ';', '.']);
+        match flags::variable_of(flag) {
+            Some(variable) => word.replacen(flag, &format!("--repo_env={variable}"), 1),
+            None if flag == "--out" => word.replacen(flag, "--output_base", 1),
+            None => word.to_owned(),
+        }
+    };
+    span.split_inclusive([' ', '\n']).map(reword).collect()
 }
 
 fn code(span: &str) -> String {
@@ -24,6 +35,9 @@ fn code(span: &str) -> String {
             }
             let separator = if arguments.is_empty() { "" } else { " --" };
             format!("`bazel run @cudapin//bazel:{command}{settings}{separator}{arguments}` (outside Bazel, `{span}`)")
+        }
+        ["cudapin", ref arguments @ ..] if !arguments.is_empty() => {
+            format!("`bazel run @cudapin//bazel:cudapin -- {}`", arguments.join(" "))
         }
         _ => {
             let settings: Option<Vec<_>> = split_options(&words).map(repo_env).collect();
@@ -49,7 +63,8 @@ mod tests {
         for (given, expected) in [
             ("run again with `--from auto`", "run again with `--repo_env=CUDAPIN_FROM=auto`"),
             ("`--cuda 13.0.2 --offline`", "`--repo_env=HERMETIC_CUDA_VERSION=13.0.2 --repo_env=CUDAPIN_OFFLINE=1`"),
-            ("`cudapin list` and `--parts libs`", "`cudapin list` and `--parts libs`"),
+            ("choose another --cache-dir or --out,", "choose another --repo_env=CUDAPIN_CACHE_DIR or --output_base,"),
+            ("`cudapin list` and `--parts libs`", "`bazel run @cudapin//bazel:cudapin -- list` and `--parts libs`"),
             (
                 "run `cudapin lock --nccl 2.28.9 --platform aarch64`",
                 "run `bazel run @cudapin//bazel:lock --repo_env=HERMETIC_NCCL_VERSION=2.28.9 -- --platform=aarch64` \

@@ -30,6 +30,9 @@ pub struct Variant {
     /// What ends the names of the variant's repositories
     #[arg(long)]
     suffix: String,
+    /// The toolkit's name, unless it is the default one
+    #[arg(long)]
+    toolkit: Option<String>,
     /// Serve that project's toolchains, and select on its flags
     #[arg(long)]
     rules_ml_toolchain: bool,
@@ -124,7 +127,13 @@ impl<'a> Writer<'a> {
             let others =
                 [(ROOT, root), (LOADED, Contents::Loaded)].into_iter().filter(|(name, _)| labels.has_part(name));
             let own = component.parts.iter().map(|part| (part.to_string(), Contents::Part(*part)));
-            let is_set = resolver.component_called(&component.name);
+            let is_set = resolver.component_called(&component.name).map_err(|error| match &variant.toolkit {
+                // The usual advice names a variable, which such a toolkit ignores.
+                Some(toolkit) => {
+                    error.with_hint(format!("add `{} = \"VERSION\"` to the toolkit {toolkit}", component.product.key()))
+                }
+                None => error,
+            });
             for (name, contents) in own.chain(others.map(|(name, contents)| (name.to_owned(), contents))) {
                 let plan = is_set.clone().and_then(|_| plan_of(resolver, component, contents));
                 parts.insert(format!("{}_{name}", component.name), plan.map(|plan| (component, contents, plan)));

@@ -49,9 +49,9 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
     workspace
         .run("build //:scale //toolkits:scale_same --repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_89 -c dbg")
         .succeeds();
-    assert_eq!(architectures(&workspace, "libscale.pic.a"), "sm_89.cubin");
-    assert_eq!(architectures(&workspace, "toolkits/scale_same/libscale.pic.a"), "sm_86.cubin");
-    workspace.sandbox.shell("nm ws/bazel-bin/libscale.pic.a").never_says("built_without_assertions");
+    assert_eq!(architectures(&workspace, "libscale.a"), "sm_89.cubin");
+    assert_eq!(architectures(&workspace, "toolkits/scale_same/libscale.a"), "sm_86.cubin");
+    workspace.sandbox.shell("nm ws/bazel-bin/libscale.a").succeeds().never_says("built_without_assertions");
     workspace.run("build //:scale --@cudapin//bazel:archs=80").fails().says("is not an architecture");
     workspace.run("build //:scale --@cudapin//bazel:toolkit=other").fails().says("use one of default, cuda12, same");
 

@@ -11,7 +11,7 @@ fn workspace() -> Workspace {
 #[test]
 fn a_program_for_each_library_runs_with_both_include_spellings() {
     let workspace = workspace();
-    workspace.run("test //... --spawn_strategy=sandboxed").succeeds().says("19 tests pass");
+    workspace.run("test //... --spawn_strategy=sandboxed").succeeds().says("24 tests pass");
 
     workspace.dynamic_section("cublas").says("$ORIGIN/../../nvidia/cu13/lib:$ORIGIN/../nvidia/cu13/lib");
     workspace
@@ -21,8 +21,15 @@ fn a_program_for_each_library_runs_with_both_include_spellings() {
         .never_says("[libcublas");
     workspace.dynamic_section("nvshmem").says("[libnvshmem_host.so.3]").never_says("[nvshmem_");
     workspace.dynamic_section("nvrtc").says("[libnvrtc.so.13]").never_says("[libnvrtc-builtins");
+    workspace.dynamic_section("nvcomp").says("[libnvcomp.so.6]").says("$ORIGIN/../nvidia/libnvcomp/lib64");
+    workspace.dynamic_section("nvjpeg").says("[libnvjpeg.so.13]");
     workspace.dynamic_section("shared/libshared.so").says("[libnccl.so.2]");
-    workspace.sandbox.shell("find ws/bazel-bin/nvrtc.runfiles/").says("libnvrtc-builtins.so.13.0");
+    workspace
+        .sandbox
+        .shell("find ws/bazel-bin/{nvrtc,cudnn,nvshmem}.runfiles/")
+        .says("libnvrtc-builtins.so.13.0")
+        .says("libcudnn_engines_precompiled.so.9")
+        .says("nvshmem_transport_ibrc.so");
 
     let compiler = workspace.repository("cudapin_nvcc_root");
     assert!(workspace.sandbox.read(&format!("{compiler}/include/cuda.h")).contains("#define CUDA_VERSION 13000"));
@@ -35,6 +42,9 @@ fn a_program_for_each_library_runs_with_both_include_spellings() {
 
     workspace.run("test //:cudart --@cudapin//bazel:link_cuda_static_libs --no@cudapin//bazel:cuda_rpath").succeeds();
     workspace.dynamic_section("cudart").never_says("libcudart").never_says("nvidia/");
+
+    // This wheel has bitcode only for single GPUs.
+    workspace.run("build @nvidia_nvshmem//:libnvshmem_device --repo_env=HERMETIC_NVSHMEM_VERSION=3.7.2").succeeds();
 
     workspace.fill_in(&[("13.0.2", "12.9.1")]);
     workspace.run("test //:nvrtc").succeeds();
@@ -79,6 +89,19 @@ fn the_user_mode_driver_and_static_libraries_link_when_their_flags_are_set() {
             ],
         ),
         (
+            "cuda_nvrtc",
+            vec![
+                file("include/nvrtc.h", ""),
+                archive("lib/libnvrtc_static.a", "rtc"),
+                archive("lib/libnvrtc-builtins_static.a", "builtins"),
+            ],
+        ),
+        (
+            "libnvptxcompiler",
+            vec![file("include/nvPTXCompiler.h", ""), archive("lib/libnvptxcompiler_static.a", "ptx")],
+        ),
+        ("libnvfatbin", vec![file("include/nvFatbin.h", ""), archive("lib/libnvfatbin_static.a", "fatbin")]),
+        (
             "nvidia_driver",
             vec![
                 shared("lib/libcuda.so.580.65.06", "libcuda.so.1", "driver"),
@@ -98,4 +121,5 @@ fn the_user_mode_driver_and_static_libraries_link_when_their_flags_are_set() {
         .says("[libnvidia-ptxjitcompiler.so.1]");
 
     workspace.run("test //archives --@cudapin//bazel:link_cuda_static_libs").succeeds();
+    workspace.run("test //archives:nvrtc --@cudapin//bazel:link_nvrtc_static_libs").succeeds();
 }

@@ -73,6 +73,14 @@ fn a_new_release_works_once_the_lock_pins_it() {
         workspace.sandbox.read(&format!("{}/include/nccl.h", workspace.repository("cudapin_nccl_headers.next"))),
         "my own header"
     );
+    workspace
+        .run("build @cuda_nccl//:nccl --@cudapin//bazel:toolkit=next --repo_env=CUDAPIN_OFFLINE=1")
+        .fails()
+        .says("the libs of nccl from nccl.tar.gz lack lib/libnccl.so");
+    workspace
+        .run("build @cuda_cudnn//:headers --@cudapin//bazel:toolkit=next")
+        .fails()
+        .says("add `cudnn = \"VERSION\"` to the toolkit next");
 }
 
 #[test]
@@ -86,6 +94,11 @@ fn a_product_with_no_version_fails_only_when_used() {
     let refusal =
         workspace.run("build @cuda_cudnn//:cudnn").fails().says("HERMETIC_CUDNN_VERSION").never_says("--cudnn");
     assert_eq!(refusal.stderr.matches("no cuDNN version is set").count(), 1, "{}", refusal.stderr);
+    let hinted = |start: &str| refusal.stderr.split('`').find_map(|span| span.strip_prefix(start)).unwrap();
+    workspace.run(hinted("bazel ")).succeeds().says("9.13.0");
+    let option = hinted("--repo_env=").replace("=VERSION", "=9.13.0");
+    workspace.run(&format!("build @cuda_cudnn//:headers --repo_env={option}")).succeeds();
+
     let compiler = "build @cuda_nvcc//:bin/nvcc --repo_env=HERMETIC_CUDA_VERSION=12.9.1 --repo_env=CUDAPIN_FROM=wheels";
     workspace.run(compiler).fails().says("`--repo_env=CUDAPIN_FROM=auto`");
     let mut hostile = workspace.command();

@@ -8,6 +8,9 @@ use super::sandbox::{CUDAPIN, Outcome, Run, Sandbox};
 
 pub const MODULE: &str = env!("CARGO_MANIFEST_DIR");
 
+/// A server that lives for a minute gains nothing from the JVM's optimising compiler, which would take much of the CPU.
+const QUICK_JVM: &str = "--host_jvm_args=-XX:TieredStopAtLevel=1";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavor {
     Bzlmod7,
@@ -27,7 +30,8 @@ impl Workspace {
     pub fn new(flavor: Flavor) -> Self {
         let sandbox = Sandbox::new();
         let bazel = kit(if flavor == Flavor::Bzlmod9 { "offline9/bazel" } else { "offline7/bazel" });
-        sandbox.script("bazel", &format!("exec {bazel:?} --output_base={:?} \"$@\"", sandbox.path("base")));
+        let base = sandbox.path("base");
+        sandbox.script("bazel", &format!("exec {bazel:?} {QUICK_JVM} --output_base={base:?} \"$@\""));
         let config = if flavor == Flavor::Workspace7 { "common --config=workspace\n" } else { "" };
         sandbox.write(
             "ws/.bazelrc",

@@ -1,4 +1,4 @@
-"""`@cudapin_commands`: scripts that run `cudapin lock` and `cudapin prewarm` with the build's own settings.
+"""`@cudapin_commands`: scripts that run the binary with the build's own settings.
 
 They do not depend on a plan, so they run even when the lock is out of date.
 """
@@ -21,33 +21,37 @@ for argument; do shift; [ "$argument" = --replace ] || set -- "$@" "$argument"; 
 def _quote(word):
     return "'" + word.replace("'", "'\\''") + "'"
 
-def _script(ctx, command):
-    environments = [toolkit_environment(ctx, toolkit) for toolkit in json.decode(ctx.attr.toolkits)]
-    sources = environments[0][_SOURCES]
-    has_secret = "@" in sources or "?" in sources
-    lines = []
-    for environment in [each for each in environments if has_cuda(each)] or environments[:1]:
-        if has_secret:
-            environment.pop(_SOURCES)
-        if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
-            environment["CUDAPIN_LOCK"] = str(ctx.path(ctx.attr.lock))
-        if command == "lock":
-            # With this variable, `lock` would only check.
-            environment["CUDAPIN_LOCKED"] = ""
-        elif ctx.attr.locked:
-            environment["CUDAPIN_LOCKED"] = "1"
-        settings = [_quote(name + "=" + value) for name, value in environment.items()]
-        overrides = [_quote("--override=" + override) for override in ctx.attr.overrides]
-        lines.append(" ".join(["env"] + settings + ['"$cudapin"', command] + overrides + ['"$@"\n']))
-    return (_NEEDS_SOURCES if has_secret else "") + _DROP_REPLACE.join(lines)
+def _line(ctx, environment, words):
+    """A run of the binary with one toolkit's variables, and with the arguments of `bazel run` after `words`."""
+    environment = dict(environment)
+    if _has_secret(environment):
+        environment.pop(_SOURCES)
+    if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
+        environment["CUDAPIN_LOCK"] = str(ctx.path(ctx.attr.lock))
+    if words[:1] == ["lock"]:
+        # With this variable, `lock` would only check.
+        environment["CUDAPIN_LOCKED"] = ""
+    elif ctx.attr.locked:
+        environment["CUDAPIN_LOCKED"] = "1"
+    settings = [_quote(name + "=" + value) for name, value in environment.items()]
+    return " ".join(["env"] + settings + ['"$cudapin"'] + [_quote(word) for word in words] + ['"$@"\n'])
+
+def _has_secret(environment):
+    return "@" in environment[_SOURCES] or "?" in environment[_SOURCES]
 
 def _commands_repository(ctx):
-    calls = [call("command", name = command, script = _script(ctx, command)) for command in ["lock", "prewarm"]]
+    environments = [toolkit_environment(ctx, toolkit) for toolkit in json.decode(ctx.attr.toolkits)]
+    with_cuda = [each for each in environments if has_cuda(each)] or environments[:1]
+    overrides = ["--override=" + override for override in ctx.attr.overrides]
+    scripts = {name: _DROP_REPLACE.join([_line(ctx, each, [name] + overrides) for each in with_cuda]) for name in ["lock", "prewarm"]}
+    scripts["cudapin"] = _line(ctx, environments[0], [])
+    start = _NEEDS_SOURCES if _has_secret(environments[0]) else ""
+    calls = [call("command", name = name, script = start + script) for name, script in scripts.items()]
     write_build_file(ctx, "", [load_statement(Label(":commands.bzl"), "command")], calls)
 
 commands_repository = repository_rule(
     _commands_repository,
-    doc = "The targets `lock` and `prewarm`.",
+    doc = "The targets `lock` and `prewarm`, for every toolkit, and `cudapin`, for any other command.",
     attrs = SETTINGS | {"toolkits": attr.string(mandatory = True, doc = "Results of `cudapin_toolkit`, as JSON.")},
 )
 

@@ -8,7 +8,7 @@ load("//bazel/private:tables.bzl", "COMPONENTS", "FILES_WITHOUT_CUDA")
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/compat:rules_ml_toolchain.bzl", "write_feature_package")
 load(":protocol.bzl", "reproducible", "run_tool")
-load(":variants.bzl", "cpu", "has_cuda", "toolkit_environment")
+load(":variants.bzl", "DEFAULT_TOOLKIT", "cpu", "has_cuda", "toolkit_environment")
 
 MANIFEST_FILES = ["manifest.json", "requirements.txt"]
 
@@ -26,7 +26,7 @@ def _write_without_cuda(ctx):
         for file in ["version.bzl", "version.txt"]:
             ctx.file(name + "/" + file, FILES_WITHOUT_CUDA["component"][file], executable = False)
 
-def _write_with_cuda(ctx, environment):
+def _write_with_cuda(ctx, toolkit, environment):
     arguments = [
         "plan",
         "--module=" + _MODULE,
@@ -34,6 +34,7 @@ def _write_with_cuda(ctx, environment):
         "--target-cpu=" + cpu(ctx, ctx.attr.cross_target),
         "--exec-cpu=" + cpu(ctx, ctx.attr.cross_exec),
     ] + ["--override=" + override for override in ctx.attr.overrides]
+    arguments += ["--toolkit=" + toolkit] if toolkit != DEFAULT_TOOLKIT else []
     arguments += ["--locked"] if ctx.attr.locked else []
     arguments += ["--rules-ml-toolchain"] if ctx.attr.rules_ml_toolchain else []
     arguments += ["--read-manifests"] if ctx.name.endswith(WITH_MANIFESTS) else []
@@ -46,9 +47,10 @@ def _write_with_cuda(ctx, environment):
     run_tool(ctx, arguments, environment)
 
 def _plan_repository(ctx):
-    environment = toolkit_environment(ctx, json.decode(ctx.attr.toolkit))
+    toolkit = json.decode(ctx.attr.toolkit)
+    environment = toolkit_environment(ctx, toolkit)
     if has_cuda(environment):
-        _write_with_cuda(ctx, environment)
+        _write_with_cuda(ctx, toolkit["name"], environment)
     else:
         _write_without_cuda(ctx)
     write_build_file(
