@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::options::Selection;
 use crate::error::Result;
 use crate::manifest::Manifest;
-use crate::operations::describe_supply;
+use crate::operations::describe_supplies;
 use crate::report;
 use crate::request::Setting;
 use crate::resolve::Origin;
@@ -46,13 +46,13 @@ impl Arguments {
             lines.push(format!("platform = {} (this machine)", plan.platform));
         }
         lines.push(String::new());
-        for (planned, supply) in plan.supplies() {
+        for (row, supply) in describe_supplies(&plan) {
             let origin = match &supply.origin {
                 Origin::Archive(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
                 Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
                 Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
             };
-            lines.push(format!("{} {origin}", describe_supply(planned, supply)));
+            lines.push(format!("{row} {origin}"));
         }
         report::result(lines.join("\n"))
     }

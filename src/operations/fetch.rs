@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Operations;
 use crate::error::Result;
 use crate::manifest::Manifest;
-use crate::resolve::{Origin, Plan, Planned, Supply};
+use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 use crate::tree::{self, Destination};
 use crate::{report, toolkit};
@@ -39,7 +39,7 @@ impl Operations {
 
 /// Says where each component came from.
 pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
-    for (planned, supply) in plan.supplies() {
+    for (row, supply) in describe_supplies(plan) {
         let origin = match &supply.origin {
             Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
             _ => match supply.artifact().and_then(|artifact| leases.receipt(artifact)) {
@@ -48,13 +48,25 @@ pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
                 None => "the cache".into(),
             },
         };
-        report::note(format!("  {} from {origin}", describe_supply(planned, supply)));
+        report::note(format!("  {row} from {origin}"));
     }
 }
 
-/// The component's name, version and parts, in columns.
-pub fn describe_supply(planned: &Planned, supply: &Supply) -> String {
-    let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
-    let contents = if supply.only.is_empty() { report::join(&supply.parts, ",") } else { supply.only.join(",") };
-    format!("{:13} {version:11} {contents:18}", planned.component.name)
+/// A row for each file or installation that a component comes from: its name, version and parts, in columns.
+pub fn describe_supplies(plan: &Plan) -> Vec<(String, &Supply)> {
+    let mut rows = Vec::new();
+    for planned in &plan.components {
+        let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
+        let mut supplies: Vec<_> = planned.supplies.iter().collect();
+        supplies.sort_by_key(|supply| supply.source_name());
+        for group in supplies.chunk_by(|one, other| one.source_name() == other.source_name()) {
+            let contents = group.iter().map(|supply| match &supply.only[..] {
+                [] => report::join(&supply.parts, ","),
+                files => files.join(","),
+            });
+            let contents = report::join(contents, ",");
+            rows.push((format!("{:13} {version:11} {contents:24}", planned.component.name), group[0]));
+        }
+    }
+    rows
 }

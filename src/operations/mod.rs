@@ -5,7 +5,7 @@ mod lock;
 mod prewarm;
 mod settings;
 
-pub use fetch::{FetchOptions, describe_supply};
+pub use fetch::{FetchOptions, describe_supplies};
 pub use lock::{LockOptions, Locked};
 pub use settings::Settings;
 

@@ -307,12 +307,14 @@ fn files_of_other_parts(component: &Component, part: Part, supply: &Supply, want
     (!only.is_empty()).then(|| Supply { parts, only, necessity: Necessity::UnlessOffline, ..supply.clone() })
 }
 
-/// The stub of the driver or of NVML for a default tree. It is made from the headers, so it costs no download.
+/// The stub of the driver or of NVML for a tree with real libraries. It is made from the headers, so it costs no download.
 fn system_stub(component: &Component, part: Part, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
-    let is_default = !wanted.parts_are_named && !wanted.parts.contains(&Part::Stubs);
-    let is_for_linking = wanted.parts.contains(&Part::Libs) || !component.parts.contains(&Part::Libs);
-    let library =
-        component.system_library.as_ref().filter(|_| part == Part::Headers && is_default && is_for_linking)?;
+    let is_for_linking = match component.parts.contains(&Part::Libs) {
+        true => wanted.parts.contains(&Part::Libs),
+        false => !wanted.parts_are_named,
+    };
+    let is_needed = part == Part::Headers && is_for_linking && !wanted.parts.contains(&Part::Stubs);
+    let library = component.system_library.as_ref().filter(|_| is_needed)?;
     Some(Supply { parts: [Part::Stubs].into(), only: vec![library.stub_path()], ..supply.clone() })
 }
 

@@ -253,8 +253,10 @@ impl<'a> Stub<'a> {
                 name: self.string_offset(&version.name),
                 hash: elf::hash(version.name.as_bytes()),
             });
-            for parent in &version.parents {
-                self.writer.write_gnu_verdaux(self.writer.get_dynamic_string(parent.as_bytes()));
+            // `Writer::write_gnu_verdaux` gives the last parent a link to a next one, which binutils refuse.
+            for (index, parent) in version.parents.iter().enumerate() {
+                let step = if index + 1 < version.parents.len() { size_of::<elf::Verdaux<Endianness>>() } else { 0 };
+                self.writer.write(&[self.string_offset(parent), step as u32].map(u32::to_le_bytes).concat());
             }
         }
     }

@@ -116,7 +116,7 @@ fn the_working_folder_stays_the_same_folder() {
 fn a_selection_that_would_silently_lack_something_is_refused() {
     let sandbox = Sandbox::new();
     sandbox
-        .run("fetch --cuda 13.0.2 --parts stubs --from wheels --out out")
+        .run("fetch --cuda 12.4.1 --parts static --from wheels --out out")
         .fails()
         .says("comes to no file")
         .says("--from auto");

@@ -46,7 +46,7 @@ fn cuda_13_needs_only_wheels_and_the_cuda_12_compiler_an_archive() {
         assert!(!names(&manifest).contains(&"nvdisasm"));
     }
     assert!(filename(&resolve("--cuda 12.9.1 --component nvcc"), "nvcc").ends_with("12.9.86-archive.tar.xz"));
-    assert!(filename(&resolve("--cuda 13.0.2 --component cudart --parts stubs"), "cudart").ends_with(".tar.xz"));
+    assert!(filename(&resolve("--cuda 13.0.2 --component cudart --parts stubs"), "cudart").ends_with(".whl"));
     Sandbox::new().run("resolve --cuda 12.9.1 --component nvcc --from wheels").fails().says("--from auto");
 }
 

@@ -10,7 +10,7 @@ use crate::support::server::{Reply, Server};
 const SOURCE: &str = r#"
 int counter = 7, zeroes[1000];
 const int constant = 5;
-__thread int per_thread = 3;
+__thread int per_thread;
 __attribute__((weak)) int optional(void) { return 1; }
 int old_answer(void) { return 41; }
 int new_answer(void) { return 42; }
@@ -73,14 +73,14 @@ fn a_stub_has_every_kind_of_symbol_and_a_program_linked_with_it_runs_on_the_libr
     );
     sandbox.shell("cc main.c -Lout/lib/stubs -lnccl; cc main.c real/libnccl.so.2 -o direct").succeeds();
     assert_eq!(sandbox.needs_of("a.out"), sandbox.needs_of("direct"));
-    assert_eq!(sandbox.shell("LD_LIBRARY_PATH=real ./a.out").succeeds().stdout, "42 7 5 3 0");
+    assert_eq!(sandbox.shell("LD_LIBRARY_PATH=real ./a.out").succeeds().stdout, "42 7 5 0 0");
 }
 
 #[test]
 fn a_stub_that_is_called_or_whose_data_could_be_read_stops_the_program() {
     for (library, program) in [
-        ("int answer(void) { return 42; }", "int answer(void); int main(void) { return answer() * 0; }"),
-        ("int answer = 42;", "extern int answer; int main(void) { return answer * 0; }"),
+        ("int answer(void) { return 42; }", "int answer(void); int main(void) { return answer() - 42; }"),
+        ("int answer = 42;", "extern int answer; int main(void) { return answer - 42; }"),
     ] {
         let sandbox = with_library(&compile(library, ""));
         fetch(&sandbox, "--source wheels").succeeds();
@@ -221,23 +221,28 @@ fn a_library_that_is_damaged_absurdly_large_or_for_another_cpu_is_named() {
 #[test]
 fn an_archive_keeps_its_own_stubs_and_gets_the_others() {
     let sandbox = Sandbox::new();
-    let cublas = vec![
-        file("lib/stubs/libcublas.so", "NVIDIA's"),
-        file("lib/libcublas.so.13", "never read"),
-        file("lib/libcublasLt.so.13", &*LIBRARY),
+    let nvrtc = vec![
+        file("lib/stubs/libnvrtc.so", "NVIDIA's"),
+        file("lib/libnvrtc.so.13", "never read"),
+        file("lib/libnvrtc.alt.so.13", &*LIBRARY),
     ];
-    sandbox.publish_archives("13.99.0", &[("libcublas", "linux-x86_64", cublas)]);
-    let selection = "--cuda 13.99.0 --component cublas --from redist";
+    sandbox.publish_archives("13.99.0", &[("cuda_nvrtc", "linux-x86_64", nvrtc)]);
+    let selection = "--cuda 13.99.0 --component nvrtc --from redist";
     sandbox.run(&format!("lock {selection}")).succeeds();
     sandbox.run(&format!("fetch {selection} --parts stubs --out out")).succeeds().never_says("warning");
-    assert_eq!(sandbox.read("out/lib/stubs/libcublas.so"), "NVIDIA's");
-    assert!(sandbox.interface_of("out/lib/stubs/libcublasLt.so").contains("answer@@V2"));
+    assert_eq!(sandbox.read("out/lib/stubs/libnvrtc.so"), "NVIDIA's");
+    assert!(sandbox.interface_of("out/lib/stubs/libnvrtc.alt.so").contains("answer@@V2"));
 }
 
 #[test]
 fn a_default_tree_has_the_drivers_stub_from_the_headers_of_a_wheel() {
     let members = vec![file("include/cuda.h", "CUresult cuInit(unsigned);"), file("lib/libcudart.so.13", "runtime")];
-    let sandbox = Sandbox::with_toolkit_wheels(&[("nvidia-cuda-runtime==13.99.1", members)], "--component cudart");
+    let wheels = [
+        ("nvidia-cuda-runtime==13.99.1", members),
+        ("nvidia-cuda-cccl==13.99.1", vec![file("include/nv/target", "")]),
+        ("nvidia-cuda-crt==13.99.1", vec![file("include/crt/host_config.h", "")]),
+    ];
+    let sandbox = Sandbox::with_toolkit_wheels(&wheels, "--component cudart");
     let fetch = "fetch --cuda 13.99.0 --component cudart --no-deps --out out";
     sandbox.run(fetch).succeeds();
     assert_eq!(sandbox.names_in("out/lib/stubs"), ["libcuda.so"]);
