@@ -1,11 +1,15 @@
 //! What `fetch` writes: one tree that is a Bazel repository, a `CUDA_PATH` and an `NCCL_HOME` at once.
 
+mod cmake;
+mod pkg_config;
+
 use crate::archive::LICENSES;
 use crate::bazel::fetched_tree::add_bazel_files;
+use crate::catalog::Product;
 use crate::error::Result;
 use crate::manifest::{MANIFEST, Manifest};
 use crate::report;
-use crate::resolve::{Plan, Planned};
+use crate::resolve::Plan;
 use crate::store::Leases;
 use crate::tree::Tree;
 
@@ -15,8 +19,11 @@ pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree
     let mut manifest = Manifest::of(plan);
     for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
-        add_pkg_config(&mut tree, planned)?;
+        pkg_config::add_file(&mut tree, planned)?;
     }
+    add_target_folder(&mut tree, plan)?;
+    cmake::add_package(&mut tree, plan, &manifest)?;
+    tree.add_text("requirements.txt", manifest.requirements_txt())?;
     if bazel_files {
         add_bazel_files(&mut tree, plan, &manifest)?;
     }
@@ -24,18 +31,25 @@ pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree
     Ok((tree, manifest))
 }
 
-fn add_pkg_config(tree: &mut Tree, planned: &Planned) -> Result<()> {
-    let name = &planned.component.name;
-    let Some(stem) = planned.component.main_library().filter(|stem| tree.nodes.contains_key(&format!("lib/{stem}.so")))
-    else {
+/// NVIDIA's installer keeps headers and libraries in `targets/<cpu>-linux`, and Meson looks nowhere else.
+fn add_target_folder(tree: &mut Tree, plan: &Plan) -> Result<()> {
+    if !plan.components.iter().any(|planned| planned.component.product == Product::CUDA) {
         return Ok(());
-    };
-    let version = planned.version.as_ref().map_or_else(|| "0".into(), ToString::to_string);
-    let cccl = if tree.has_folder("include/cccl") { " -I${includedir}/cccl" } else { "" };
-    let text = format!(
-        "prefix=${{pcfiledir}}/../..\nincludedir=${{prefix}}/include\nlibdir=${{prefix}}/lib\n\n\
-         Name: {name}\nDescription: NVIDIA's {name}\nVersion: {version}\nCflags: -I${{includedir}}{cccl}\nLibs: -L${{libdir}} -l{}\n",
-        stem.trim_start_matches("lib")
-    );
-    tree.add_text(&format!("lib/pkgconfig/{name}.pc"), text)
+    }
+    let cpu = plan.platform.key().trim_start_matches("linux-");
+    // One link for each folder: a single link to the tree's top would be a loop, which stops Bazel's globs and `cp -L`.
+    for folder in ["include", "lib"] {
+        if tree.has_folder(folder) {
+            tree.add_link(&format!("targets/{cpu}-linux/{folder}"), &format!("../../{folder}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// The file that a linker should read for a library such as `libnccl`: the library itself, else its stub.
+fn linked_file(tree: &Tree, stem: &str) -> Option<String> {
+    ["lib", "lib/stubs"]
+        .map(|folder| format!("{folder}/{stem}.so"))
+        .into_iter()
+        .find(|path| tree.nodes.contains_key(path))
 }

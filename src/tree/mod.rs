@@ -29,7 +29,7 @@ const MAX_LINK_HOPS: usize = 16;
 #[derive(Clone)]
 pub enum Node {
     Cached(PathBuf, FileFacts),
-    /// Someone else's file, so never shared with the output.
+    /// A file of a local installation. It is always copied, since its owner may change it.
     Local(PathBuf, FileFacts),
     Link(String),
     /// A file that cudapin makes itself.
@@ -194,7 +194,9 @@ impl Tree {
         let leads_somewhere =
             |path: &String| self.follow(path).is_some_and(|end| self.nodes.contains_key(&end) || self.has_folder(&end));
         let dangling: Vec<_> = self.nodes.keys().filter(|path| !leads_somewhere(path)).cloned().collect();
-        dangling.iter().for_each(|path| drop(self.nodes.remove(path)));
+        for path in dangling {
+            self.nodes.remove(&path);
+        }
     }
 
     /// Wheels lack `libX.so`, which the linker wants; the driver's archive lacks the SONAME, which the loader wants.

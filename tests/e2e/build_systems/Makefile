@@ -1,0 +1,2 @@
+versions: main.cu
+	nvcc $< -o $@ -lcublas -lnccl -lcuda

@@ -1,0 +1,7 @@
+project('versions', 'cpp', 'cuda')
+
+executable(
+  'versions',
+  'main.cu',
+  dependencies: [dependency('cuda', modules: ['cublas', 'cuda']), dependency('nccl')],
+)
