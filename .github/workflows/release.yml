@@ -30,6 +30,23 @@ jobs:
           mkdir dist
           tools/release-binary "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" >"dist/pins-$CPU.txt"
           test -x "dist/cudapin-${GITHUB_REF_NAME#v}-$CPU-linux"  # The tag and Cargo.toml agree.
+      - name: Build the Python package
+        run: |
+          pipx install maturin
+          tools/release-wheel
+      - name: Lock a small set
+        run: |
+          "dist/cudapin-${GITHUB_REF_NAME#v}-$CPU-linux" lock --cuda 13.0.2 --component cudart --no-part-pins
+      - name: Find the wheel
+        id: wheel
+        run: echo "path=$(realpath dist/*.whl)" >>"$GITHUB_OUTPUT"
+      - name: Try the wheel and the action
+        uses: ./
+        with:
+          package: ${{ steps.wheel.outputs.path }}
+          arguments: --parts headers
+      - name: Check that the action set the environment
+        run: echo '#include <cuda_runtime.h>' | gcc -x c -fsyntax-only -
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.cpu }}

@@ -1,0 +1,34 @@
+# include(Cudapin) fetches what [tool.cudapin] in pyproject.toml selects into `cuda` in the build folder, makes that
+# tree's nvcc the CUDA compiler, and loads the tree's CMake package.
+# Put it after project(), with C or CXX as the language, and before enable_language(CUDA).
+
+if(CMAKE_CUDA_COMPILER_LOADED)
+  message(FATAL_ERROR "include(Cudapin) comes too late to choose the CUDA compiler. "
+                      "Take CUDA out of project(), and call enable_language(CUDA) after the include.")
+endif()
+
+# The nearest pyproject.toml, since CMakeLists.txt may be in a folder below it.
+set(_cudapin_project "${CMAKE_SOURCE_DIR}")
+while(NOT EXISTS "${_cudapin_project}/pyproject.toml")
+  if(_cudapin_project STREQUAL "/")
+    message(FATAL_ERROR "include(Cudapin) found no pyproject.toml in ${CMAKE_SOURCE_DIR} or above it.")
+  endif()
+  cmake_path(GET _cudapin_project PARENT_PATH _cudapin_project)
+endwhile()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${_cudapin_project}/pyproject.toml")
+
+if(NOT Python_EXECUTABLE)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+endif()
+set(_cudapin_tree "${CMAKE_BINARY_DIR}/cuda")
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -m cudapin.project --out "${_cudapin_tree}"
+  WORKING_DIRECTORY "${_cudapin_project}"
+  COMMAND_ERROR_IS_FATAL ANY
+)
+
+if(EXISTS "${_cudapin_tree}/bin/nvcc")
+  set(CMAKE_CUDA_COMPILER "${_cudapin_tree}/bin/nvcc")
+endif()
+list(PREPEND CMAKE_PREFIX_PATH "${_cudapin_tree}")
+find_package(cudapin CONFIG REQUIRED PATHS "${_cudapin_tree}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
