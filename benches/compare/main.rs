@@ -5,6 +5,7 @@ mod support;
 
 mod contenders;
 mod inputs;
+mod slow_link;
 
 use std::time::Instant;
 
@@ -24,7 +25,13 @@ fn main() {
     let [cu12, cu13, set] = inputs::wheel_work(&contenders.sandbox);
     let xz = |name: &str| inputs::override_work(&served, name, &fast.url);
 
-    let cases: [(&str, &dyn Fn() -> String); 15] = [
+    // Bazel and uv can only take whole files.
+    let to_build = Work { selection: format!("{CUDA_13_SET} --parts headers,tools,stubs"), files: set.files.clone() };
+    let distant = slow_link::in_front_of(&fast.url);
+
+    let cases: [(&str, &dyn Fn() -> String); 17] = [
+        ("set, what a build needs, 50 MB/s in all and 50 ms", &|| contenders.race(&to_build, &distant, 3, false)),
+        ("set, headers, tools and stubs", &|| bytes_of(&contenders, &fast, "headers,tools,stubs", &set)),
         ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
         ("set, headers", &|| bytes_of(&contenders, &fast, "headers", &set)),
         ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, 11, false)),
@@ -59,22 +66,16 @@ fn bytes_of(contenders: &Contenders, nginx: &Nginx, parts: &str, set: &Work) -> 
     nginx.take_log();
     contenders.sandbox.run(&format!("fetch {CUDA_13_SET} --parts {parts} --out out --source {}", nginx.url)).succeeds();
     let log = nginx.take_log();
-    let requests = log.iter().map(|one| log.iter().filter(|other| other.file == one.file).count()).max().unwrap();
     let (sent, whole) = (total(&log) as f64, size_of(set) as f64);
-    format!(
-        "{:.1} MB of {:.0} MB, {:.2}%; at most {requests} requests a wheel",
-        sent / 1e6,
-        whole / 1e6,
-        100.0 * sent / whole
-    )
+    format!("{:.1} MB of {:.0} MB, {:.2}%, in {} requests", sent / 1e6, whole / 1e6, 100.0 * sent / whole, log.len())
 }
 
 /// The eager figure is Bazel fetching the whole set, plus the same build with nothing left to fetch.
 fn example_wheel(contenders: &Contenders, nginx: &Nginx, set: &Work) -> String {
-    let workspace = Workspace::example(Flavor::Bzlmod7, &nginx.url);
+    let workspace = Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &nginx.url);
     let build = || {
         let started = Instant::now();
-        workspace.run("build //:wheel --repo_env=HERMETIC_NCCL_VERSION=2.28.9").succeeds();
+        workspace.run("build //:wheel --repo_env=HERMETIC_NCCL_VERSION=2.28.9 --@cudapin//bazel:link=stubs").succeeds();
         started.elapsed().as_secs_f64()
     };
     build();

@@ -30,9 +30,7 @@ def build(wheel: Path, requirements: list[str], files: list[Path]) -> None:
         f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         + "".join(f"Requires-Dist: {requirement}\n" for requirement in requirements)
     ).encode()
-    members[f"{info}/WHEEL"] = (
-        f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
-    ).encode()
+    members[f"{info}/WHEEL"] = (f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n").encode()
     record = "".join(record_line(*member) for member in members.items())
     members[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
     with zipfile.ZipFile(wheel, "w") as archive:

@@ -3,6 +3,7 @@
 use crate::support::archives::{file, wheel};
 use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{kit, python};
+use crate::support::nginx::{Nginx, total};
 use crate::support::sandbox::{CUDAPIN, Run, Sandbox};
 
 const WHEEL: &str = "ws/bazel-bin/nccl_example-1.0-py3-none-linux_x86_64.whl";
@@ -10,22 +11,29 @@ const MANIFEST: &str = "--manifest ws/bazel-bin/manifest.json";
 
 #[test]
 fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
-    let workspace =
-        Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &format!("../files,{}", kit("wheels").display()));
+    let nginx = Nginx::serve(&kit("wheels"));
+    let workspace = Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &format!("../files,{}", nginx.url));
     let sandbox = &workspace.sandbox;
     // The real CUDA 12 compiler is here only as a made-up release.
     crate::tree::publish_cuda_12(sandbox);
+    let toolkit = wheel("cuda_toolkit-12.99.0", &[], &["nvidia-cublas-cu12==12.9.1.4"]);
+    sandbox.write("files/cuda_toolkit-12.99.0-py2.py3-none-any.whl", toolkit);
     workspace.fill_in(&[("12.9.1", "12.99.0")]);
     sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
     sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
-    let mut build = workspace.program(CUDAPIN);
-    build
-        .args("bazel --bazel ../bazel --nccl_version=2.28.9 -- build --config=old //:wheel //:wheel_cuda12".split(' '))
-        .outcome()
-        .succeeds();
-    sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds().says("libnccl.so.2: its rpath reaches it");
+    let build = |targets: &str| {
+        let wrapper = "bazel --bazel ../bazel --nccl_version=2.28.9";
+        let arguments = format!("{wrapper} -- build --config=old --@cudapin//bazel:link=stubs {targets}");
+        workspace.program(CUDAPIN).args(arguments.split(' ')).outcome().succeeds();
+    };
+    build("//:wheel");
+    let downloaded = total(&nginx.take_log());
+    assert!((50_000_000..=90_000_000).contains(&downloaded), "{downloaded}");
+    build("//:wheel //:wheel_cuda12");
+    let audit = sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds();
+    audit.says("libnccl.so.2: its rpath reaches it").says("libcublas.so.13: its rpath reaches it");
     let for_cuda_12 = |path: &str| path.replace("bazel-bin", "bazel-bin/wheel_cuda12");
-    sandbox.run(&for_cuda_12(&format!("audit {WHEEL} {MANIFEST}"))).succeeds().says("libcudart.so.12");
+    sandbox.run(&for_cuda_12(&format!("audit {WHEEL} {MANIFEST}"))).succeeds().says("libcublas.so.12");
     sandbox.run(&format!("audit {} {MANIFEST}", for_cuda_12(WHEEL))).fails();
     assert!(
         sandbox
@@ -40,10 +48,9 @@ fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     );
     sandbox.shell(&install).succeeds();
     sandbox.shell("readelf -S venv/lib/*/site-packages/nccl_example/libnative.so").says(".nv_fatbin");
-    let import = sandbox
-        .shell("rm -rf ws/bazel-* cache; venv/bin/python -c 'import nccl_example; print(nccl_example.nccl_version())'")
-        .succeeds();
-    assert_eq!(import.stdout, "2.28.9\n");
+    let program = "from nccl_example import *; print(nccl_version(), cublas_major())";
+    let import = sandbox.shell(&format!("rm -rf ws/bazel-* cache; venv/bin/python -c '{program}'")).succeeds();
+    assert_eq!(import.stdout, "2.28.9 13\n");
 }
 
 #[test]
