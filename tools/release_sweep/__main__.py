@@ -47,10 +47,7 @@ def cases(new_since: str | None) -> Iterator[Case]:
             versions = [
                 version
                 for version in listed
-                if any(
-                    f"{product}_cu{major}-{version}-" in name and "x86_64" in name
-                    for name in wheels
-                )
+                if any(f"{product}_cu{major}-{version}-" in name and "x86_64" in name for name in wheels)
             ]
             chosen = {*versions[:1], *versions[-1:], *NOTABLE.get(product, [])}
             for version in versions:

@@ -6,8 +6,7 @@ from typing import Any
 from .workbench import Failed, Workbench, cudapin_json
 
 INCLUDES = "".join(
-    f"#include <{header}>\n"
-    for header in ["cuda_runtime.h", "cuda_fp16.h", "cuda/std/atomic", "thrust/version.h"]
+    f"#include <{header}>\n" for header in ["cuda_runtime.h", "cuda_fp16.h", "cuda/std/atomic", "thrust/version.h"]
 )
 KERNEL = """
 #include <cub/block/block_reduce.cuh>
@@ -35,8 +34,7 @@ LIBRARY_PROGRAMS = {
     "cudnn": (
         "cudnn.h",
         "cudnn",
-        "cudnnGetProperty(MAJOR_VERSION, &a); cudnnGetProperty(MINOR_VERSION, &b);"
-        "cudnnGetProperty(PATCH_LEVEL, &c);",
+        "cudnnGetProperty(MAJOR_VERSION, &a); cudnnGetProperty(MINOR_VERSION, &b); cudnnGetProperty(PATCH_LEVEL, &c);",
     ),
     "nvshmem": (
         "nvshmemx.h",
@@ -117,9 +115,7 @@ def try_library(bench: Workbench, cuda: str, product: str, version: str) -> str:
 def check_run_time_needs(bench: Workbench, entry: Any, manifest: Any) -> None:
     """The tree must hold the libraries of every wheel that this one requires."""
     in_tree = {
-        re.split("[<>=]", other["requirement"])[0]
-        for other in manifest["components"]
-        if "libs" in other["parts"]
+        re.split("[<>=]", other["requirement"])[0] for other in manifest["components"] if "libs" in other["parts"]
     }
     for line in bench.metadata(entry, "METADATA"):
         required = re.match(r"Requires-Dist: (nvidia-[\w-]+)", line)

@@ -53,7 +53,7 @@ class Workbench:
         selection = (*selection, "--from", "wheels")
         for component in cudapin_json("resolve", *selection)["components"]:
             self.download(component["archive"]["filename"])
-        places = ["--source", self.wheels, "--cache-dir", self.cache]
+        places: list[str | Path] = ["--source", self.wheels, "--cache-dir", self.cache]
         log = self.run(CUDAPIN, "fetch", *selection, *places, "--out", self.tree)
         self.notes += re.findall(r"^warning: (.*)", log, re.MULTILINE)
         return json.loads((self.tree / "manifest.json").read_text())
