@@ -98,6 +98,16 @@ fn pip_is_asked_for_the_pinned_file_and_its_errors_are_relayed_without_secrets()
 }
 
 #[test]
+fn pip_is_not_asked_for_anything_if_it_cannot_serve_everything() {
+    let sandbox = Sandbox::new();
+    sandbox.script("bin/pip", "touch asked; exit 1");
+    let mut fetch = sandbox.command("fetch --cuda 12.9.1 --nccl 2.27.7 --component nccl,nvcc --source pip --out out");
+    let outcome = fetch.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("bin").display())).outcome();
+    outcome.fails().says("cuda_nvcc-linux-x86_64").says("none of the sources serves this kind of file");
+    assert!(!sandbox.path("asked").exists());
+}
+
+#[test]
 fn credentials_go_to_their_own_host_only_and_are_never_printed() {
     let (sandbox, library) = Sandbox::with_release(100);
     let storage = Server::of_folder(sandbox.path("files"));

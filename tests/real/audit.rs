@@ -142,6 +142,16 @@ fn nvidias_libraries_and_link_stubs_must_not_be_bundled() {
 }
 
 #[test]
+fn a_product_whose_name_starts_like_a_components_is_not_taken_for_it() {
+    let build = Build::new();
+    let linked = build.extension(&["libcublasmp.so.0", "libnvjpeg2k.so.0", "libcutensornet.so.2"], &[], "");
+    build.audit(&linked, &[NCCL], "").succeeds().says("libnvjpeg2k.so.0 was not checked");
+    for soname in ["libcutensor.so.2", "libcusparseLt.so.0", "libcudss.so.0", "libnvcomp.so.5", "libnppig.so.13"] {
+        build.audit(&build.extension(&[soname], &[], ""), &[NCCL], "").fails().says("the manifest has no");
+    }
+}
+
+#[test]
 fn several_wheels_are_audited_and_one_must_have_something_to_check() {
     let build = Build::new();
     let right = build.extension(&["libnccl.so.2"], &[], NCCL_RPATH);

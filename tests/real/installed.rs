@@ -103,8 +103,8 @@ fn a_local_nccl_for_another_cuda_major_is_refused() {
 fn the_newest_cuda_and_a_recent_nvshmem_give_the_same_files_when_they_are_local() {
     let sandbox = Sandbox::new();
     let selection = "--component nvcc,nvtx,nvshmem:headers+libs";
-    crate::tree::fetch_real(&sandbox, &format!("--cuda 13.5.1 --nvshmem 3.7.2 {selection} --out downloaded"));
-    let mut local = sandbox.command(&format!("fetch --nvshmem 3.7.2 {selection} --out local"));
+    crate::tree::fetch_real(&sandbox, &format!("--cuda 13.5.1 --nvshmem 3.9.1 {selection} --out downloaded"));
+    let mut local = sandbox.command(&format!("fetch --nvshmem 3.9.1 {selection} --out local"));
     local.envs([("LOCAL_CUDA_PATH", "downloaded"), ("LOCAL_NVSHMEM_PATH", "downloaded")]).outcome().succeeds();
     sandbox.shell("test -f local/include/cuda_tile.h -a -d local/include/nvtxw3").succeeds();
     sandbox.shell("for folder in include bin nvvm; do diff -r downloaded/$folder local/$folder; done").succeeds();

@@ -121,3 +121,20 @@ fn modules_refuse_another_cuda_major_and_load_what_they_depend_on() {
     sandbox.run("env cuda13 --format lua --depends-on CUDA/12.9.1").fails().says("CUDA/12.9.1 is CUDA 12");
     sandbox.run("env cuda13 --depends-on CUDA/13.0.2").fails().says("`--format lua`");
 }
+
+#[test]
+fn the_newest_cuda_and_an_nccl_module_compile_together() {
+    let sandbox = Sandbox::new();
+    fetch_real(&sandbox, "--cuda 13.5.1 --component nvcc --out apps/CUDA");
+    // The NCCL module was made for an older release of the same major.
+    fetch_real(&sandbox, "--cuda 13.0.2 --nccl 2.28.9 --component nccl --no-deps --out apps/NCCL");
+    sandbox.write("prog.cu", NCCL_PROGRAM);
+    let [(lmod, ..), ..] = module_systems();
+    let script = format!(
+        "mkdir -p modules/CUDA modules/NCCL; $CUDAPIN env apps/CUDA --format lua >modules/CUDA/13.5.1.lua
+         $CUDAPIN env apps/NCCL --format lua --depends-on CUDA/13.5.1 >modules/NCCL/2.28.9.lua
+         export MODULEPATH=$PWD/modules; {lmod}; module load CUDA/13.5.1 NCCL/2.28.9
+         nvcc --version; nvcc prog.cu -lnccl -o prog; ./prog 22809"
+    );
+    sandbox.shell(&script).succeeds().says("release 13.5").says("library 22809");
+}
