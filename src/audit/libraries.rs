@@ -54,14 +54,16 @@ impl Libraries {
         let stem = stem.rsplit_once('-').filter(|(_, tag)| is_digest(tag)).map_or(stem, |(stem, _)| stem);
         // NVIDIA's libraries have a version after `.so`, which tells them from a user's own libcudnn_glue.so.
         let has_version = !suffix.is_empty();
+        if has_version && self.unmanaged.is_match(stem) {
+            return Some(Owner::Unmanaged);
+        }
         let holds_it = |(component, files): &&(Component, GlobSet)| {
             files.is_match(format!("lib/{stem}.so{suffix}")) && (has_version || component.main_library() == Some(stem))
         };
         match self.components.iter().find(holds_it) {
             Some((component, _)) if component.user_mode_driver => Some(Owner::Driver),
             Some((component, _)) => Some(Owner::Component(component)),
-            None if self.driver.is_match(stem) => Some(Owner::Driver),
-            None => (has_version && self.unmanaged.is_match(stem)).then_some(Owner::Unmanaged),
+            None => self.driver.is_match(stem).then_some(Owner::Driver),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::digest::Sha256;
 pub struct Artifact {
     pub remote: Remote,
     pub sha256: Sha256,
-    /// Exact where a pin gives it, else rough: good for ordering work only.
+    /// The size in bytes. It is a rough guess unless a pin gives it, which is enough to start large downloads first.
     pub size_hint: u64,
     pub pinned_by: PinnedBy,
     pub part_pins: Option<PartPins>,

@@ -49,18 +49,18 @@ pub struct Component {
     pub added_later: bool,
     /// Taken from the release in `HERMETIC_CUDA_UMD_VERSION`.
     pub user_mode_driver: bool,
-    /// Its Bazel repository is a real tree that holds what it needs.
+    /// Whether Bazel gets it as one tree with all that it needs, because it finds those files relative to itself.
     pub toolkit_root: bool,
     /// Its `tools` run on the host, whatever the target.
     pub host_tools: bool,
-    /// The first is the one that it is useless without.
+    /// The parts that it has. The first is essential: without it, a fetch of this component fails.
     pub parts: Vec<Part>,
     /// Parts that only some versions have, each with the first version that may have it.
     pub optional_parts: BTreeMap<Part, Version>,
     /// Globs for files that a part brings although [`Part::of`] stores them in another.
     pub also_in: BTreeMap<Part, Vec<String>>,
     pub quirks: Vec<Quirk>,
-    /// Parts that only the `.tar.xz` holds in full.
+    /// Parts that its wheel lacks or has only some files of, so that they come from NVIDIA's archive.
     pub wheel_lacks: Vec<Part>,
     /// Components that it needs to run, and that are linked with it.
     pub needs: Vec<String>,
@@ -70,7 +70,7 @@ pub struct Component {
     pub static_needs: Vec<String>,
     /// Components whose headers it includes.
     pub includes: Vec<String>,
-    /// The second spelling of its headers in Bazel.
+    /// In Bazel, its headers can also be included below this folder, such as `third_party/nccl`.
     pub include_prefix: String,
     /// The folder below `site-packages` in which its wheel installs libraries.
     pub rpath: Option<String>,

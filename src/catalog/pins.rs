@@ -81,7 +81,7 @@ pub struct PartPins {
     /// The wheel that these were derived from.
     pub wheel_sha256: Sha256,
     pub size: u64,
-    /// From here to the end lies the zip directory, and usually the licence.
+    /// The offset from which the wheel's end is read. That end holds the zip directory, and usually the licence.
     pub tail: u64,
     pub headers: Option<Sha256>,
     pub tools: Option<Sha256>,
@@ -147,7 +147,7 @@ impl TryFrom<String> for WheelName {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
-        // The name becomes a path, a URL and a requirement for pip.
+        // Only plain characters are allowed, since the name becomes a path, a URL and a requirement for pip.
         let plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         match text.split('-').collect::<Vec<_>>()[..] {

@@ -47,7 +47,7 @@ fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> st
     fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
         csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
     }
-    // Every run waits for this, and the archives are most of it.
+    // Every run waits for this, and the table of archives takes longest to parse, so it gets a thread of its own.
     let others = || {
         Ok::<_, csv::Error>(Pins {
             releases: rows(releases)?,

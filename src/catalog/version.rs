@@ -52,7 +52,7 @@ impl Version {
         extends || (self.numbers == full.numbers && self.stage == full.stage)
     }
 
-    /// Whether the two are the same as far as both go.
+    /// Whether the two agree in all the numbers that both have.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.numbers.iter().zip(&other.numbers).all(|(ours, theirs)| ours == theirs)
     }

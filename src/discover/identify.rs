@@ -20,7 +20,7 @@ pub struct Identity {
     pub warning: Option<String>,
 }
 
-/// A version and a CUDA major, as one witness states them.
+/// A version and a CUDA major, as one source of information, such as a header, states them.
 #[derive(Default)]
 struct Statement {
     version: Option<Version>,
@@ -113,7 +113,7 @@ fn stamp(library: &Path, text: &str) -> Option<Statement> {
     })
 }
 
-/// What the manifest of a fetched tree says. Files that were copied from a local installation speak for themselves.
+/// What the manifest of a fetched tree says. It is not asked about files that were copied from a local installation.
 fn in_manifest(wanted: &Wanted, root: &Path) -> Option<Statement> {
     let manifest = read_json(&root.join("manifest.json"))?;
     let cuda = version_at(&manifest[Product::CUDA.key()]);

@@ -19,14 +19,14 @@ const PART_PIN_JOBS: usize = 4;
 
 pub struct Locker<'a> {
     store: &'a Store,
-    /// Its lock is the old one, plus what servers say.
+    /// The pins of the catalog, of the old lock, and those learnt from servers.
     index: PinIndex,
     /// The catalog alone, to tell which releases are new.
     catalog: PinIndex,
     new: Lock,
     /// The locked wheels that may be read in part, by name.
     wheels: BTreeMap<String, WheelToSplit>,
-    /// The files that a lock from any release of cudapin has for these sets.
+    /// The files that every release of cudapin locks for these sets. An older lock may lack any others.
     indispensable: BTreeSet<Sha256>,
     asked: BTreeSet<String>,
 }
@@ -73,7 +73,7 @@ impl<'a> Locker<'a> {
         Ok(())
     }
 
-    /// Add overrides first.
+    /// Call this after the overrides have been added, since they change which files a set needs.
     pub fn add_all(&mut self, requests: &[Request]) -> Result<()> {
         let named = requests.iter().flat_map(|request| &request.components);
         self.index.named_by_sets = named.map(|name| name.to_ascii_lowercase()).collect();

@@ -13,7 +13,7 @@ use crate::resolve::{Listing, Resolver, Wanted};
 #[derive(Default)]
 pub struct Recorded {
     pub pins: Pins,
-    /// The files that a lock from any release of cudapin has for it.
+    /// The files that every release of cudapin locks for it. An older lock may lack any others.
     pub indispensable: BTreeSet<Sha256>,
     /// The wheels that a build may read in part.
     pub wheels: Vec<WheelToSplit>,

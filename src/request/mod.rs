@@ -44,7 +44,7 @@ impl fmt::Display for Packaging {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
-    /// As typed, so perhaps short.
+    /// The versions as they were typed, so perhaps short, such as `9.8`.
     pub versions: BTreeMap<Product, Version>,
     /// The CUDA release whose user-mode driver is taken.
     pub umd: Option<Version>,
@@ -52,7 +52,7 @@ pub struct Request {
     pub platform: Platform,
     pub nvshmem_platform: Option<Platform>,
     pub host: Platform,
-    /// Empty for every product that is set.
+    /// If there are none, every product that has a version is taken.
     pub components: Vec<String>,
     /// `None` for the default parts.
     pub parts: Option<Parts>,
@@ -95,7 +95,7 @@ impl Request {
         Ok(Self { settings: reader.settings, ..request })
     }
 
-    /// Asks for nothing, on this machine.
+    /// A request with no versions, for this machine's platform.
     pub fn empty() -> Self {
         let host = Platform::host();
         Self {

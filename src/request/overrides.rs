@@ -15,7 +15,7 @@ const SHAPE: &str = "write COMPONENT=URL#sha256=HEX, then perhaps &strip_prefix=
 pub struct Override {
     pub component: String,
     pub filename: String,
-    /// With none, the sources are asked for `filename`.
+    /// If there is no URL, the sources are asked for `filename`.
     pub url: Option<Url>,
     /// Only `cudapin lock` takes an override without one.
     pub sha256: Option<Sha256>,

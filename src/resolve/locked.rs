@@ -28,13 +28,13 @@ pub struct VersionSet {
     #[serde(flatten)]
     pub others: BTreeMap<Product, Version>,
     pub cuda_umd: Option<Version>,
-    /// If it is not that of the other products.
+    /// NVSHMEM's platform, if it differs from that of the other products.
     pub nvshmem_platform: Option<Platform>,
     pub platforms: BTreeSet<Platform>,
     /// Other machines that run the compiler, in a cross build.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<Platform>,
-    /// Empty for all.
+    /// If there are none, the set covers all components.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub components: BTreeSet<String>,
 }

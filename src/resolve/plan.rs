@@ -35,7 +35,7 @@ pub struct Planned {
     pub requirement: Option<String>,
     /// Whether the user, or a Bazel target, asked for these very parts.
     pub parts_are_named: bool,
-    /// The first holds the most essential part.
+    /// The first supply holds the component's most essential part.
     pub supplies: Vec<Supply>,
 }
 
@@ -48,7 +48,7 @@ pub struct Supply {
     pub platform: Platform,
     pub origin: Origin,
     pub necessity: Necessity,
-    /// Those of its wheel, if it supplies stubs.
+    /// The stub pins of its wheel, if it supplies stubs.
     pub stub_pins: Vec<StubPin>,
     /// The file that an earlier release of cudapin chose. Offline, it serves if the chosen one is not at hand.
     pub earlier_choice: Option<Box<Artifact>>,

@@ -13,7 +13,7 @@ use crate::request::{Override, Request};
 pub struct Resolver<'a> {
     pub request: &'a Request,
     pub index: &'a PinIndex,
-    /// In full.
+    /// The full version of each product that has one.
     pub versions: BTreeMap<Product, Version>,
     pub umd: Option<Version>,
     /// The components of this CUDA release.

@@ -53,7 +53,7 @@ impl Resolver<'_> {
         {
             match self.undescribed(name) {
                 Ok(component) => beyond_table.push(component),
-                // No misspelling, but a component of the user's own that another set asks for.
+                // This is no misspelling: another set of the lock asks for a component of that name.
                 Err(_) if self.index.named_by_sets.contains(name) => {}
                 Err(error) => return Err(error),
             }

@@ -22,7 +22,7 @@ pub struct Connections<'a> {
     http: &'a Http,
     host: &'a Host,
     url: &'a RedactedUrl,
-    /// Those of the first connection. Readers take turns at being that connection if it has no thread.
+    /// The retries of the first connection. Readers take turns at being that connection if it has no thread.
     first_retries: Mutex<Retries>,
 }
 

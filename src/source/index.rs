@@ -66,7 +66,7 @@ fn json(body: &[u8], page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
         url: String,
         #[serde(default)]
         hashes: BTreeMap<String, String>,
-        /// `true`, or the reason.
+        /// A yanked file has `true` here, or the reason as text.
         #[serde(default)]
         yanked: Value,
     }

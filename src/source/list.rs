@@ -96,7 +96,7 @@ impl Sources {
         Ok(named.iter().map(portable).collect::<Result<Vec<_>>>()?.join(","))
     }
 
-    /// Offline, with one folder.
+    /// A list that has only this folder, and never asks a server.
     pub fn only(folder: &Path, cache: &Path) -> Result<Self> {
         let http = Http::new(DEFAULT_STALL, Locks::of_cache(cache));
         Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, http })

@@ -48,7 +48,7 @@ impl Spool {
         Ok(Self { file, journal: Mutex::new(Some(journal)), contents: Mutex::new(contents) })
     }
 
-    /// A file that is here already, and is only read.
+    /// Wraps a file that is on this machine already. It is only read.
     pub fn of_local_file(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();

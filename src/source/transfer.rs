@@ -34,7 +34,7 @@ pub struct Transfer<'a> {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// Most urgent first.
+    /// The ranges that readers have asked for, the most urgent first.
     wanted: Vec<Range<u64>>,
     in_flight: Vec<Range<u64>>,
     pinned_size: Option<u64>,

@@ -129,7 +129,7 @@ fn write_read_only(value: &impl Serialize, path: &Path) -> Result<()> {
 /// Sets the time by which pruning judges age. It fails silently in a cache that this user cannot write.
 pub fn mark_used(entry: &Path) {
     use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
-    // "Now" needs only write access; a stated time would need ownership.
+    // Setting the time to "now" needs only write access, whereas setting a given time would need ownership.
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     utimensat(CWD, entry, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty()).ok();
 }

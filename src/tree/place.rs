@@ -31,7 +31,7 @@ pub enum LinkMode {
 
 struct Placer {
     mode: LinkMode,
-    /// Cleared at the first refusal, which would repeat for every file.
+    /// Cleared when the file system first refuses this way of linking, since it would refuse it for every file.
     may_reflink: AtomicBool,
     has_warned: AtomicBool,
 }
@@ -63,7 +63,7 @@ impl Tree {
     }
 }
 
-/// Whatever the umask. A set-group-ID bit stays.
+/// Lets everyone read the folder, whatever the umask. A set-group-ID bit stays.
 pub fn open_to_all(folder: &Path) -> io::Result<()> {
     fs_err::set_permissions(folder, Permissions::from_mode(fs_err::metadata(folder)?.mode() | 0o755))
 }

@@ -27,7 +27,7 @@ const MARK: &[u8] = b"\xf7\x1ccudapin's cut\x9d";
 struct Limits {
     /// What is read before each search for a cut.
     step: usize,
-    /// Keeps a strange stream from costing a whole search for every few bytes.
+    /// The shortest slice. Without this limit, an odd stream could cost a whole search for every few bytes.
     shortest_slice: usize,
     input: usize,
     output: usize,
