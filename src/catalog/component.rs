@@ -134,6 +134,9 @@ pub struct SystemLibrary {
     /// Functions that it exports although those headers do not declare them.
     #[serde(default)]
     pub undeclared: Vec<String>,
+    /// Functions that the headers declare and the library lacks.
+    #[serde(default)]
+    pub not_exported: Vec<String>,
 }
 
 impl SystemLibrary {

@@ -15,6 +15,7 @@ pub fn declared_in(headers: &[Vec<u8>], library: &SystemLibrary, platform: Platf
         return None;
     }
     names.extend(library.undeclared.iter().cloned());
+    names.retain(|name| !library.not_exported.contains(name));
     let function = |name| Symbol {
         name,
         version: elf::VER_NDX_GLOBAL.0,
