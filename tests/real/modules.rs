@@ -66,7 +66,7 @@ fn an_awkward_path_arrives_unchanged_in_every_format() {
                 .stdout,
         )
     };
-    let expected = format!("{0}\n{0}/lib:/mine\n{0}/lib\n", tree.display());
+    let expected = format!("{0}\n{0}/lib:/mine\n{0}/lib:{0}/lib/stubs\n", tree.display());
     let show = "printenv NCCL_HOME LD_LIBRARY_PATH LIBRARY_PATH";
     let check = |program: &str, script: &str| {
         let outcome =
@@ -82,7 +82,7 @@ fn an_awkward_path_arrives_unchanged_in_every_format() {
     // The runner takes all that follows the first `=` as the value.
     check("bash", &format!("while IFS= read -r line; do export \"$line\"; done <settings; {show}"));
     settings("json", "settings");
-    let python = "import json; e = json.load(open('settings')); print(e['set']['NCCL_HOME'], e['prepend']['LD_LIBRARY_PATH'][0] + ':/mine', *e['prepend']['LIBRARY_PATH'], sep='\\n')";
+    let python = "import json; e = json.load(open('settings')); print(e['set']['NCCL_HOME'], e['prepend']['LD_LIBRARY_PATH'][0] + ':/mine', ':'.join(e['prepend']['LIBRARY_PATH']), sep='\\n')";
     check(crate::support::kit::python().to_str().unwrap(), python);
     for (index, (init, format, filename)) in module_systems().into_iter().enumerate() {
         // Lmod turns Tcl into Lua without escaping quotes. Lua is its own format.

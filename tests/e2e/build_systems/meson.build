@@ -3,5 +3,5 @@ project('versions', 'cpp', 'cuda')
 executable(
   'versions',
   'main.cu',
-  dependencies: [dependency('cuda', modules: ['cublas', 'cuda']), dependency('nccl')],
+  dependencies: dependency('cuda', modules: ['cublas', 'cuda', 'nccl']),
 )
