@@ -119,7 +119,8 @@ impl<'a> Imports<'a> {
         let mut deps = Vec::new();
         for path in paths {
             let name = format!("{owner}_{}", import_name(path));
-            let script = format!("bazel/{name}.ifso");
+            // Bazel takes the rpath from the script's folder, so the script lies beside the library.
+            let script = format!("lib/.{name}.ifso");
             self.tree.add_text(&script, "/* A linker script that links nothing. */\n".into())?;
             deps.push(self.add("cc_import", &name, json!({"interface_library": script, "shared_library": path})));
         }

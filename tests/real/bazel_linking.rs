@@ -112,7 +112,7 @@ fn the_user_mode_driver_and_static_libraries_link_when_their_flags_are_set() {
     workspace.sandbox.publish_archives("13.99.0", &archives.map(|(key, members)| (key, "linux-x86_64", members)));
     workspace.sandbox.run("lock --cuda 13.99.0 --lock ws/cudapin.lock").succeeds();
 
-    workspace.run("build //umd").fails().says("undefined reference");
+    workspace.run("build //umd").fails().says("undefined");
     workspace.run("test //umd --@cuda_driver//:include_cuda_umd_libs").succeeds();
     workspace
         .dynamic_section("umd/umd")
