@@ -63,7 +63,8 @@ impl Contenders {
         if work.files[0].0.ends_with(".whl") {
             runners.push(("uv", Box::new(|| seconds(self.uv(work, url)))));
         }
-        if let Some(baseline) = &self.baseline {
+        // A baseline may be older than link stubs.
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| !work.selection.contains("stubs")) {
             let run = move || {
                 let mut command = self.sandbox.program(baseline);
                 command.args(self.cudapin(work, url).get_args()).args(["--cache-dir", "baseline-cache"]);
