@@ -3,15 +3,15 @@
 use crate::support::release::SELECTION;
 use crate::support::sandbox::{Sandbox, component};
 
-fn format_1() -> Sandbox {
+fn copy_of(fixture: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.shell(concat!("cp -RP '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/.' .")).succeeds();
+    sandbox.shell(&format!("cp -RP '{}/tests/fixtures/{fixture}/.' .", env!("CARGO_MANIFEST_DIR"))).succeeds();
     sandbox
 }
 
 #[test]
 fn a_lock_and_a_cache_of_format_1_give_the_same_files_with_no_source() {
-    let sandbox = format_1();
+    let sandbox = copy_of("format-1");
     sandbox.run("cache verify").succeeds();
     sandbox.run("lock --check --offline").succeeds();
     sandbox.run(&format!("fetch {SELECTION} --component nccl,nvcc,npp --locked --offline --out out")).succeeds();
@@ -29,7 +29,7 @@ fn a_lock_and_a_cache_of_format_1_give_the_same_files_with_no_source() {
 
 #[test]
 fn part_pins_of_format_1_still_match() {
-    let sandbox = format_1();
+    let sandbox = copy_of("format-1");
     sandbox
         .run(&format!("fetch {SELECTION} --component nccl --parts libs --cache-dir empty --out out"))
         .succeeds()
@@ -37,8 +37,18 @@ fn part_pins_of_format_1_still_match() {
 }
 
 #[test]
+fn stub_pins_and_cached_symbols_of_format_1_give_the_same_stub_with_no_source() {
+    let sandbox = copy_of("format-1-stubs");
+    sandbox.run("cache verify").succeeds();
+    sandbox
+        .run(&format!("fetch {SELECTION} --component nccl --no-deps --parts stubs --locked --offline --out out"))
+        .succeeds();
+    sandbox.shell("diff <(nm -D libnccl.so | cut -c17-) <(nm -D out/lib/stubs/libnccl.so | cut -c17-)").succeeds();
+}
+
+#[test]
 fn a_tree_of_format_1_is_verified_read_and_replaced() {
-    let sandbox = format_1();
+    let sandbox = copy_of("format-1");
     sandbox.run("verify tree").succeeds();
     sandbox.run("env tree --easybuild").succeeds().says("EBVERSIONNCCL='2.99.0'");
     let old = sandbox.json("tree/manifest.json");
