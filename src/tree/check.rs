@@ -12,9 +12,10 @@ impl Tree {
     pub(super) fn check(&self, planned: &Planned) -> Result<()> {
         let component = &planned.component;
         for supply in planned.supplies.iter().filter(|supply| supply.only.is_empty()) {
-            // The run has already said what became of the files that a quirk takes from elsewhere.
+            // The run has already said what a quirk takes from elsewhere, or says is missing.
             let quirks = supply.artifact().map(|artifact| component.quirks_of(artifact)).unwrap_or_default();
-            let is_reported = |path: &String| quirks.iter().any(|quirk| quirk.from_archive.contains(path));
+            let is_reported =
+                |path: &String| quirks.iter().any(|quirk| quirk.is_incomplete || quirk.from_archive.contains(path));
             for part in supply.parts.iter().copied() {
                 let mut missing = promised(component, part);
                 missing.retain(|pattern| !self.holds(component, pattern) && !is_reported(pattern));
@@ -35,8 +36,10 @@ impl Tree {
     }
 
     fn holds(&self, component: &Component, pattern: &str) -> bool {
-        let pattern = glob(&[pattern]);
-        self.files_of(&component.name).any(|path| pattern.is_match(path))
+        // The compiler searches both folders, so a header may be in either.
+        let as_included = |path: &str| path.replacen("include/cccl/", "include/", 1);
+        let pattern = glob(&[as_included(pattern)]);
+        self.files_of(&component.name).any(|path| pattern.is_match(as_included(path)))
     }
 
     fn is_useless(&self, planned: &Planned, part: Part) -> bool {

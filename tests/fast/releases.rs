@@ -38,6 +38,17 @@ fn a_quirk_moves_files_only_in_the_versions_that_have_it() {
 }
 
 #[test]
+fn a_promised_header_may_be_in_either_include_folder_and_is_missed_if_in_neither() {
+    for (header, is_missed) in [("nv/target", false), ("cccl/nv/target", false), ("nv/other", true)] {
+        let members = vec![file("include/thrust/version.h", ""), file(&format!("include/{header}"), "")];
+        let sandbox = Sandbox::with_toolkit_wheels(&[("nvidia-cuda-cccl==13.99.1", members)], "--component cccl");
+        let stderr = sandbox.run("fetch --cuda 13.99.0 --component cccl --out out").succeeds().stderr;
+        assert_eq!(stderr.contains("lack include/nv/target"), is_missed, "{stderr}");
+        assert!(!stderr.contains("version.h"), "{stderr}");
+    }
+}
+
+#[test]
 fn headers_bring_cmake_files_that_the_wheel_keeps_elsewhere() {
     let sandbox = with_moved_cmake_files();
     sandbox.run("fetch --cuda 13.99.0 --component cccl --out out").succeeds().never_says("warning");

@@ -25,7 +25,8 @@ fn a_source_release_replaces_cccl_and_a_patch_changes_only_this_workspace() {
         let patch = workspace.sandbox.read("ws/mine.patch");
         for mine in [3, 4] {
             workspace.write("mine.patch", &patch.replace("MINE 3", &format!("MINE {mine}")));
-            workspace.run(&format!("test //cccl @cuda_nvcc//:toolkit --test_arg={}", mine + 2)).succeeds();
+            let test = format!("test //cccl @cuda_nvcc//:toolkit --test_arg={}", mine + 2);
+            workspace.run(&test).succeeds().never_says("headers of cccl");
             assert_eq!(
                 workspace
                     .sandbox

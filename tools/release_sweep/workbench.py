@@ -52,19 +52,20 @@ class Workbench:
         """Writes the tree from wheels alone, notes each warning, and returns the manifest."""
         selection = (*selection, "--from", "wheels")
         for component in cudapin_json("resolve", *selection)["components"]:
-            self.download(component["archive"]["filename"])
+            self.download(component["archive"]["filename"], component["archive"]["sha256"])
         places: list[str | Path] = ["--source", self.wheels, "--cache-dir", self.cache]
         log = self.run(CUDAPIN, "fetch", *selection, *places, "--out", self.tree)
         self.notes += re.findall(r"^warning: (.*)", log, re.MULTILINE)
         return json.loads((self.tree / "manifest.json").read_text())
 
-    def download(self, filename: str) -> None:
+    def download(self, filename: str, sha256: str) -> None:
         if not (self.wheels / filename).exists():
             project, version, *_, tags = filename.removesuffix(".whl").split("-")
             platforms = [f"--platform={tag}" for tag in tags.split(".")]
             pip = [sys.executable, "-m", "pip", "download", "--no-deps", *platforms]
-            requirement = f"{project}=={version}"
-            self.run(*pip, "--no-cache-dir", "--dest", self.wheels, requirement)
+            # The hash makes pip choose between two files of one version.
+            self.write("wheel.txt", f"{project}=={version} --hash=sha256:{sha256}")
+            self.run(*pip, "--no-cache-dir", "--dest", self.wheels, "-r", "wheel.txt")
 
     def run(self, *command: str | Path) -> str:
         done = subprocess.run(
