@@ -38,7 +38,8 @@ fn add_target_folder(tree: &mut Tree, plan: &Plan) -> Result<()> {
     }
     let cpu = plan.platform.key().trim_start_matches("linux-");
     // One link for each folder: a single link to the tree's top would be a loop, which stops Bazel's globs and `cp -L`.
-    for folder in ["include", "lib"] {
+    // conda's nvcc looks for its tools here too.
+    for folder in ["bin", "include", "lib", "nvvm"] {
         if tree.has_folder(folder) {
             tree.add_link(&format!("targets/{cpu}-linux/{folder}"), &format!("../../{folder}"))?;
         }

@@ -55,7 +55,9 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
     workspace.run("build //:scale --@cudapin//bazel:archs=80").fails().says("is not an architecture");
     workspace.run("build //:scale --@cudapin//bazel:toolkit=other").fails().says("use one of default, cuda12, same");
 
-    workspace.run("build //:libscale.so //:device_link --platforms=//arm --extra_toolchains=//arm:toolchain").succeeds();
+    workspace
+        .run("build //:libscale.so //:device_link --platforms=//arm --extra_toolchains=//arm:toolchain")
+        .succeeds();
     workspace.dynamic_section("libscale.so").says("[libcudart.so.13]");
     workspace.sandbox.shell("readelf -h ws/bazel-bin/{libscale.so,device_link}").says("AArch64").never_says("X86-64");
 }

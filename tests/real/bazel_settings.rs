@@ -44,8 +44,9 @@ fn a_new_release_works_once_the_lock_pins_it() {
     workspace.sandbox.publish(b"library");
     let build = "build @cuda_nccl//:header_list --repo_env=HERMETIC_CUDA_VERSION=13.99.0 --repo_env=HERMETIC_NCCL_VERSION=2.99.0";
     let refusal = workspace.run(build).fails().says("cudapin lock --cuda 13.99.0 --nccl 2.99.0").stderr;
-    assert_eq!(refusal.matches("`bazel run").count(), 1, "{refusal}");
-    workspace.run(refusal.split('`').find_map(|span| span.strip_prefix("bazel ")).unwrap()).succeeds();
+    assert_eq!(refusal.matches("is not known").count(), 1, "{refusal}");
+    let command = refusal.split('`').find(|span| span.starts_with("bazel run @cudapin//bazel:lock")).unwrap();
+    workspace.run(command.trim_start_matches("bazel ")).succeeds();
     workspace.run(build).succeeds();
 
     workspace.sandbox.shell("mv ws/cudapin.lock ws/pins.lock").succeeds();

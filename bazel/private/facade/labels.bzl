@@ -31,6 +31,7 @@ def component_labels(component, rules, holds_files):
       holds_files: Whether the compiler's root is in this repository itself.
     """
     row = COMPONENTS[component]
+    single_files = row["executables"] | row["filegroups"]
     for route, forward in rules.items():
         for index, name in enumerate(ROUTES[route].targets):
             if holds_files and (name in row["files"] or name in ["bin", "toolkit"]):
@@ -41,15 +42,15 @@ def component_labels(component, rules, holds_files):
             elif row["is_compiler"] and name in row["exports"] + ["bin"]:
                 # nvcc finds its parts relative to itself, so no link can stand for it. A filegroup can be an executable.
                 forward(name = name + ".files", index = index)
-                native.filegroup(name = name, srcs = [name + ".files"], data = row["executables"].values() + row["filegroups"].values() if name == "bin" else [])
+                native.filegroup(name = name, srcs = [name + ".files"], data = [each + ".optional" for each in single_files] if name == "bin" else [])
             else:
                 forward(name = name, index = index, symlink = name in row["files"], tags = _TAGS)
 
-    for name, path in row["executables"].items():
-        native.filegroup(name = name, srcs = [":" + path])
-    for name, path in row["filegroups"].items():
+    for name, path in single_files.items():
         optional_file(name = name + ".optional", src = ":" + path)
-        native.filegroup(name = name, srcs = [name + ".optional"])
+
+        # A filegroup can be run as a tool only if it has exactly one file.
+        native.filegroup(name = name, srcs = [":" + path if name in row["executables"] else name + ".optional"])
     for other in row["borrows"]:
         path = COMPONENTS[other]["executables"][other]
         _symlink(name = path, src = "@{}//:{}".format(COMPONENTS[other]["repository"], other))
