@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use crate::support::archives::wheel;
-use crate::support::bazel::{Flavor, MODULE, Workspace, labels, repositories, versions};
+use crate::support::bazel::{Flavor, Workspace, labels, repositories, versions};
 use crate::support::kit::kit;
 use crate::support::nginx::Nginx;
 use crate::support::sandbox::{CUDAPIN, Run, sha256};
@@ -98,18 +98,24 @@ fn with_no_cuda_version_everything_loads_with_no_byte_and_no_binary() {
 fn the_module_builds_the_binary_itself() {
     let mut workspace = Workspace::case("nccl", Flavor::Bzlmod9, kit("wheels").to_str().unwrap());
     workspace.environment.remove("CUDAPIN_TOOL");
-    let test = format!("test //nccl --test_arg=22809 {}", versions("13.0.2", "2.28.9"));
-    workspace.run(&test).fails().says("cargo is not on PATH");
+    let build = |nccl| format!("build @cuda_nccl//:headers {}", versions("13.0.2", nccl));
+    workspace.run(&build("2.28.9")).fails().says("cargo is not on PATH");
 
     let inherited = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"]
         .into_iter()
         .filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    workspace.environment.extend(
-        inherited.chain([("CARGO_NET_OFFLINE", "true".into()), ("CARGO_TARGET_DIR", format!("{MODULE}/target"))]),
-    );
-    workspace.run(&test).succeeds();
+    workspace.environment.extend(inherited.chain([
+        ("CARGO_NET_OFFLINE", "true".into()),
+        ("CARGO_TARGET_DIR", format!("{}/module", env!("CARGO_TARGET_TMPDIR"))),
+        // Optimising would take minutes, and headers need no speed.
+        ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0".into()),
+    ]));
+    let header = || workspace.sandbox.read(&format!("{}/include/nccl.h", workspace.repository("cudapin_nccl_headers")));
+    workspace.run(&build("2.28.9")).succeeds();
+    assert!(header().contains("#define NCCL_VERSION_CODE 22809"));
     let built = fetched_at(&workspace, "cudapin_tool");
-    workspace.run(&format!("test //nccl --test_arg=22707 {}", versions("13.0.2", "2.27.7"))).succeeds();
+    workspace.run(&build("2.27.7")).succeeds();
+    assert!(header().contains("#define NCCL_VERSION_CODE 22707"));
     assert_eq!(fetched_at(&workspace, "cudapin_tool"), built);
 }
 

@@ -9,7 +9,8 @@ use super::sandbox::{CUDAPIN, Outcome, Run, Sandbox};
 pub const MODULE: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A server that lives for a minute gains nothing from the JVM's optimising compiler, which would take much of the CPU.
-const QUICK_JVM: &str = "--host_jvm_args=-XX:TieredStopAtLevel=1";
+/// Java's SHA-256 is slow without that compiler, so files are hashed with BLAKE3, which Bazel has in native code.
+const QUICK_JVM: &str = "--host_jvm_args=-XX:TieredStopAtLevel=1 --digest_function=blake3";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavor {
