@@ -94,6 +94,9 @@ fn a_version_that_is_missing_or_not_one_of_a_kind() {
     sandbox.run("lock --cuda 12.9.1").succeeds();
     let hint = follow_hint(&sandbox, "", "cudapin resolve --locked");
     assert!(hint.contains("`--cuda 12.9.1` or `--cuda 13.0.2`"), "{hint}");
+    sandbox.run("lock --cuda 12.9.1 --component cublas --replace").succeeds();
+    sandbox.run("lock --cuda 13.0.2 --component cublas").succeeds();
+    follow_hint(&sandbox, "", "cudapin resolve --locked");
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn an_upgrade_finds_what_only_a_source_lists_and_passes_over_what_is_yanked_or_u
 }
 
 #[test]
-fn a_locked_fetch_takes_the_only_set_with_its_components() {
+fn a_locked_fetch_takes_the_only_versions_with_all_their_components() {
     let sandbox = Sandbox::new();
     sandbox.publish(b"library");
     sandbox.run(&format!("lock {SELECTION} --component nccl")).succeeds();
@@ -89,4 +89,8 @@ fn a_locked_fetch_takes_the_only_set_with_its_components() {
     let manifest = sandbox.run("fetch --locked --out out --json").json();
     assert_eq!([&manifest["cuda"], &manifest["nccl"]], [&json!("13.99.0"), &json!("2.99.0")]);
     assert!(sandbox.path("out/include/nccl.h").exists() && !sandbox.path("out/bin").exists());
+
+    sandbox.run(&format!("lock {SELECTION} --component nvcc")).succeeds();
+    sandbox.run("fetch --locked --out out").succeeds();
+    assert!(sandbox.path("out/include/nccl.h").exists() && sandbox.path("out/bin/nvcc").exists());
 }
