@@ -121,7 +121,10 @@ impl Operations {
                 let Some(newer) = upgrade::newer_version(set, *product, &index, store) else { continue };
                 let version = set.others.get_mut(product).unwrap_or(&mut set.cuda);
                 let build = if *product == Product::CUDA { String::new() } else { format!(" (for CUDA {major})") };
-                moved.push(format!("{product} {version} -> {newer}{build}"));
+                let line = format!("{product} {version} -> {newer}{build}");
+                if !moved.contains(&line) {
+                    moved.push(line);
+                }
                 *version = newer;
             }
         }

@@ -62,6 +62,10 @@ fn an_upgrade_moves_the_named_products_within_each_cuda_major() {
     assert_eq!(sets(&sandbox), [format!("{cuda12} {nccl12}"), format!("{cuda13} {nccl13}")]);
     sandbox.run("lock --upgrade --no-part-pins").succeeds().says("no newer version");
     sandbox.run("lock --upgrade --cuda 13.0.2").fails().says("takes no --cuda");
+
+    sandbox.run("lock --cuda 13.0.2 --component cublas --replace").succeeds();
+    sandbox.run("lock --cuda 13.0.2 --component cufft").succeeds();
+    assert_eq!(sandbox.run("lock --upgrade --no-part-pins").succeeds().stdout, format!("CUDA 13.0.2 -> {cuda13}\n"));
 }
 
 #[test]
