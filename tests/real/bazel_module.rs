@@ -101,14 +101,19 @@ fn the_module_builds_the_binary_itself() {
     let build = |nccl| format!("build @cuda_nccl//:headers {}", versions("13.0.2", nccl));
     workspace.run(&build("2.28.9")).fails().says("cargo is not on PATH");
 
-    let inherited = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"]
+    // A release build would take minutes, so this cargo makes a debug build, from what was compiled for the tests.
+    let (cargo, target) = (env!("CARGO"), workspace.sandbox.path("target"));
+    let without_release = r#"for word; do shift; [ "$word" = --release ] || set -- "$@" "$word"; done"#;
+    let debug_build = format!("{without_release}\n{cargo:?} \"$@\" && ln -sfn debug {target:?}/release");
+    let tools = workspace.sandbox.script("tools/cargo", &debug_build).parent().unwrap().to_owned();
+    let inherited = ["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"]
         .into_iter()
         .filter_map(|name| Some((name, std::env::var(name).ok()?)));
     workspace.environment.extend(inherited.chain([
+        ("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap())),
         ("CARGO_NET_OFFLINE", "true".into()),
-        ("CARGO_TARGET_DIR", format!("{}/module", env!("CARGO_TARGET_TMPDIR"))),
-        // Optimising would take minutes, and headers need no speed.
-        ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0".into()),
+        ("CARGO_TARGET_DIR", target.display().to_string()),
+        ("CARGO_BUILD_BUILD_DIR", format!("{}/..", env!("CARGO_TARGET_TMPDIR"))),
     ]));
     let header = || workspace.sandbox.read(&format!("{}/include/nccl.h", workspace.repository("cudapin_nccl_headers")));
     workspace.run(&build("2.28.9")).succeeds();
