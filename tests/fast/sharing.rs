@@ -4,7 +4,7 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use crate::support::archives::{file, noise, tar, xz_in_blocks};
-use crate::support::release::SELECTION;
+use crate::support::release::{NCCL_WHEEL, SELECTION};
 use crate::support::sandbox::{Outcome, Sandbox, sha256};
 use crate::support::server::{Delivery, Reply, Server};
 
@@ -40,14 +40,15 @@ fn an_xz_archive_that_arrives_slowly_holds_nothing_that_others_need() {
 
 #[test]
 fn a_job_survives_the_pruning_of_a_cache_that_it_stacks() {
-    for prepare in ["true", "rm -r image/locks-v1"] {
+    // The job holds the parts if the image has lock files, and otherwise fetches them again.
+    for (prepare, fetches_again) in [("true", false), ("rm -r image/locks-v1", true)] {
         let (sandbox, library) = Sandbox::with_release(100);
         sandbox
             .shell(&format!("$CUDAPIN prewarm {SELECTION} --component nvcc --cache-dir image; {prepare}"))
             .succeeds();
         let (files, pruned) = (sandbox.path("files"), sandbox.path("pruned"));
         let server = Server::start(move |request| {
-            while !pruned.exists() {
+            while request.filename() == NCCL_WHEEL && !pruned.exists() {
                 std::thread::sleep(Duration::from_millis(10));
             }
             Reply::from_folder(request, &files)
@@ -55,9 +56,11 @@ fn a_job_survives_the_pruning_of_a_cache_that_it_stacks() {
         let mut job =
             sandbox.command(&format!("fetch {SELECTION} --out out --read-only-cache image --source {}", server.url));
         let mut job = job.env("CUDAPIN_STALL_SECONDS", "600").stderr(Stdio::piped()).spawn().unwrap();
-        wait_until(&mut job, || !server.requests().is_empty());
+        // By the time that it asks for a wheel, the job has found the compiler in the image.
+        wait_until(&mut job, || server.requests().iter().any(|request| request.filename() == NCCL_WHEEL));
         sandbox.shell("$CUDAPIN cache prune --all --cache-dir image; touch pruned").succeeds();
         Outcome::from(job.wait_with_output().unwrap()).succeeds();
+        assert_eq!(server.requests().iter().any(|request| request.filename().starts_with("cuda_nvcc")), fetches_again);
         assert_eq!(sandbox.read("out/bin/nvcc"), "compiler");
         sandbox.assert_has_library("out", &library);
     }
