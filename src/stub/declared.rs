@@ -35,24 +35,30 @@ fn function_names(headers: &[Vec<u8>], prefix: &str) -> BTreeSet<String> {
     let patterns = [
         // Comments, and macros that look like declarations, are matched only so that nothing inside them is.
         format!(r"/\*(?s:.)*?\*/|//.*|{define}{name}\s*\("),
-        format!(r"(?<declared>{name})\s*\("),
-        format!(r"{define}(?<alias>{name})[ \t]+(?<target>{name})"),
+        // A declaration.
+        format!(r"{name}\s*\("),
+        // A macro that gives something another name.
+        format!(r"{define}{name}[ \t]+{name}"),
         // A function that has a twin for the per-thread default stream.
-        format!(r"__CUDA_API_(?<suffix>PTDS|PTSZ)\((?<twinned>{name})"),
+        format!(r"__CUDA_API_PT(?:DS|SZ)\({name}"),
     ];
     let pattern = Regex::new(&format!("(?-u){}", patterns.join("|"))).expect("the pattern is valid");
     let (mut names, mut aliases) = (BTreeSet::new(), Vec::new());
-    for found in headers.iter().flat_map(|header| pattern.captures_iter(header)) {
-        let group = |group| found.name(group).map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
-        names.extend(group("declared"));
-        aliases.extend(group("alias").zip(group("target")));
-        if let Some((name, suffix)) = group("twinned").zip(group("suffix")) {
-            names.extend([format!("{name}_{}", suffix.to_lowercase()), name]);
+    // Every default fetch comes here, and capture groups would make a warm one a quarter slower.
+    for found in headers.iter().flat_map(|header| pattern.find_iter(header)) {
+        let Some(text) = str::from_utf8(found.as_bytes()).ok().filter(|text| !text.starts_with('/')) else { continue };
+        let words: Vec<_> = text.split(['#', '(']).flat_map(str::split_whitespace).collect();
+        match words[..] {
+            [name] => names.extend([name.to_owned()]),
+            ["define", alias, target] => aliases.push((alias, target)),
+            ["__CUDA_API_PTDS", name] => names.extend([name.to_owned(), format!("{name}_ptds")]),
+            ["__CUDA_API_PTSZ", name] => names.extend([name.to_owned(), format!("{name}_ptsz")]),
+            _ => {}
         }
     }
     // A macro may stand for the current version of a function, but also for a type or a constant.
-    aliases.retain(|(alias, _)| names.contains(alias));
-    names.extend(aliases.into_iter().map(|(_, target)| target));
+    aliases.retain(|(alias, _)| names.contains(*alias));
+    names.extend(aliases.into_iter().map(|(_, target)| target.to_owned()));
     names
 }
 
