@@ -98,8 +98,8 @@ fn with_no_cuda_version_everything_loads_with_no_byte_and_no_binary() {
 fn the_module_builds_the_binary_itself() {
     let mut workspace = Workspace::case("nccl", Flavor::Bzlmod9, kit("wheels").to_str().unwrap());
     workspace.environment.remove("CUDAPIN_TOOL");
-    let build = |nccl| format!("build @cuda_nccl//:headers {}", versions("13.0.2", nccl));
-    workspace.run(&build("2.28.9")).fails().says("cargo is not on PATH");
+    let test = format!("test //nccl --test_arg=22809 {}", versions("13.0.2", "2.28.9"));
+    workspace.run(&test).fails().says("cargo is not on PATH");
 
     // A release build would take minutes, so this cargo makes a debug build, from what was compiled for the tests.
     let (cargo, target) = (env!("CARGO"), workspace.sandbox.path("target"));
@@ -115,12 +115,9 @@ fn the_module_builds_the_binary_itself() {
         ("CARGO_TARGET_DIR", target.display().to_string()),
         ("CARGO_BUILD_BUILD_DIR", format!("{}/..", env!("CARGO_TARGET_TMPDIR"))),
     ]));
-    let header = || workspace.sandbox.read(&format!("{}/include/nccl.h", workspace.repository("cudapin_nccl_headers")));
-    workspace.run(&build("2.28.9")).succeeds();
-    assert!(header().contains("#define NCCL_VERSION_CODE 22809"));
+    workspace.run(&test).succeeds();
     let built = fetched_at(&workspace, "cudapin_tool");
-    workspace.run(&build("2.27.7")).succeeds();
-    assert!(header().contains("#define NCCL_VERSION_CODE 22707"));
+    workspace.run(&format!("test //nccl --test_arg=22707 {}", versions("13.0.2", "2.27.7"))).succeeds();
     assert_eq!(fetched_at(&workspace, "cudapin_tool"), built);
 }
 
