@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
+use crate::hint;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, and what to do about it.
@@ -150,12 +152,17 @@ impl From<io::Error> for Error {
         let kind = error.kind();
         let plain = Self::io(error.to_string()).with_source(error);
         match kind {
-            StorageFull | QuotaExceeded => plain.with_hint(
-                "free some space (`cudapin cache prune --all` empties the cache) or choose another --cache-dir or --out, then run again",
-            ),
-            PermissionDenied | ReadOnlyFilesystem => {
-                plain.with_hint("check that path's permissions, or run again with a --cache-dir and --out that you can write")
-            }
+            StorageFull | QuotaExceeded => plain.with_hint(format!(
+                "free some space ({} empties the cache) or choose another {} or {}, then run again",
+                hint::command("cache prune --all"),
+                hint::name("--cache-dir"),
+                hint::name("--out")
+            )),
+            PermissionDenied | ReadOnlyFilesystem => plain.with_hint(format!(
+                "check that path's permissions, or run again with a {} and {} that you can write",
+                hint::name("--cache-dir"),
+                hint::name("--out")
+            )),
             _ => plain,
         }
     }

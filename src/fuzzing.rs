@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use crate::archive::{Kind, Staging, tarball, wheel::Zip};
-use crate::catalog::{Layout, ManifestPin, Part, Product, Version, redist};
+use crate::catalog::{Layout, Part, Product, RedistribPin, Version, redist};
 use crate::request::{Override, bazelrc, capabilities};
 use crate::stub;
 
@@ -26,7 +26,7 @@ pub fn text(bytes: &[u8]) {
     }
     let release = "1".parse().unwrap();
     let pin =
-        ManifestPin { product: Product::CUDA, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
+        RedistribPin { product: Product::CUDA, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
     redist::parse(&pin, bytes).ok();
 }
 

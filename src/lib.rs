@@ -10,6 +10,7 @@
 mod error;
 
 mod digest;
+mod hint;
 mod report;
 mod versioned;
 
@@ -36,14 +37,10 @@ mod lock;
 
 mod tree;
 
-mod manifest;
-
 mod bazel;
 
 mod audit;
-mod environment;
-mod sbom;
-mod toolkit;
+mod outputs;
 
 mod operations;
 

@@ -7,12 +7,17 @@ use std::sync::{PoisonError, RwLock};
 use indicatif::ProgressBar;
 
 use crate::error::Result;
+use crate::hint::Hint;
 
 /// Receives all that an operation has to say besides its result. Any thread may call it.
 pub trait Reporter: Sync {
     fn note(&self, text: &str);
 
     fn warn(&self, text: &str);
+
+    fn spell(&self, hint: &Hint) -> String {
+        hint.for_shell()
+    }
 
     /// A download starts. The caller sets the length and the position of the bar.
     fn download(&self, _filename: &str, _source: &str) -> ProgressBar {
@@ -49,6 +54,10 @@ pub fn warn(text: impl Display) {
     if let Some(reporter) = reporter() {
         reporter.warn(&text.to_string());
     }
+}
+
+pub fn spell(hint: &Hint) -> String {
+    reporter().map_or_else(|| hint.for_shell(), |reporter| reporter.spell(hint))
 }
 
 pub fn download(filename: &str, source: &str) -> ProgressBar {

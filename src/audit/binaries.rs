@@ -6,7 +6,7 @@ use super::requirements::{Judged, Verdict};
 use super::{Auditor, Findings, rpaths};
 use crate::catalog::Component;
 use crate::discover::elf::MAX_RODATA_BYTES;
-use crate::manifest::Entry;
+use crate::outputs::manifest::Entry;
 use crate::report;
 
 /// How a binary gets a library.

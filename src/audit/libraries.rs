@@ -32,7 +32,7 @@ impl Libraries {
         let others: OtherLibraries =
             toml::from_str(include_str!("../../third_party/nvidia/other_libraries.toml")).expect("the table parses");
         let with_files = |component: Component| {
-            let files = glob(&component.files);
+            let files = glob(&component.files.installed);
             (component, files)
         };
         Self {

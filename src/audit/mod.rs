@@ -16,7 +16,7 @@ use requirements::Verdict;
 use rpaths::WheelFolders;
 
 use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 use crate::requirement::Requirement;
 

@@ -2,7 +2,7 @@
 
 use super::libraries::Libraries;
 use crate::catalog::{Component, Product, Version};
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::requirement::{Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ impl Judged {
             return Some(Self::of_toolkit(requirement, manifest.cuda(), libraries));
         }
         let (base, _) = split_cuda_suffix(&requirement.project);
-        let component = libraries.components().find(|component| component.wheel.as_deref() == Some(base));
+        let component = libraries.components().find(|component| component.wheel.project.as_deref() == Some(base));
         (component.is_some() || base.starts_with("nvidia-"))
             .then(|| Self::of_wheel(requirement.clone(), component, manifest))
     }

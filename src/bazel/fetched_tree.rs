@@ -10,7 +10,7 @@ use super::starlark::GENERATED;
 use super::version_file::version_bzl;
 use crate::catalog::{Component, Part};
 use crate::error::Result;
-use crate::manifest::{MANIFEST, Manifest};
+use crate::outputs::manifest::{MANIFEST, Manifest};
 use crate::resolve::Plan;
 use crate::tree::Tree;
 
@@ -33,9 +33,9 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
         all.iter().filter(|other| names.contains(&other.name)).map(|other| format!(":{}{suffix}", other.name)).collect()
     };
     let (hdrs, includes) = imports.headers(component);
-    let headers = json!({"hdrs": hdrs, "includes": includes, "deps": others(&component.includes, "_headers")});
+    let headers = json!({"hdrs": hdrs, "includes": includes, "deps": others(&component.deps.includes, "_headers")});
     let headers = imports.add("cc_library", &format!("{name}_headers"), headers);
-    if all.iter().any(|other| other.loads.contains(name)) {
+    if all.iter().any(|other| other.deps.loads.contains(name)) {
         let deps = Vec::from_iter(imports.loaded(component)?);
         imports.add("cc_library", &format!("{name}_loaded"), json!({"deps": deps}));
     }
@@ -45,7 +45,7 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
         let mut deps = imports.shared(component, target_name, target)?;
         let mut linkopts = Vec::new();
         if !deps.is_empty() {
-            deps.extend(others(&component.loads, "_loaded"));
+            deps.extend(others(&component.deps.loads, "_loaded"));
         } else {
             // cudart's archive comes with the compiler, so it does not show that static linking is wanted.
             let has_static_part = imports.tree.files_of(name).any(|path| Part::of(path) == Part::Static);
@@ -61,14 +61,15 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
         }
         deps.extend(imports.stubs(target.stub.clone()));
         deps.extend(target.siblings.iter().map(|sibling| format!(":{sibling}")));
-        deps.extend(others(&component.needs, ""));
+        deps.extend(others(&component.deps.needs, ""));
         deps.push(headers.clone());
         targets.push(imports.add("cc_library", target_name, json!({"deps": deps, "linkopts": linkopts})));
     }
-    if component.parts[0] == Part::Tools {
+    if component.essential_part == Part::Tools {
         // A compiler finds its parts relative to itself, so it brings the toolkit's tools and headers.
-        let is_needed =
-            |other: &&&Component| other.name == *name || (component.toolkit_root && other.product == component.product);
+        let is_needed = |other: &&&Component| {
+            other.name == *name || (component.bazel.toolkit_root && other.product == component.product)
+        };
         let files = all.iter().filter(is_needed).flat_map(|other| imports.tree.files_of(&other.name));
         let srcs: BTreeSet<_> =
             files.filter(|path| matches!(Part::of(path), Part::Tools | Part::Headers)).map(str::to_owned).collect();

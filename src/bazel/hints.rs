@@ -1,77 +1,61 @@
-//! Rewords the advice of the command line for Bazel, where settings are `--repo_env` options.
+//! Spells hints for Bazel, where settings are `--repo_env` options and commands are targets.
 
+use crate::hint::{Hint, Setting};
+use crate::report;
 use crate::request::flags;
 
-/// Rewrites each flag that has a variable, and each `cudapin` command that stands in backticks.
-pub fn for_bazel(text: &str) -> String {
-    text.split('`').enumerate().map(|(index, span)| if index % 2 == 0 { prose(span) } else { code(span) }).collect()
-}
-
-/// A flag that a sentence only mentions has no value to go with it.
-fn prose(span: &str) -> String {
-    let reword = |word: &str| {
-        let flag = word.trim_end_matches([' ', '\n', ',', ';', '.']);
-        match flags::variable_of(flag) {
-            Some(variable) => word.replacen(flag, &format!("--repo_env={variable}"), 1),
-            None if flag == "--out" => word.replacen(flag, "--output_base", 1),
-            None => word.to_owned(),
-        }
-    };
-    span.split_inclusive([' ', '\n']).map(reword).collect()
-}
-
-fn code(span: &str) -> String {
-    let words: Vec<_> = span.split(' ').collect();
-    match words[..] {
-        ["cudapin", command @ ("lock" | "prewarm"), ref options @ ..] => {
-            let (mut settings, mut arguments) = (String::new(), String::new());
-            for option in split_options(options) {
-                match repo_env(option) {
-                    // The variable holds only for the default toolkit, and the argument for all.
-                    Some(_) if option[0] == "--platform" => arguments += &format!(" {}", option.join("=")),
-                    Some(setting) => settings += &format!(" {setting}"),
-                    None => arguments += &format!(" {}", option.join(" ")),
+pub fn for_bazel(hint: &Hint) -> String {
+    match hint {
+        Hint::Name("--out") => "--output_base".into(),
+        Hint::Name(flag) => flags::variable_of(flag).map_or(hint.for_shell(), |name| format!("--repo_env={name}")),
+        Hint::Settings(settings) => match settings.iter().map(repo_env).collect::<Option<Vec<_>>>() {
+            Some(options) => format!("`{}`", report::shell_command(options)),
+            None => hint.for_shell(),
+        },
+        Hint::Command(name, settings) if name == "lock" || name == "prewarm" => {
+            let mut words = vec![format!("@cudapin//bazel:{name}")];
+            let mut arguments = vec!["--".to_owned()];
+            for setting in settings {
+                // The platform's variable holds only for the default toolkit, and the argument for all.
+                match repo_env(setting).filter(|_| setting.flag != "--platform") {
+                    Some(option) => words.push(option),
+                    None => arguments.push(report::join(setting.words(), "=")),
                 }
             }
-            let separator = if arguments.is_empty() { "" } else { " --" };
-            format!("`bazel run @cudapin//bazel:{command}{settings}{separator}{arguments}` (outside Bazel, `{span}`)")
+            words.extend((arguments.len() > 1).then_some(arguments).into_iter().flatten());
+            format!("`bazel run {}` (outside Bazel, {})", report::shell_command(words), hint.for_shell())
         }
-        ["cudapin", ref arguments @ ..] if !arguments.is_empty() => {
-            format!("`bazel run @cudapin//bazel:cudapin -- {}`", arguments.join(" "))
-        }
-        _ => {
-            let settings: Option<Vec<_>> = split_options(&words).map(repo_env).collect();
-            format!("`{}`", settings.map_or_else(|| span.to_owned(), |settings| settings.join(" ")))
+        Hint::Command(name, settings) => {
+            let words = name.split(' ').chain(settings.iter().flat_map(Setting::words));
+            format!("`bazel run @cudapin//bazel:cudapin -- {}`", report::shell_command(words))
         }
     }
 }
 
-/// Each flag with the words that follow it.
-fn split_options<'a>(words: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
-    words.chunk_by(|_, next| !next.starts_with("--"))
-}
-
-fn repo_env(option: &[&str]) -> Option<String> {
-    let value = if option.len() == 1 { "1".to_owned() } else { option[1..].join(" ") };
-    Some(format!("--repo_env={}={value}", flags::variable_of(option[0])?))
+fn repo_env(setting: &Setting) -> Option<String> {
+    Some(format!("--repo_env={}={}", flags::variable_of(&setting.flag)?, setting.value.as_deref().unwrap_or("1")))
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::hint::{self, Hint, Setting};
+
     #[test]
     fn flags_become_variables_and_commands_become_targets() {
+        let lock = vec![Setting::new("--nccl", "2.28.9"), Setting::new("--platform", "aarch64")];
         for (given, expected) in [
-            ("run again with `--from auto`", "run again with `--repo_env=CUDAPIN_FROM=auto`"),
-            ("`--cuda 13.0.2 --offline`", "`--repo_env=HERMETIC_CUDA_VERSION=13.0.2 --repo_env=CUDAPIN_OFFLINE=1`"),
-            ("choose another --cache-dir or --out,", "choose another --repo_env=CUDAPIN_CACHE_DIR or --output_base,"),
-            ("`cudapin list` and `--parts libs`", "`bazel run @cudapin//bazel:cudapin -- list` and `--parts libs`"),
+            (hint::setting("--from", "auto"), "`--repo_env=CUDAPIN_FROM=auto`"),
+            (Hint::Settings(vec![Setting::switch("--offline")]), "`--repo_env=CUDAPIN_OFFLINE=1`"),
+            (hint::name("--cache-dir"), "--repo_env=CUDAPIN_CACHE_DIR"),
+            (hint::name("--out"), "--output_base"),
+            (hint::command("list"), "`bazel run @cudapin//bazel:cudapin -- list`"),
             (
-                "run `cudapin lock --nccl 2.28.9 --platform aarch64`",
-                "run `bazel run @cudapin//bazel:lock --repo_env=HERMETIC_NCCL_VERSION=2.28.9 -- --platform=aarch64` \
+                Hint::Command("lock".into(), lock),
+                "`bazel run @cudapin//bazel:lock --repo_env=HERMETIC_NCCL_VERSION=2.28.9 -- --platform=aarch64` \
                  (outside Bazel, `cudapin lock --nccl 2.28.9 --platform aarch64`)",
             ),
         ] {
-            assert_eq!(super::for_bazel(given), expected);
+            assert_eq!(super::for_bazel(&given), expected);
         }
     }
 }

@@ -40,21 +40,21 @@ impl Labels {
             let rows = eras.iter().filter(|row| row.name == component.name);
             let has = |part: &Part| rows.clone().any(|row| row.parts.contains(part));
             let mut parts: Vec<_> = Part::ALL.into_iter().filter(has).map(|part| part.to_string()).collect();
-            parts.extend(component.toolkit_root.then(|| ROOT.to_owned()));
-            parts.extend(eras.iter().any(|row| row.loads.contains(&component.name)).then(|| LOADED.to_owned()));
+            parts.extend(component.bazel.toolkit_root.then(|| ROOT.to_owned()));
+            parts.extend(eras.iter().any(|row| row.deps.loads.contains(&component.name)).then(|| LOADED.to_owned()));
             let labels = Self {
-                repository: component.repository.clone()?,
+                repository: component.bazel.repository.clone()?,
                 product: component.product,
                 parts,
                 libraries: component.targets.keys().cloned().collect(),
                 files: named_files(&component).iter().map(|path| (path.clone(), component.part_of(path))).collect(),
-                executables: component.executables,
-                filegroups: component.filegroups,
-                exports: component.exports,
-                header_groups: component.header_groups,
-                borrows: component.borrows,
+                executables: component.bazel.executables,
+                filegroups: component.bazel.filegroups,
+                exports: component.bazel.exports,
+                header_groups: component.bazel.header_groups,
+                borrows: component.bazel.borrows,
                 host_tools: component.host_tools,
-                is_compiler: component.toolkit_root,
+                is_compiler: component.bazel.toolkit_root,
                 on_demand: component.on_demand,
                 user_mode_driver: component.user_mode_driver,
             };
@@ -71,6 +71,7 @@ impl Labels {
 /// The files that have a label. Among them are the archives that come with the compiler.
 pub fn named_files(component: &Component) -> BTreeSet<String> {
     let archives = component.targets.values().flat_map(|target| &target.r#static).map(|name| format!("lib/{name}"));
-    let named = component.executables.values().chain(component.filegroups.values()).chain(&component.exports);
+    let named =
+        component.bazel.executables.values().chain(component.bazel.filegroups.values()).chain(&component.bazel.exports);
     named.cloned().chain(archives.filter(|path| component.part_of(path) == Part::Tools)).collect()
 }

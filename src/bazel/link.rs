@@ -39,7 +39,7 @@ pub struct Linker<'a> {
 
 impl Linker<'_> {
     pub fn add_library(&self, build: &mut BuildFile, component: &Component, name: &str, target: &Target) {
-        let is_static = self.setting(&format!("is_{}_static_linking_enabled", component.static_flag));
+        let is_static = self.setting(&format!("is_{}_static_linking_enabled", component.bazel.static_flag));
         let archives = self.archives(component, name, target);
         if target.optional {
             build.add("cc_library", name, json!({"deps": [select(&is_static, archives, json!([]))]}));
@@ -57,7 +57,7 @@ impl Linker<'_> {
         }
         deps.extend(self.driver(component).filter(|_| target.links_driver));
         deps.extend(target.siblings.iter().map(|sibling| format!(":{sibling}").into()));
-        deps.extend(self.locations.existing(&component.needs).into_iter().flat_map(main_targets).map(Value::from));
+        deps.extend(self.locations.existing(&component.deps.needs).into_iter().flat_map(main_targets).map(Value::from));
 
         let has_headers = component.parts.contains(&Part::Headers);
         deps.extend(has_headers.then(|| ":headers".into()));
@@ -76,7 +76,7 @@ impl Linker<'_> {
     /// The shared libraries and what they load, or with `link=stubs` their stubs.
     fn add_shared(&self, build: &mut BuildFile, component: &Component, name: &str) -> String {
         let mut libraries = vec![self.part_target(component, Part::Libs, name)];
-        let loaded = self.locations.existing(&component.loads).into_iter();
+        let loaded = self.locations.existing(&component.deps.loads).into_iter();
         libraries.extend(loaded.map(|other| self.locations.part_target(&other.name, LOADED, LOADED)));
         // The user-mode driver is there to be run, and cudart already has the driver's stub.
         let stubs = if component.user_mode_driver {
@@ -92,7 +92,7 @@ impl Linker<'_> {
         let parts = target.r#static.iter().map(|archive| component.part_of(&format!("lib/{archive}")));
         let parts: crate::catalog::Parts = parts.filter(|part| component.parts.contains(part)).collect();
         let mut labels: Vec<_> = parts.into_iter().map(|part| self.part_target(component, part, name)).collect();
-        let needed = self.locations.existing(&component.static_needs).into_iter();
+        let needed = self.locations.existing(&component.deps.static_needs).into_iter();
         labels.extend(needed.map(|other| self.part_target(other, Part::Static, "everything")));
         labels.extend((target.zlib && self.rules_ml_toolchain).then(|| "@zlib//:zlib".into()));
         labels
@@ -105,7 +105,7 @@ impl Linker<'_> {
         let wants_stub = self.rules_ml_toolchain && self.locations.is_available(&component.name, Part::Stubs);
         let stubs = component.targets.iter().filter(|(_, target)| wants_stub && target.stub.is_some());
         let stubs: Vec<_> = stubs.map(|(name, _)| format!(":{name}")).collect();
-        Some(select(&format!("@{}//:cuda_umd_libs", driver.repository.as_ref()?), libraries, stubs))
+        Some(select(&format!("@{}//:cuda_umd_libs", driver.bazel.repository.as_ref()?), libraries, stubs))
     }
 
     fn part_target(&self, component: &Component, part: Part, target: &str) -> String {

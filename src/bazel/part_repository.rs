@@ -30,12 +30,12 @@ pub struct PartPlan {
     /// The components whose patches apply.
     headers_of: Vec<String>,
     component: Component,
-    contents: Contents,
+    contents: RepositoryKind,
     plan: Plan,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Contents {
+pub enum RepositoryKind {
     Part(Part),
     /// The component's shared libraries, for another library that loads them by itself.
     Loaded,
@@ -47,7 +47,7 @@ pub enum Contents {
 }
 
 impl PartPlan {
-    pub fn new(component: &Component, contents: Contents, mut plan: Plan) -> Self {
+    pub fn new(component: &Component, contents: RepositoryKind, mut plan: Plan) -> Self {
         // A change to another product, or to the GPUs, must leave this file as it is.
         plan.versions.retain(|product, _| [Product::CUDA, component.product].contains(product));
         let general = crate::catalog::gpus::refusal;
@@ -55,10 +55,10 @@ impl PartPlan {
             plan.capabilities.iter().filter_map(|name| general(name, plan.versions.get(&Product::CUDA)?)).collect();
         plan.warnings.retain(|warning| !refusals.contains(warning));
         plan.capabilities.clear();
-        let has_headers = matches!(contents, Contents::Part(Part::Headers) | Contents::Root);
+        let has_headers = matches!(contents, RepositoryKind::Part(Part::Headers) | RepositoryKind::Root);
         Self {
             progress: progress(component, contents, &plan),
-            needs_manifest: plan.unread_manifest().is_some(),
+            needs_manifest: plan.unread_redistrib().is_some(),
             headers_of: plan
                 .components
                 .iter()
@@ -118,30 +118,32 @@ impl PartPlan {
         let component = &self.component;
         let mut imports = Imports::new(tree);
         let is_here =
-            |path: &&String| !matches!(self.contents, Contents::Part(part) if component.part_of(path) != part);
+            |path: &&String| !matches!(self.contents, RepositoryKind::Part(part) if component.part_of(path) != part);
         imports.build.call("exports_files", &named_files(component).iter().filter(is_here).collect::<BTreeSet<_>>());
         match self.contents {
-            Contents::Part(Part::Headers) => add_headers(&mut imports, component)?,
-            Contents::Part(part) => add_libraries(&mut imports, component, part)?,
-            Contents::Loaded => {
+            RepositoryKind::Part(Part::Headers) => add_headers(&mut imports, component)?,
+            RepositoryKind::Part(part) => add_libraries(&mut imports, component, part)?,
+            RepositoryKind::Loaded => {
                 let deps = Vec::from_iter(imports.loaded(component)?);
                 imports.add("cc_library", LOADED, json!({"deps": deps}));
             }
-            Contents::Root | Contents::LeanRoot => add_root(&mut imports, self.contents == Contents::LeanRoot)?,
+            RepositoryKind::Root | RepositoryKind::LeanRoot => {
+                add_root(&mut imports, self.contents == RepositoryKind::LeanRoot)?
+            }
         }
         imports.finish()
     }
 }
 
-fn progress(component: &Component, contents: Contents, plan: &Plan) -> String {
+fn progress(component: &Component, contents: RepositoryKind, plan: &Plan) -> String {
     let what = match contents {
-        Contents::Part(part) => format!("the {part} of {}", component.name),
-        Contents::Loaded => format!("the libs of {}", component.name),
-        Contents::Root | Contents::LeanRoot => "the compiler".into(),
+        RepositoryKind::Part(part) => format!("the {part} of {}", component.name),
+        RepositoryKind::Loaded => format!("the libs of {}", component.name),
+        RepositoryKind::Root | RepositoryKind::LeanRoot => "the compiler".into(),
     };
     let artifacts: std::collections::BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact)).collect();
-    let is_small = matches!(contents, Contents::Part(Part::Headers | Part::Stubs));
+    let is_small = matches!(contents, RepositoryKind::Part(Part::Headers | Part::Stubs));
     let share = if is_small && artifacts.values().all(|artifact| artifact.part_pins.is_some()) {
         "a small part of"
     } else {
@@ -157,9 +159,9 @@ fn progress(component: &Component, contents: Contents, plan: &Plan) -> String {
 fn add_headers(imports: &mut Imports, component: &Component) -> Result<()> {
     let (files, mut includes) = imports.headers(component);
     let mut hdrs = files.clone();
-    for (index, folder) in includes.clone().iter().enumerate().filter(|_| !component.include_prefix.is_empty()) {
+    for (index, folder) in includes.clone().iter().enumerate().filter(|_| !component.bazel.include_prefix.is_empty()) {
         let (root, inside) = (format!("prefixed/{index}"), format!("{folder}/"));
-        let link = format!("{root}/{}", component.include_prefix);
+        let link = format!("{root}/{}", component.bazel.include_prefix);
         imports.tree.add_link(&link, &format!("{}{folder}", "../".repeat(link.matches('/').count())))?;
         let own = files.iter().filter_map(|path| path.strip_prefix(&inside)).filter(|path| !path.starts_with("cccl/"));
         hdrs.extend(own.map(|path| format!("{link}/{path}")));

@@ -5,16 +5,15 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::hints::for_bazel;
 use super::labels::{LOADED, Labels, ROOT};
 use super::link::{Linker, Locations};
-use super::part_repository::{Contents, PartPlan};
+use super::part_repository::{PartPlan, RepositoryKind};
 use super::protocol::{Answer, BazelDownloads};
 use super::starlark::BuildFile;
 use super::version_file::{component_version_files, manifest_files};
 use crate::catalog::{Component, Part, Parts, Product};
 use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 use crate::request::Request;
 use crate::resolve::{PinIndex, Plan, Resolver, Wanted};
@@ -51,7 +50,7 @@ pub fn read_manifests(
             .table
             .iter()
             .flat_map(|component| component.parts.iter().map(|part| resolver.plan_part(component, *part)));
-        let Some(pin) = plans.flatten().find_map(|plan| plan.unread_manifest().cloned()) else {
+        let Some(pin) = plans.flatten().find_map(|plan| plan.unread_redistrib().cloned()) else {
             return Ok(Answer::default());
         };
         if let Some(download) =
@@ -61,7 +60,7 @@ pub fn read_manifests(
             answer.download.push(download);
             return Ok(answer);
         }
-        index.read_manifest(&pin, &store.manifest(&pin)?)?;
+        index.read_manifest(&pin, &store.redistrib(&pin)?)?;
     }
 }
 
@@ -114,7 +113,7 @@ struct Writer<'a> {
     resolver: &'a Resolver<'a>,
     variant: &'a Variant,
     /// By `<component>_<part>`: what the repository holds, or why it cannot be had.
-    parts: BTreeMap<String, Result<(&'a Component, Contents, Plan)>>,
+    parts: BTreeMap<String, Result<(&'a Component, RepositoryKind, Plan)>>,
 }
 
 impl<'a> Writer<'a> {
@@ -123,10 +122,10 @@ impl<'a> Writer<'a> {
         for (component, labels) in
             resolver.table.iter().filter_map(|component| Some((component, labels.get(&component.name)?)))
         {
-            let root = if variant.rules_ml_toolchain { Contents::LeanRoot } else { Contents::Root };
+            let root = if variant.rules_ml_toolchain { RepositoryKind::LeanRoot } else { RepositoryKind::Root };
             let others =
-                [(ROOT, root), (LOADED, Contents::Loaded)].into_iter().filter(|(name, _)| labels.has_part(name));
-            let own = component.parts.iter().map(|part| (part.to_string(), Contents::Part(*part)));
+                [(ROOT, root), (LOADED, RepositoryKind::Loaded)].into_iter().filter(|(name, _)| labels.has_part(name));
+            let own = component.parts.iter().map(|part| (part.to_string(), RepositoryKind::Part(*part)));
             let is_set = resolver.component_called(&component.name).map_err(|error| match &variant.toolkit {
                 // The usual advice names a variable, which such a toolkit ignores.
                 Some(toolkit) => {
@@ -150,7 +149,7 @@ impl<'a> Writer<'a> {
     /// Why a repository cannot be had, if it cannot.
     fn problem(&self, component: &str, part: &str) -> Option<String> {
         match self.parts.get(&format!("{component}_{part}")) {
-            Some(outcome) => outcome.as_ref().err().map(|error| for_bazel(&error.in_full())),
+            Some(outcome) => outcome.as_ref().err().map(Error::in_full),
             None => Some(format!("{component} has no {part} in this release")),
         }
     }
@@ -197,14 +196,15 @@ impl<'a> Writer<'a> {
                 }
             }
         }
-        let compiler_targets = ["bin", "toolkit"].into_iter().filter(|_| component.toolkit_root);
+        let compiler_targets = ["bin", "toolkit"].into_iter().filter(|_| component.bazel.toolkit_root);
         for target in labels.files.keys().map(String::as_str).chain(compiler_targets) {
-            let part = if component.toolkit_root { ROOT.to_owned() } else { component.part_of(target).to_string() };
+            let part =
+                if component.bazel.toolkit_root { ROOT.to_owned() } else { component.part_of(target).to_string() };
             match self.problem(name, &part) {
                 None => build.add("alias", target, json!({"actual": self.part_target(name, &part, target)})),
                 // A folder `bin` cannot stand beside a file of that name.
                 Some(_) if !labels.files.contains_key(target) => {
-                    build.add("alias", target, json!({"actual": format!(":{}", component.marker)}))
+                    build.add("alias", target, json!({"actual": format!(":{}", component.files.marker)}))
                 }
                 Some(reason) => build.add("unavailable_file", target, json!({"reason": reason})),
             };
@@ -214,7 +214,8 @@ impl<'a> Writer<'a> {
 
     fn add_headers(&self, build: &mut BuildFile, component: &Component) {
         let own = |target: &str| self.part_target(&component.name, &Part::Headers.to_string(), target);
-        let included = self.existing(&component.includes).into_iter().map(|other| format!("//{}:headers", other.name));
+        let included =
+            self.existing(&component.deps.includes).into_iter().map(|other| format!("//{}:headers", other.name));
         let deps: Vec<_> = [own("headers")].into_iter().chain(included).collect();
         for name in ["header_list", "license"] {
             build.add("alias", name, json!({"actual": own(name)}));
@@ -244,18 +245,18 @@ impl Locations for Writer<'_> {
     }
 }
 
-fn plan_of(resolver: &Resolver, component: &Component, contents: Contents) -> Result<Plan> {
+fn plan_of(resolver: &Resolver, component: &Component, contents: RepositoryKind) -> Result<Plan> {
     let wanted = |parts: Parts| Wanted { required: true, ..Wanted::new(component.clone(), parts) };
     match contents {
-        Contents::Part(part) => resolver.plan_part(component, part),
+        RepositoryKind::Part(part) => resolver.plan_part(component, part),
         // An older lock or cache may lack these, and has to keep working.
-        Contents::Loaded => {
+        RepositoryKind::Loaded => {
             resolver.plan_of(&[Wanted { dispensable: [Part::Libs].into(), ..wanted([Part::Libs].into()) }])
         }
-        Contents::Root | Contents::LeanRoot => {
+        RepositoryKind::Root | RepositoryKind::LeanRoot => {
             resolver.plan_part(component, Part::Tools)?;
             let mut root = resolver.with_dependencies(vec![wanted([Part::Tools, Part::Headers].into())]);
-            if contents == Contents::LeanRoot {
+            if contents == RepositoryKind::LeanRoot {
                 root.retain(|other| other.component.host_tools || other.component.name == Product::CUDA.main_component);
                 for other in root.iter_mut().filter(|other| !other.component.host_tools) {
                     other.parts = [Part::Headers].into();

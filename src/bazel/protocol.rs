@@ -14,6 +14,7 @@ pub use super::part_repository::PartPlan;
 use crate::catalog::Remote;
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::hint::Hint;
 use crate::report::Reporter;
 use crate::source::Sources;
 use crate::store::Store;
@@ -41,8 +42,7 @@ impl Answer {
 
     /// Adds the error, if any, and all that was reported on the way.
     pub fn of(outcome: Result<Self>) -> Self {
-        let answer =
-            outcome.unwrap_or_else(|error| Self { error: Some(for_bazel(&error.in_full())), ..Self::default() });
+        let answer = outcome.unwrap_or_else(|error| Self { error: Some(error.in_full()), ..Self::default() });
         let messages = std::mem::take(&mut *MESSAGES.0.lock().expect("nothing panics with the lock held"));
         // The next round would repeat them.
         Self { messages: if answer.download.is_empty() { messages } else { Vec::new() }, ..answer }
@@ -55,8 +55,12 @@ pub struct Messages(Mutex<Vec<String>>);
 pub static MESSAGES: Messages = Messages(Mutex::new(Vec::new()));
 
 impl Reporter for Messages {
+    fn spell(&self, hint: &Hint) -> String {
+        for_bazel(hint)
+    }
+
     fn note(&self, text: &str) {
-        self.0.lock().expect("nothing panics with the lock held").push(for_bazel(text));
+        self.0.lock().expect("nothing panics with the lock held").push(text.to_owned());
     }
 
     fn warn(&self, text: &str) {
@@ -95,8 +99,10 @@ impl BazelDownloads {
             return Ok(None);
         }
         if urls.is_empty() {
-            return Err(Error::download(format!("no source gives Bazel a URL for {filename}"))
-                .with_hint("name one with `--source URL`, or unset CUDAPIN_DOWNLOADER"));
+            return Err(Error::download(format!("no source gives Bazel a URL for {filename}")).with_hint(format!(
+                "name one with {}, or unset CUDAPIN_DOWNLOADER",
+                crate::hint::setting("--source", "URL")
+            )));
         }
         Ok(Some(Download { filename, sha256, urls, optional }))
     }

@@ -11,7 +11,7 @@ use super::starlark::literal;
 use super::version_file::{component_version_files, manifest_files};
 use crate::catalog::{Component, Platform, Product};
 use crate::error::Result;
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::request::flags;
 
 /// A dictionary with one row on each line. It is JSON, so that buildifier leaves it alone.
@@ -35,7 +35,8 @@ pub fn tables_bzl() -> Result<String> {
     own.extend(Product::all().map(Product::local_variable));
     own.extend([flags::UMD_VARIABLE, flags::PLATFORM_VARIABLE, flags::NVSHMEM_PLATFORM_VARIABLE].map(String::from));
     let shared: BTreeSet<_> = flags::variables().filter(|name| !own.contains(*name)).collect();
-    let static_flags: BTreeSet<_> = Component::table(None).into_iter().map(|component| component.static_flag).collect();
+    let static_flags: BTreeSet<_> =
+        Component::table(None).into_iter().map(|component| component.bazel.static_flag).collect();
 
     let mut files = vec![("component", BTreeMap::from(component_version_files("")))];
     for platform in [Platform::X86_64, Platform::Sbsa] {

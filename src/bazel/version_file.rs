@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::starlark::{GENERATED, literal};
 use crate::catalog::{Product, Version};
 use crate::error::Result;
-use crate::manifest::{Entry, MANIFEST, Manifest};
+use crate::outputs::manifest::{Entry, MANIFEST, Manifest};
 use crate::report;
 
 /// The files of `@cuda_manifest`.

@@ -2,6 +2,7 @@
 
 mod artifact;
 mod component;
+mod facts;
 pub mod gpus;
 mod part;
 mod pins;
@@ -14,9 +15,10 @@ pub mod tables;
 mod version;
 
 pub use artifact::{Artifact, Home, Layout, PinnedBy, Remote};
-pub use component::{Component, SystemLibrary, Target, glob};
+pub use component::{Component, glob};
+pub use facts::{SystemLibrary, Target};
 pub use part::{Part, Parts};
-pub use pins::{ArchivePin, ManifestPin, PartPins, Pins, ReleasePin, WheelName, WheelPin};
+pub use pins::{ArchivePin, PartPins, Pins, RedistribPin, ReleasePin, WheelName, WheelPin};
 pub use platform::Platform;
 pub use product::Product;
 pub use stub_pin::{Extent, StubPin, SymbolTables};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Home, Part, Parts, Product, Remote, StubPin, Version};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::hint;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +16,7 @@ pub struct Pins {
     #[serde(rename = "release", skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<ReleasePin>,
     #[serde(rename = "manifest", skip_serializing_if = "Vec::is_empty")]
-    pub manifests: Vec<ManifestPin>,
+    pub redistribs: Vec<RedistribPin>,
     #[serde(rename = "wheel", skip_serializing_if = "Vec::is_empty")]
     pub wheels: Vec<WheelPin>,
     #[serde(rename = "parts", skip_serializing_if = "Vec::is_empty")]
@@ -38,7 +39,7 @@ pub struct ReleasePin {
 /// One of NVIDIA's `redistrib_<release>.json`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ManifestPin {
+pub struct RedistribPin {
     pub product: Product,
     pub release: Version,
     pub sha256: Sha256,
@@ -105,7 +106,7 @@ impl PartPins {
     }
 }
 
-impl ManifestPin {
+impl RedistribPin {
     pub fn remote(&self) -> Remote {
         Self::remote_of(self.product, &self.release)
     }
@@ -174,7 +175,7 @@ impl Pins {
             rows.extend(by_key.into_values());
         }
         merge(&mut self.releases, newer.releases, |row| (row.cuda.clone(), row.component.clone()));
-        merge(&mut self.manifests, newer.manifests, |row| (row.product, row.release.clone()));
+        merge(&mut self.redistribs, newer.redistribs, |row| (row.product, row.release.clone()));
         merge(&mut self.wheels, newer.wheels, |row| row.filename.clone());
         merge(&mut self.parts, newer.parts, |row| row.wheel.clone());
         self.stubs.retain(|old| !newer.stubs.iter().any(|new| new.wheel == old.wheel));
@@ -199,13 +200,13 @@ impl Pins {
 
     pub fn changed_digest(file: &str, pinned: Sha256, found: Sha256) -> Error {
         Error::integrity(format!("the digest of {file} has changed: it is pinned as {pinned}, and is now given as {found}"))
-            .with_hint("a published file must not change, so find out why; to accept it, delete its entries from the lock and run `cudapin lock`")
+            .with_hint(format!("a published file must not change, so find out why; to accept it, delete its entries from the lock and run {}", hint::command("lock")))
     }
 
     pub fn digests(&self) -> impl Iterator<Item = (String, Sha256)> {
         let wheels = self.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
         let manifests =
-            self.manifests.iter().map(|row| (format!("{}'s {}", row.product, row.remote().filename), row.sha256));
+            self.redistribs.iter().map(|row| (format!("{}'s {}", row.product, row.remote().filename), row.sha256));
         let archives =
             self.archives.iter().map(|row| (format!("{} in {} {}", row.path, row.product, row.release), row.sha256));
         wheels.chain(manifests).chain(archives)

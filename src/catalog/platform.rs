@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::hint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Platform {
@@ -63,7 +64,10 @@ impl FromStr for Platform {
             _ => Err(Error::request(format!(
                 "{text:?} is not a platform; use amd64, aarch64 (Arm servers) or tegra-aarch64"
             ))
-            .with_hint("cudapin fetches for Linux only; run again with, for example, --platform amd64")),
+            .with_hint(format!(
+                "cudapin fetches for Linux only; run again with, for example, {}",
+                hint::setting("--platform", "amd64")
+            ))),
         }
     }
 }

@@ -2,19 +2,19 @@
 
 use serde_json::{Map, Value};
 
-use super::{ArchivePin, ManifestPin, Platform};
+use super::{ArchivePin, Platform, RedistribPin};
 use crate::error::{Error, Result};
 
 /// The platform key of archives that suit any Linux machine.
 pub const ANY_PLATFORM: &str = "linux-all";
 
 /// The manifest's archives for the platforms that cudapin serves.
-pub fn parse(pin: &ManifestPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
+pub fn parse(pin: &RedistribPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
     archives(pin, json)
         .map_err(|error| error.context(format!("{} is not a manifest of NVIDIA's", pin.remote().filename)))
 }
 
-fn archives(pin: &ManifestPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
+fn archives(pin: &RedistribPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
     let manifest: Map<String, Value> = serde_json::from_slice(json)?;
     let mut archives = Vec::new();
     for (name, component) in &manifest {

@@ -31,10 +31,10 @@ pub fn read(folder: &Path) -> Result<Pins> {
 
 pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
     pins.wheels.iter_mut().for_each(|wheel| wheel.from_server = false);
-    pins.manifests.iter_mut().for_each(|manifest| manifest.from_server = false);
+    pins.redistribs.iter_mut().for_each(|manifest| manifest.from_server = false);
     let tables = [
         print(&pins.releases)?,
-        print(&pins.manifests)?,
+        print(&pins.redistribs)?,
         print(&pins.wheels)?,
         print(&pins.parts)?,
         print(&pins.stubs)?,
@@ -51,7 +51,7 @@ fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> st
     let others = || {
         Ok::<_, csv::Error>(Pins {
             releases: rows(releases)?,
-            manifests: rows(manifests)?,
+            redistribs: rows(manifests)?,
             wheels: rows(wheels)?,
             parts: rows(parts)?,
             stubs: rows(stubs)?,

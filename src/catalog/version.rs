@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::hint;
 
 /// Any count of numbers (`13.3.3.3.1`, `575.57.08`), then perhaps `.post1`, `rc1` or `.dev5`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,8 +89,10 @@ impl FromStr for Version {
             Some(Self { numbers, stage, text: text.to_owned() })
         };
         parse().ok_or_else(|| {
-            Error::request(format!("{typed:?} is not a version"))
-                .with_hint("write numbers and dots, such as 13.0.2; `cudapin list` prints the known versions")
+            Error::request(format!("{typed:?} is not a version")).with_hint(format!(
+                "write numbers and dots, such as 13.0.2; {} prints the known versions",
+                hint::command("list")
+            ))
         })
     }
 }

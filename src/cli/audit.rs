@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use crate::audit::Auditor;
 use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 
 /// Check that built wheels find, require and do not bundle the NVIDIA libraries that they were built with

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use crate::environment::{Environment, Format};
 use crate::error::Result;
+use crate::outputs::environment::{Environment, Format};
 use crate::report;
 
 /// Print shell settings or a module file for a fetched tree

@@ -11,6 +11,7 @@ mod locate;
 mod lock;
 mod options;
 mod prewarm;
+mod python_hints;
 mod repository;
 mod resolve;
 mod sbom;

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::options::Selection;
 use crate::error::Result;
-use crate::manifest::Manifest;
 use crate::operations::describe_supplies;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 use crate::request::Setting;
 use crate::resolve::Origin;
@@ -48,7 +48,7 @@ impl Arguments {
         lines.push(String::new());
         for (row, supply) in describe_supplies(&plan) {
             let origin = match &supply.origin {
-                Origin::Archive(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
+                Origin::Pinned(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
                 Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
                 Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
             };

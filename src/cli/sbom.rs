@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::manifest::Manifest;
-use crate::{report, sbom};
+use crate::outputs::manifest::Manifest;
+use crate::outputs::sbom;
+use crate::report;
 
 /// Print a software bill of materials, as CycloneDX JSON
 #[derive(clap::Args)]

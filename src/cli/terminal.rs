@@ -7,18 +7,22 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::error::Error;
+use crate::hint::Hint;
 use crate::report::Reporter;
 
 pub static TERMINAL: LazyLock<Terminal> = LazyLock::new(|| Terminal {
     bars: MultiProgress::new(),
     // Read from the raw arguments, so that it also holds when they cannot be parsed.
     json: std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json"),
+    is_for_python: std::env::var_os("CUDAPIN_FRONT_END").is_some_and(|name| name == "python"),
 });
 
 pub struct Terminal {
     bars: MultiProgress,
     /// Whether the command was given `--json`, and so is read by a program.
     pub json: bool,
+    /// Whether the Python package started the command.
+    is_for_python: bool,
 }
 
 impl Terminal {
@@ -37,8 +41,12 @@ impl Reporter for Terminal {
         self.bars.suspend(|| io::stderr().write_all(format!("{text}\n").as_bytes()).ok());
     }
 
+    fn spell(&self, hint: &Hint) -> String {
+        if self.is_for_python { super::python_hints::for_python(hint) } else { hint.for_shell() }
+    }
+
     fn warn(&self, text: &str) {
-        self.note(&format!("warning: {text}"));
+        self.note(&if self.is_for_python { json!({"warning": text}).to_string() } else { format!("warning: {text}") });
     }
 
     /// A terminal gets a progress bar, and a log one plain line.

@@ -46,7 +46,7 @@ pub fn identify(wanted: &Wanted, place: &Path, path: &Path, platform: Platform) 
     let own_prefix = around[0].prefixes.first();
 
     let includes = around.iter().flat_map(|around| &around.prefixes).flat_map(|prefix| prefix.places("include"));
-    let headers = component.marker.strip_prefix("include/").and_then(|marker| {
+    let headers = component.files.marker.strip_prefix("include/").and_then(|marker| {
         includes.cloned().chain([place.with_file_name("include")]).find(|include| include.join(marker).is_file())
     });
     let mut wheels = own_prefix.map(|prefix| wheels_of(wanted, prefix)).unwrap_or_default();
@@ -128,7 +128,7 @@ fn in_installer_record(wanted: &Wanted, root: &Path) -> Option<Statement> {
     let record = read_json(&root.join("version.json"))?;
     let cuda = version_at(&record[Product::CUDA.key()]["version"])?;
     let version =
-        wanted.component_in(Some(&cuda))?.nvidia.iter().find_map(|key| version_at(&record[key]["version"]))?;
+        wanted.component_in(Some(&cuda))?.redist.keys.iter().find_map(|key| version_at(&record[key]["version"]))?;
     Some(Statement { version: Some(version), cuda_major: Some(cuda.major()) })
 }
 

@@ -77,8 +77,9 @@ impl Installation {
     /// The product's real version, and the files that state it.
     pub fn version(&self) -> Result<(Version, Vec<PathBuf>)> {
         let found = self.places("include").find_map(|include| header::version(self.product, include));
-        let what =
-            || format!("{} with its version", Component::main_of(self.product).marker.trim_start_matches("include/"));
+        let what = || {
+            format!("{} with its version", Component::main_of(self.product).files.marker.trim_start_matches("include/"))
+        };
         let (version, header) = found.ok_or_else(|| self.lacks(&what(), "include"))?;
         // CUDA's headers stop at the minor version; NVIDIA's installer records the rest.
         let record = self.root.join("version.json");
@@ -95,7 +96,7 @@ impl Installation {
 
     /// The files that belong to `component`, by the path that each has in a fetched tree.
     pub fn files(&self, component: &Component) -> Result<BTreeMap<String, LocalFile>> {
-        if component.files.is_empty() {
+        if component.files.installed.is_empty() {
             return Err(Error::not_found(format!(
                 "cudapin does not know which files of {} belong to {}",
                 self.root.display(),
@@ -103,7 +104,7 @@ impl Installation {
             ))
             .with_hint(Self::hint(self.product)));
         }
-        let patterns = glob(&component.files);
+        let patterns = glob(&component.files.installed);
         let mut files = BTreeMap::new();
         let mut supplier = BTreeMap::new();
         for (folder, place) in &self.folders {
@@ -115,7 +116,7 @@ impl Installation {
             }
         }
         let library = component.main_library().map(|stem| format!("lib/{stem}.so*"));
-        for required in [&component.marker].into_iter().chain(&library) {
+        for required in [&component.files.marker].into_iter().chain(&library) {
             let wanted = glob(&[required]);
             if !files.keys().any(|path| wanted.is_match(path)) {
                 let (folder, name) = required.split_once('/').unwrap_or_default();

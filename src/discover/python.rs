@@ -67,7 +67,7 @@ pub fn distributions(site: &Path) -> Vec<Distribution> {
         let (project, version) = file_name(folder).strip_suffix(".dist-info")?.rsplit_once('-')?;
         let project = WheelName::normalize(project);
         let (base, cuda_major) = split_cuda_suffix(&project);
-        table.iter().find(|component| component.wheel.as_deref() == Some(base))?;
+        table.iter().find(|component| component.wheel.project.as_deref() == Some(base))?;
         Some(Distribution { project, version: version.parse().ok()?, cuda_major })
     };
     entries(site, |name| name.ends_with(".dist-info")).iter().filter_map(parse).collect()

@@ -34,7 +34,8 @@ impl Wanted {
     }
 
     fn tools_of(component: &Component) -> impl Iterator<Item = Self> {
-        let paths = component.executables.values().chain(&component.exports).chain([&component.marker]);
+        let paths =
+            component.bazel.executables.values().chain(&component.bazel.exports).chain([&component.files.marker]);
         let tools = paths.filter(|path| Part::of(path) == Part::Tools);
         tools.map(|path| Self { component: component.clone(), path: path.clone() })
     }
@@ -62,7 +63,7 @@ impl Wanted {
             return Component::find(&self.component.name, cuda);
         }
         let mut table = Component::table(cuda).into_iter();
-        table.find(|row| cuda.is_none_or(|cuda| row.exists_in(cuda)) && glob(&row.files).is_match(&self.path))
+        table.find(|row| cuda.is_none_or(|cuda| row.exists_in(cuda)) && glob(&row.files.installed).is_match(&self.path))
     }
 
     /// The copies in `place`, which stands for the top folder.

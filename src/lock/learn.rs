@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use crate::archive::wheel;
-use crate::catalog::{Component, ManifestPin, Pins, Platform, Product, ReleasePin, Remote, Version, WheelPin, redist};
+use crate::catalog::{Component, Pins, Platform, Product, RedistribPin, ReleasePin, Remote, Version, WheelPin, redist};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::report;
@@ -28,11 +28,11 @@ impl Learner<'_> {
 
     /// The manifest's own pin, and all of its archives.
     pub fn manifest(&self, product: Product, release: &Version) -> Result<(Pins, String)> {
-        self.unpinned(&ManifestPin::remote_of(product, release), None, |transfer| {
+        self.unpinned(&RedistribPin::remote_of(product, release), None, |transfer| {
             let json = read_small(transfer)?;
-            let pin = ManifestPin { product, release: release.clone(), sha256: Sha256::of(&json), from_server: true };
+            let pin = RedistribPin { product, release: release.clone(), sha256: Sha256::of(&json), from_server: true };
             let archives = redist::parse(&pin, &json).map_err(|error| Fault::Refused(error.to_string()))?;
-            Ok(Pins { manifests: vec![pin], archives, ..Pins::default() })
+            Ok(Pins { redistribs: vec![pin], archives, ..Pins::default() })
         })
     }
 

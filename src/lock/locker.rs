@@ -172,7 +172,7 @@ impl<'a> Locker<'a> {
         let release = versions::choose(&self.index, request, product, typed, build, |set| set.version(product))
             .unwrap_or(version)
             .release();
-        if !component.nvidia.is_empty() && self.catalog.manifest(product, &release).is_none() {
+        if !component.redist.keys.is_empty() && self.catalog.manifest(product, &release).is_none() {
             match learner.manifest(product, &release) {
                 Ok((pins, source)) => self.accept(pins, &source)?,
                 Err(_) if !is_new && self.index.manifest(product, &release).is_none() => report::note(format!(
@@ -181,7 +181,7 @@ impl<'a> Locker<'a> {
                 Err(error) => failures.push(error),
             }
         } else if is_new && let Some((pin, _)) = self.catalog.manifest(product, &release) {
-            match self.store.manifest(pin) {
+            match self.store.redistrib(pin) {
                 Ok(json) => self.index.read_manifest(pin, &json)?,
                 Err(error) => failures.push(error),
             }
@@ -199,10 +199,10 @@ impl<'a> Locker<'a> {
 
     fn accept(&mut self, pins: Pins, source: &str) -> Result<()> {
         let wheels = pins.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
-        let manifests = pins.manifests.iter().map(|row| (row.remote().filename, row.sha256));
+        let manifests = pins.redistribs.iter().map(|row| (row.remote().filename, row.sha256));
         let old = &self.index.lock.pins;
         let is_old = |sha256| {
-            old.wheels.iter().any(|row| row.sha256 == sha256) || old.manifests.iter().any(|row| row.sha256 == sha256)
+            old.wheels.iter().any(|row| row.sha256 == sha256) || old.redistribs.iter().any(|row| row.sha256 == sha256)
         };
         let fresh: Vec<_> = wheels.chain(manifests).filter(|(_, sha256)| !is_old(*sha256)).collect();
         crate::catalog::tables::CATALOG.check_agrees(&pins)?;
@@ -223,7 +223,7 @@ impl<'a> Locker<'a> {
         };
         let pins: BTreeSet<_> = everything(&resolver)?.iter().filter_map(unread).collect();
         for pin in pins.iter().filter(|pin| self.asked.insert(pin.sha256.to_string())) {
-            match self.store.manifest(pin) {
+            match self.store.redistrib(pin) {
                 Ok(json) => self.index.read_manifest(pin, &json)?,
                 Err(_) => report::note(format!(
                     "no source has {}'s {}, so the lock pins that file but does not list its archives",

@@ -23,7 +23,10 @@ impl Recorded {
     pub fn of(wanted: &Wanted, resolver: &Resolver) -> Self {
         let (component, mut recorded) = (&wanted.component, Self::default());
         let Some(release) = resolver.release_of(component) else { return recorded };
-        recorded.pins.manifests.extend(resolver.index.manifest(component.product, release).map(|(pin, _)| pin.clone()));
+        recorded
+            .pins
+            .redistribs
+            .extend(resolver.index.manifest(component.product, release).map(|(pin, _)| pin.clone()));
         let is_toolkit_wheel = component.product == Product::CUDA && component.wheel_project(release.major()).is_some();
         if let Some(version) = resolver.version_of(component).filter(|_| is_toolkit_wheel) {
             let name = component.name.clone();
@@ -69,7 +72,7 @@ impl Recorded {
             self.pins.parts.extend(artifact.part_pins.clone());
             let stub_pins = resolver.index.stub_pins(wheel.sha256);
             self.pins.stubs.extend(stub_pins.iter().cloned());
-            if resolver.request.packaging != Packaging::Redist || component.nvidia.is_empty() {
+            if resolver.request.packaging != Packaging::Redist || component.redist.keys.is_empty() {
                 self.wheels.push(WheelToSplit::new(component, artifact, stub_pins));
             }
         }

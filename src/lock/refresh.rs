@@ -46,11 +46,11 @@ pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
 
 /// Pins one of NVIDIA's manifests, unless it is pinned, and adds its archives.
 pub fn add_manifest(catalog: &mut Pins, store: &Store, product: Product, release: &Version) -> Result<()> {
-    let pins = match catalog.manifests.iter().find(|row| row.product == product && row.release == *release) {
-        Some(pin) => Pins { archives: redist::parse(pin, &store.manifest(pin)?)?, ..Pins::default() },
+    let pins = match catalog.redistribs.iter().find(|row| row.product == product && row.release == *release) {
+        Some(pin) => Pins { archives: redist::parse(pin, &store.redistrib(pin)?)?, ..Pins::default() },
         None => {
             let (pins, source) = Learner(store).manifest(product, release)?;
-            pins.manifests.iter().for_each(|pin| announce(&pin.remote().filename, pin.sha256, &source));
+            pins.redistribs.iter().for_each(|pin| announce(&pin.remote().filename, pin.sha256, &source));
             pins
         }
     };
@@ -64,11 +64,11 @@ fn wheels_to_split(catalog: &Pins) -> Vec<WheelToSplit> {
         let project = &wheel.filename.project;
         let bare = project.rsplit_once("-cu").filter(|(_, major)| major.parse::<u32>().is_ok());
         let bare = bare.map_or(project.as_str(), |(bare, _)| bare);
-        let component = components.iter().find(|component| component.wheel.as_deref() == Some(bare))?;
+        let component = components.iter().find(|component| component.wheel.project.as_deref() == Some(bare))?;
         let artifact = Artifact {
             remote: wheel.filename.remote(),
             sha256: wheel.sha256,
-            size_hint: component.megabytes * 1_000_000,
+            size_hint: component.wheel.megabytes * 1_000_000,
             pinned_by: PinnedBy::Catalog,
             part_pins: catalog.parts.iter().find(|pins| pins.wheel_sha256 == wheel.sha256).cloned(),
             layout: component.wheel_layout(),

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::Operations;
 use crate::error::Result;
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
+use crate::outputs::toolkit;
+use crate::report;
 use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 use crate::tree::{self, Destination};
-use crate::{report, toolkit};
 
 pub struct FetchOptions {
     pub out: PathBuf,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::fetch::report_origins;
 use super::{Operations, with_versions_of};
 use crate::bazel::caches::BazelCaches;
-use crate::catalog::{Artifact, Component, ManifestPin, Part, Parts, PinnedBy, Platform, Remote};
+use crate::catalog::{Artifact, Component, Part, Parts, PinnedBy, Platform, RedistribPin, Remote};
 use crate::digest::Sha256;
 use crate::error::Result;
 use crate::report;
@@ -39,7 +39,7 @@ struct Needs {
 impl Operations {
     pub fn prewarm(&self, caches: &BazelCaches) -> Result<Prewarmed> {
         let mut store = self.settings.store()?;
-        let needs = self.needs(caches, |pin| store.manifest(pin).map(Some))?;
+        let needs = self.needs(caches, |pin| store.redistrib(pin).map(Some))?;
         let mut downloaded_bytes = 0;
         // The whole files are linked into this folder, so that unpacking them downloads nothing again.
         let scratch = (!caches.is_empty()).then(|| store.scratch()).transpose()?;
@@ -60,9 +60,9 @@ impl Operations {
     /// Finds what `prewarm` would have to download, and downloads nothing.
     pub fn check_prewarmed(&self, caches: &BazelCaches) -> Result<PrewarmCheck> {
         let store = self.settings.store()?;
-        let Needs { plans, whole_files } = self.needs(caches, |pin| Ok(store.cached_manifest(pin.sha256)))?;
+        let Needs { plans, whole_files } = self.needs(caches, |pin| Ok(store.cached_redistrib(pin.sha256)))?;
         let mut check = PrewarmCheck { parts: Parts::new(), missing: BTreeSet::new() };
-        for pin in plans.iter().filter_map(Plan::unread_manifest) {
+        for pin in plans.iter().filter_map(Plan::unread_redistrib) {
             let filename = pin.remote().filename;
             check.missing.insert(format!("the cache lacks {}'s {filename} and archives that it lists", pin.product));
         }
@@ -95,7 +95,7 @@ impl Operations {
     fn needs(
         &self,
         caches: &BazelCaches,
-        read_manifest: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+        read_manifest: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
     ) -> Result<Needs> {
         let mut index = self.settings.pin_index()?;
         let requests = with_lock_sets(self.settings.requests()?, &index, !self.settings.platforms.is_empty());
@@ -133,14 +133,14 @@ fn with_lock_sets(selected: Vec<Request>, index: &PinIndex, platform_is_named: b
 fn whole_files(
     index: &mut PinIndex,
     request: &Request,
-    read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+    read: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
     let as_rules_ml_toolchain = request.packaging == Packaging::Redist;
     let planner = |resolver: &Resolver| {
         if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
         }
-        let is_downloaded = |component: &&Component| component.repository.is_some() && !component.added_later;
+        let is_downloaded = |component: &&Component| component.bazel.repository.is_some() && !component.added_later;
         let all = resolver.table.iter().filter(is_downloaded).filter(|component| request.has(component.product));
         resolver.plan_of(&all.map(|component| Wanted::new(component.clone(), Part::ALL.into())).collect::<Vec<_>>())
     };
@@ -154,6 +154,6 @@ fn whole_files(
     let manifests = plan.supplies().filter_map(|(planned, supply)| {
         resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
     });
-    files.extend(manifests.chain(plan.unread_manifest()).map(|pin| (pin.sha256, pin.remote())));
+    files.extend(manifests.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)
 }

@@ -84,11 +84,11 @@ impl Override {
     pub fn layout(&self, component: &Component) -> Layout {
         let tidy =
             |folder: &String| folder.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
-        let wheel_root = component.wheel_root.as_ref().filter(|_| self.filename.ends_with(".whl"));
+        let wheel_root = component.wheel.root.as_ref().filter(|_| self.filename.ends_with(".whl"));
         Layout {
             strip_prefix: self.strip_prefix.as_ref().or(wheel_root).map(tidy),
             include_roots: self.include_roots.iter().map(tidy).collect(),
-            only: if self.include_roots.len() > 1 { component.files.clone() } else { Vec::new() },
+            only: if self.include_roots.len() > 1 { component.files.installed.clone() } else { Vec::new() },
         }
     }
 

@@ -129,7 +129,7 @@ impl Lock {
                 let manifest = release.and_then(|release| resolver.index.manifest(component.product, release));
                 self.sets.iter().any(covers_it)
                     && manifest
-                        .is_some_and(|(pin, _)| self.pins.manifests.iter().any(|locked| locked.sha256 == pin.sha256))
+                        .is_some_and(|(pin, _)| self.pins.redistribs.iter().any(|locked| locked.sha256 == pin.sha256))
             }
             Some(_) => false,
         }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Lock, Plan, Resolver};
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{
-    ArchivePin, Component, ManifestPin, PartPins, PinnedBy, Pins, Platform, Product, StubPin, Version, WheelPin, redist,
+    ArchivePin, Component, PartPins, PinnedBy, Pins, Platform, Product, RedistribPin, StubPin, Version, WheelPin,
+    redist,
 };
 use crate::digest::Sha256;
 use crate::error::Result;
@@ -25,7 +26,7 @@ pub struct PinIndex {
 /// What NVIDIA's manifest says of one component on one platform.
 pub enum Listing<'a> {
     Found(&'a ArchivePin, PinnedBy),
-    Unread(&'a ManifestPin),
+    Unread(&'a RedistribPin),
     Absent,
 }
 
@@ -39,7 +40,7 @@ impl PinIndex {
 
     /// The request's plan, with every archive named.
     pub fn plan(&mut self, request: &Request, store: &Store) -> Result<Plan> {
-        self.settle(request, |resolver| resolver.plan(), |pin| store.manifest(pin).map(Some))
+        self.settle(request, |resolver| resolver.plan(), |pin| store.redistrib(pin).map(Some))
     }
 
     /// Plans again after each pinned manifest that the plan needs, until none is unread or `read` lacks one.
@@ -47,17 +48,17 @@ impl PinIndex {
         &mut self,
         request: &Request,
         plan: impl Fn(&Resolver) -> Result<Plan>,
-        read: impl Fn(&ManifestPin) -> Result<Option<Vec<u8>>>,
+        read: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
     ) -> Result<Plan> {
         loop {
             let plan = plan(&Resolver::new(request, self)?)?;
-            let Some(pin) = plan.unread_manifest() else { return Ok(plan) };
+            let Some(pin) = plan.unread_redistrib() else { return Ok(plan) };
             let Some(json) = read(pin)? else { return Ok(plan) };
             self.read_manifest(pin, &json)?;
         }
     }
 
-    pub fn read_manifest(&mut self, pin: &ManifestPin, json: &[u8]) -> Result<()> {
+    pub fn read_manifest(&mut self, pin: &RedistribPin, json: &[u8]) -> Result<()> {
         self.from_manifests.archives.extend(redist::parse(pin, json)?);
         Ok(())
     }
@@ -73,7 +74,7 @@ impl PinIndex {
 
     /// A product's versions; with `build`, only those for that CUDA major and platform.
     pub fn versions(&self, product: Product, build: Option<(u32, Platform)>) -> BTreeSet<Version> {
-        let manifests = self.rows(|pins| &pins.manifests).map(|(row, _)| row).filter(|row| row.product == product);
+        let manifests = self.rows(|pins| &pins.redistribs).map(|(row, _)| row).filter(|row| row.product == product);
         if product == Product::CUDA {
             let releases = self.rows(|pins| &pins.releases).map(|(row, _)| row.cuda.clone());
             return releases.chain(manifests.map(|row| row.release.clone())).collect();
@@ -104,7 +105,7 @@ impl PinIndex {
     /// Each version of cuDNN, NCCL or NVSHMEM, with a CUDA major and a platform that it is built for.
     fn builds(&self, product: Product) -> impl Iterator<Item = (&Version, Option<u32>, Platform)> {
         let component = Component::main_of(product);
-        let prefix = format!("{}-cu", component.wheel.unwrap_or_default());
+        let prefix = format!("{}-cu", component.wheel.project.unwrap_or_default());
         let wheels = self.rows(|pins| &pins.wheels).filter_map(move |(row, _)| {
             let major = row.filename.project.strip_prefix(&prefix)?.parse().ok()?;
             let platform =
@@ -113,7 +114,7 @@ impl PinIndex {
         });
         let archives = self
             .rows(|pins| &pins.archives)
-            .filter(move |(row, _)| row.product == product && component.nvidia.contains(&row.name));
+            .filter(move |(row, _)| row.product == product && component.redist.keys.contains(&row.name));
         wheels.chain(archives.filter_map(|(row, _)| {
             Some((&row.version, row.variant.as_ref().map(Version::major), row.platform.parse().ok()?))
         }))
@@ -178,27 +179,27 @@ impl PinIndex {
             return Listing::Found(row, by);
         }
         match self.manifest(component.product, version) {
-            Some((pin, _)) if !component.nvidia.is_empty() && !self.has_read(pin) => Listing::Unread(pin),
+            Some((pin, _)) if !component.redist.keys.is_empty() && !self.has_read(pin) => Listing::Unread(pin),
             _ => Listing::Absent,
         }
     }
 
     /// NVIDIA names some cuDNN manifests by three numbers, some by four, and some by both; the closest name wins.
-    pub fn manifest(&self, product: Product, version: &Version) -> Option<(&ManifestPin, PinnedBy)> {
+    pub fn manifest(&self, product: Product, version: &Version) -> Option<(&RedistribPin, PinnedBy)> {
         let rows = self
-            .rows(|pins| &pins.manifests)
+            .rows(|pins| &pins.redistribs)
             .filter(|(row, _)| row.product == product && row.release.agrees_with(version));
         rows.min_by_key(|(row, _)| (!self.has_read(row), row.release != *version))
     }
 
-    pub fn manifest_named(&self, product: Product, release: &Version) -> Option<&ManifestPin> {
-        self.rows(|pins| &pins.manifests)
+    pub fn manifest_named(&self, product: Product, release: &Version) -> Option<&RedistribPin> {
+        self.rows(|pins| &pins.redistribs)
             .map(|(row, _)| row)
             .find(|row| row.product == product && row.release == *release)
     }
 
     /// A lock holds only some of a manifest's rows, so it does not count.
-    fn has_read(&self, pin: &ManifestPin) -> bool {
+    fn has_read(&self, pin: &RedistribPin) -> bool {
         self.rows(|pins| &pins.archives)
             .any(|(row, by)| by != PinnedBy::Lock && row.product == pin.product && row.release == pin.release)
     }
@@ -213,7 +214,7 @@ impl PinIndex {
             let is_version = || {
                 if row.product == Product::CUDA { row.release == *version } else { row.version.agrees_with(version) }
             };
-            row.product == component.product && is_version() && component.nvidia.contains(&row.name)
+            row.product == component.product && is_version() && component.redist.keys.contains(&row.name)
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Artifact, Component, ManifestPin, Part, Parts, Platform, Product, StubPin, Version};
+use crate::catalog::{Artifact, Component, Part, Parts, Platform, Product, RedistribPin, StubPin, Version};
 use crate::discover::LocalFile;
 use crate::error::Error;
 use crate::report;
@@ -56,9 +56,9 @@ pub struct Supply {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Origin {
-    Archive(Box<Artifact>),
+    Pinned(Box<Artifact>),
     /// Some archive of this manifest, which has to be read first.
-    Unread(ManifestPin),
+    Unread(RedistribPin),
     Local {
         root: PathBuf,
         files: BTreeMap<String, LocalFile>,
@@ -91,7 +91,7 @@ impl Plan {
         self.supplies().filter_map(|(_, supply)| Some((supply.artifact()?, &supply.parts))).collect()
     }
 
-    pub fn unread_manifest(&self) -> Option<&ManifestPin> {
+    pub fn unread_redistrib(&self) -> Option<&RedistribPin> {
         self.supplies().find_map(|(_, supply)| if let Origin::Unread(pin) = &supply.origin { Some(pin) } else { None })
     }
 
@@ -114,7 +114,7 @@ impl Planned {
 
 impl Supply {
     pub fn artifact(&self) -> Option<&Artifact> {
-        if let Origin::Archive(artifact) = &self.origin { Some(artifact) } else { None }
+        if let Origin::Pinned(artifact) = &self.origin { Some(artifact) } else { None }
     }
 
     /// What the cache must hold of `artifact`, which is the chosen file or the earlier choice.
@@ -134,7 +134,7 @@ impl Supply {
     /// The name of its file, or the folder of its installation.
     pub fn source_name(&self) -> String {
         match &self.origin {
-            Origin::Archive(artifact) => artifact.remote.filename.clone(),
+            Origin::Pinned(artifact) => artifact.remote.filename.clone(),
             Origin::Unread(pin) => pin.remote().filename,
             Origin::Local { root, .. } => root.display().to_string(),
         }
@@ -150,7 +150,8 @@ impl Supply {
 
     /// What goes wrong without it, in brackets, if a quirk says so.
     pub fn consequence(&self, component: &Component) -> String {
-        let quirk = component.quirks.iter().find(|quirk| !self.only.is_empty() && quirk.from_archive == self.only);
+        let quirk =
+            component.wheel.quirks.iter().find(|quirk| !self.only.is_empty() && quirk.from_archive == self.only);
         quirk.map(|quirk| format!(" ({})", quirk.consequence)).unwrap_or_default()
     }
 }

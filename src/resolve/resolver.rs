@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::pin_index::Listing;
 use super::{Origin, PinIndex, Plan, Planned, Supply, Wanted, versions};
-use crate::catalog::{Artifact, Component, Home, ManifestPin, Part, Platform, Product, Version, gpus};
+use crate::catalog::{Artifact, Component, Home, Part, Platform, Product, RedistribPin, Version, gpus};
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
 use crate::request::{Override, Request};
@@ -186,7 +186,7 @@ impl<'a> Resolver<'a> {
     pub fn platform_for(&self, component: &Component, part: Part) -> Platform {
         // Headers go with the tools, which spares a second download.
         let runs_on_host = component.host_tools
-            && (part == Part::Tools || (part == Part::Headers && component.parts[0] == Part::Tools));
+            && (part == Part::Tools || (part == Part::Headers && component.essential_part == Part::Tools));
         if runs_on_host { self.request.host } else { self.request.platform_of(component.product) }
     }
 
@@ -217,7 +217,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The manifest that lists the artifact, preferring the one that is named as the user typed the version.
-    pub fn manifest_behind(&self, component: &Component, artifact: &Artifact) -> Option<&'a ManifestPin> {
+    pub fn manifest_behind(&self, component: &Component, artifact: &Artifact) -> Option<&'a RedistribPin> {
         let release = self.release_of(component).filter(|_| matches!(artifact.remote.home, Home::Redist { .. }))?;
         let typed = self.request.versions.get(&component.product).filter(|typed| typed.agrees_with(release));
         let as_typed = typed.and_then(|typed| self.index.manifest_named(component.product, typed));

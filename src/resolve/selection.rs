@@ -76,7 +76,7 @@ impl Resolver<'_> {
     fn named(&self, name: &str) -> Result<Wanted> {
         let component = self.component_called(name)?;
         let named_parts = self.request.component_parts.get(name).or(self.request.parts.as_ref());
-        let essential = component.parts.first().copied().filter(|_| component.repository.is_some());
+        let essential = Some(component.essential_part).filter(|_| component.bazel.repository.is_some());
         let parts = named_parts.cloned().unwrap_or_else(|| Part::DEFAULT.into_iter().chain(essential).collect());
         if !component.parts.iter().any(|part| parts.contains(part)) {
             return Err(Error::request(format!("{} has no {}", component.name, report::join(&parts, " or ")))
@@ -116,10 +116,10 @@ impl Resolver<'_> {
         let to_run = if wanted.parts == only(Part::Headers) { Parts::new() } else { wanted.parts.clone() };
         let mut dependencies = Vec::new();
         for (names, parts, is_loaded) in [
-            (&component.needs, to_run, false),
-            (&component.loads, only(Part::Libs), true),
-            (&component.includes, only(Part::Headers), false),
-            (&component.static_needs, only(Part::Static), false),
+            (&component.deps.needs, to_run, false),
+            (&component.deps.loads, only(Part::Libs), true),
+            (&component.deps.includes, only(Part::Headers), false),
+            (&component.deps.static_needs, only(Part::Static), false),
         ] {
             let is_needed = |other: &&Component| names.contains(&other.name) && self.request.has(other.product);
             dependencies.extend(self.table.iter().filter(is_needed).filter(|_| !parts.is_empty()).map(|other| {
@@ -166,7 +166,7 @@ impl Resolver<'_> {
         let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let mut candidates = Product::all()
-            .filter(|product| is_plain && !Component::main_of(*product).nvidia.is_empty())
+            .filter(|product| is_plain && !Component::main_of(*product).redist.keys.is_empty())
             .map(|product| Component::undescribed(product, name));
         candidates.find(|component| self.may_exist(component)).ok_or_else(|| {
             let listed = self.cuda().map(|cuda| self.index.names_in(cuda)).unwrap_or_default();

@@ -16,7 +16,7 @@ impl<'a> Resolver<'a> {
         let (mut supplies, mut additions) = (Vec::<Supply>::new(), Vec::new());
         for part in component.parts.iter().copied().filter(|part| wanted.parts.contains(part)) {
             let is_optional = component.optional_parts.contains_key(&part);
-            let is_essential = Some(&part) == component.parts.first();
+            let is_essential = part == component.essential_part;
             let mut supply = match self.supply(component, part) {
                 Ok(supply) if is_optional && !self.may_have(component, part, &supply) => continue,
                 Ok(supply) => supply,
@@ -48,7 +48,7 @@ impl<'a> Resolver<'a> {
         match &supply.origin {
             Origin::Local { files, .. } => files.keys().any(|path| Part::of(path) == part),
             // A lock may have been edited, so only the catalog can say that the part is empty.
-            Origin::Archive(artifact)
+            Origin::Pinned(artifact)
                 if let Some(pins) = artifact.part_pins.as_ref().filter(|pins| CATALOG.parts.contains(pins)) =>
             {
                 pins.digest(part).is_some()
@@ -67,7 +67,7 @@ impl<'a> Resolver<'a> {
             let archive =
                 self.archive(component, supply.platform).filter(|_| self.packaging(component) != Packaging::Wheels);
             match archive {
-                Some(origin @ Origin::Archive(_)) if lacks_files => {
+                Some(origin @ Origin::Pinned(_)) if lacks_files => {
                     let only = quirk.from_archive.clone();
                     let parts = only.iter().map(|path| Part::of(path)).collect();
                     mending.push(Supply {
@@ -110,15 +110,15 @@ impl<'a> Resolver<'a> {
         let platform = self.platform_for(component, part);
         let (origin, earlier_choice) = match (self.own_archive(component)?, self.installations.get(&component.product))
         {
-            (Some(artifact), _) => (Origin::Archive(artifact.into()), None),
+            (Some(artifact), _) => (Origin::Pinned(artifact.into()), None),
             (None, Some(local)) => (Origin::Local { root: local.root.clone(), files: local.files(component)? }, None),
             (None, None) => {
                 self.published(component, part, platform).ok_or_else(|| self.unavailable(component, part, platform))?
             }
         };
-        let earlier_choice = if let Some(Origin::Archive(artifact)) = earlier_choice { Some(artifact) } else { None };
+        let earlier_choice = if let Some(Origin::Pinned(artifact)) = earlier_choice { Some(artifact) } else { None };
         let stub_pins = match &origin {
-            Origin::Archive(artifact) if part == Part::Stubs && artifact.wheel_name().is_some() => {
+            Origin::Pinned(artifact) if part == Part::Stubs && artifact.wheel_name().is_some() => {
                 self.index.stub_pins(artifact.sha256)
             }
             _ => Vec::new(),
@@ -161,12 +161,12 @@ impl<'a> Resolver<'a> {
             packaging == Packaging::Wheels || (packaging == Packaging::Auto && platform != Platform::Tegra);
         let archive = self.archive(component, platform).filter(|_| packaging != Packaging::Wheels);
         let wheels = self.wheels(component, platform);
-        let Some(&(wheel, by)) = wheels.first().filter(|_| wheels_suit && !component.wheel_lacks.contains(&part))
+        let Some(&(wheel, by)) = wheels.first().filter(|_| wheels_suit && !component.wheel.lacks.contains(&part))
         else {
             return Some((archive?, None));
         };
         let origin =
-            |&(wheel, by): &(&WheelPin, PinnedBy)| Origin::Archive(self.wheel_artifact(component, wheel, by).into());
+            |&(wheel, by): &(&WheelPin, PinnedBy)| Origin::Pinned(self.wheel_artifact(component, wheel, by).into());
         let chosen = origin(&(wheel, by));
         Some(match archive {
             Some(archive) if self.complete_wheel(component, platform).is_none() => (archive, Some(chosen)),
@@ -187,7 +187,7 @@ impl<'a> Resolver<'a> {
     /// Whether the lock pins this archive, itself or by way of its manifest.
     fn lock_means(&self, archive: &Origin) -> bool {
         match archive {
-            Origin::Archive(artifact) if artifact.pinned_by != PinnedBy::Manifest => {
+            Origin::Pinned(artifact) if artifact.pinned_by != PinnedBy::Manifest => {
                 artifact.pinned_by == PinnedBy::Lock
             }
             _ => self.index.locked,
@@ -195,7 +195,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn packaging(&self, component: &Component) -> Packaging {
-        if component.nvidia.is_empty() { Packaging::Wheels } else { self.request.packaging }
+        if component.redist.keys.is_empty() { Packaging::Wheels } else { self.request.packaging }
     }
 
     /// Every file that could serve as the component's wheel, best first.
@@ -207,13 +207,13 @@ impl<'a> Resolver<'a> {
 
     pub fn complete_wheel(&self, component: &Component, platform: Platform) -> Option<(&'a WheelPin, PinnedBy)> {
         self.wheels(component, platform).into_iter().find(|(wheel, _)| {
-            !component.quirks.iter().any(|quirk| quirk.is_incomplete && quirk.applies_to(&wheel.filename.version))
+            !component.wheel.quirks.iter().any(|quirk| quirk.is_incomplete && quirk.applies_to(&wheel.filename.version))
         })
     }
 
     pub fn wheel_artifact(&self, component: &Component, wheel: &WheelPin, pinned_by: PinnedBy) -> Artifact {
         let part_pins = self.index.part_pins(wheel).cloned();
-        let size_hint = part_pins.as_ref().map_or(component.megabytes * 1_000_000, |pins| pins.size);
+        let size_hint = part_pins.as_ref().map_or(component.wheel.megabytes * 1_000_000, |pins| pins.size);
         Artifact {
             remote: wheel.filename.remote(),
             sha256: wheel.sha256,
@@ -230,7 +230,7 @@ impl<'a> Resolver<'a> {
 
     fn archive(&self, component: &Component, platform: Platform) -> Option<Origin> {
         match self.listing(component, platform) {
-            Listing::Found(row, pinned_by) => Some(Origin::Archive(archive_artifact(row, pinned_by).into())),
+            Listing::Found(row, pinned_by) => Some(Origin::Pinned(archive_artifact(row, pinned_by).into())),
             Listing::Unread(pin) => Some(Origin::Unread(pin.clone())),
             Listing::Absent => None,
         }
@@ -240,7 +240,7 @@ impl<'a> Resolver<'a> {
     fn unavailable(&self, component: &Component, part: Part, platform: Platform) -> Error {
         let (name, release) = (&component.name, self.release_of(component));
         let of_release = release.map(|release| format!("{} {release}", component.product)).unwrap_or_default();
-        let unlisted_since = component.unlisted_since.as_ref();
+        let unlisted_since = component.redist.unlisted_since.as_ref();
         if let Some(since) = unlisted_since.filter(|since| release.is_some_and(|release| release.is_at_least(since))) {
             let listing = self.index.versions(component.product, None).into_iter();
             let last = listing
@@ -255,7 +255,7 @@ impl<'a> Resolver<'a> {
             ));
         }
         let packaging = self.packaging(component);
-        let has_wheel = !component.wheel_lacks.contains(&part) && !self.wheels(component, platform).is_empty();
+        let has_wheel = !component.wheel.lacks.contains(&part) && !self.wheels(component, platform).is_empty();
         let has_manifest = release.is_some_and(|release| self.index.manifest(component.product, release).is_some());
         let lock = self.request.lock_command();
         let hint = match packaging {
@@ -266,7 +266,7 @@ impl<'a> Resolver<'a> {
             Packaging::Auto if has_wheel => {
                 "only the wheel for Arm servers has it; to take that, run again with `--from wheels`".to_owned()
             }
-            _ if has_manifest || component.nvidia.is_empty() => {
+            _ if has_manifest || component.redist.keys.is_empty() => {
                 "leave it out, choose another version, or give an archive of your own as an override".to_owned()
             }
             Packaging::Wheels => format!(
@@ -321,7 +321,7 @@ fn system_stub(component: &Component, part: Part, supply: &Supply, wanted: &Want
 fn is_same_source(one: &Supply, other: &Supply) -> bool {
     one.necessity == other.necessity
         && match (&one.origin, &other.origin) {
-            (Origin::Archive(one), Origin::Archive(other)) => one.sha256 == other.sha256,
+            (Origin::Pinned(one), Origin::Pinned(other)) => one.sha256 == other.sha256,
             (Origin::Unread(_), Origin::Unread(_)) | (Origin::Local { .. }, Origin::Local { .. }) => true,
             _ => false,
         }

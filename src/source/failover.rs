@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connections;
 use super::fault::Fault;
-use super::list::{Place, Source, Sources};
-use super::spool::{Contents, Spool};
+use super::list::{Source, SourceKind, Sources};
+use super::spool::{Spool, SpoolState};
 use super::transfer::{Tally, Transfer};
 use crate::catalog::{Home, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::hint;
 use crate::report;
 
 /// How many visits in a row to a stalled, unreachable or busy source may bring next to nothing.
@@ -58,7 +59,7 @@ struct Download<'a> {
 struct Visit {
     tally: Tally,
     /// What the spool held before, if the visit used it.
-    inherited: Option<Contents>,
+    inherited: Option<SpoolState>,
 }
 
 impl Sources {
@@ -118,19 +119,33 @@ impl Sources {
             if history.is_empty() { " none of the sources serves this kind of file".into() } else { happened };
         let hint = match remote.home {
             _ if self.is_offline() => {
-                "the cache lacks it; with a network, run `cudapin prewarm` with the same selection"
+                format!("the cache lacks it; with a network, run {} with the same selection", hint::command("prewarm"))
             }
             _ if history.iter().any(|(_, fault)| matches!(fault, Fault::WrongBytes { .. } | Fault::TooLong(_))) => {
-                "that copy is not the pinned file; replace it, or run again with another --source"
+                format!(
+                    "that copy is not the pinned file; replace it, or run again with another {}",
+                    hint::name("--source")
+                )
             }
             _ if history.iter().any(|(_, fault)| matches!(fault, Fault::Stalled(_))) => {
-                "if that server is only slow to answer, set CUDAPIN_STALL_SECONDS=120; else run again with another --source"
+                format!(
+                    "if that server is only slow to answer, set CUDAPIN_STALL_SECONDS=120; else run again with another {}",
+                    hint::name("--source")
+                )
             }
             Home::Redist { .. } => {
-                "this is one of NVIDIA's archives, which pip and indexes lack; run again with a --source that has it, such as `--source nvidia`"
+                format!(
+                    "this is one of NVIDIA's archives, which pip and indexes lack; run again with a {} that has it, such as {}",
+                    hint::name("--source"),
+                    hint::setting("--source", "nvidia")
+                )
             }
             _ => {
-                "check the network and HTTPS_PROXY, or run again with another --source, such as `--source pip` or a folder of files"
+                format!(
+                    "check the network and HTTPS_PROXY, or run again with another {}, such as {} or a folder of files",
+                    hint::name("--source"),
+                    hint::setting("--source", "pip")
+                )
             }
         };
         Error::download(format!("cannot get {}:{happened}", remote.filename)).with_hint(hint)
@@ -161,7 +176,7 @@ impl Download<'_> {
         let bar = report::download(&self.remote.filename, &candidate.source.describe(self.remote));
         let whole_only = candidate.distrust_ranges.then_some("its ranges were wrong");
         match &place {
-            Place::Url(url) => {
+            SourceKind::Url(url) => {
                 if self.sha256.is_none() {
                     // With no pin, nothing would notice bytes from two sources being mixed.
                     self.spool.clear()?;
@@ -179,8 +194,8 @@ impl Download<'_> {
                     _ => outcome,
                 }
             }
-            Place::File(path) => read_local(path, |spool| consume(&Transfer::new(spool, None, bar, whole_only))),
-            Place::FromPip(path, _folder) => read_local(path, |spool| {
+            SourceKind::File(path) => read_local(path, |spool| consume(&Transfer::new(spool, None, bar, whole_only))),
+            SourceKind::FromPip(path, _folder) => read_local(path, |spool| {
                 visit.tally.bytes = spool.held();
                 consume(&Transfer::new(spool, None, bar, Some("pip cannot fetch ranges")))
             }),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::fault::Fault;
 use crate::report;
-use crate::sys::locks::{Counter, Lock, Locks};
+use crate::sys::locks::{Counter, FileLock, Locks};
 
 pub const MAX_CONNECTIONS: usize = 8;
 /// How long a lowered limit lasts, so that one bad moment does not slow a whole run.
@@ -37,7 +37,7 @@ struct Connections {
 pub struct Permit<'a> {
     pub host: &'a Host,
     /// Held by every connection of a download but its first.
-    slot: Option<Lock>,
+    slot: Option<FileLock>,
 }
 
 impl Host {

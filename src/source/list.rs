@@ -34,7 +34,7 @@ pub(super) enum Source {
 }
 
 /// Where one source has one file.
-pub(super) enum Place {
+pub(super) enum SourceKind {
     Url(RedactedUrl),
     File(PathBuf),
     /// A wheel that pip has downloaded, and its folder, which is removed when this is dropped.
@@ -78,7 +78,7 @@ impl Sources {
     /// Whether a local folder has the file, and is asked before any server.
     pub fn has_local_copy(&self, remote: &Remote) -> bool {
         let mut local = self.serving(remote).into_iter().take_while(|source| source.is_local(remote));
-        local.any(|source| matches!(self.place(&source, remote, None, Path::new("")), Ok(Place::File(_))))
+        local.any(|source| matches!(self.place(&source, remote, None, Path::new("")), Ok(SourceKind::File(_))))
     }
 
     /// `named` as the value of the variable, for a process in another folder.
@@ -131,13 +131,13 @@ impl Sources {
         remote: &Remote,
         sha256: Option<Sha256>,
         scratch: &Path,
-    ) -> Result<Place, Fault> {
+    ) -> Result<SourceKind, Fault> {
         self.check_allowed(source, remote)?;
         let link = match (source, &remote.home) {
             (Source::Pip, _) => {
                 let (file, folder) =
                     pip::download_wheel(&WheelName::try_from(remote.filename.clone())?, sha256, scratch)?;
-                return Ok(Place::FromPip(file, folder));
+                return Ok(SourceKind::FromPip(file, folder));
             }
             (Source::Index(base), Home::Wheel { project }) => {
                 let listed = index::files(&self.http, &base.below(&format!("{project}/")))?;
@@ -150,9 +150,9 @@ impl Sources {
             _ => source.link(remote).ok_or(Fault::Refused("has no such file".into()))?,
         };
         match link.local_path() {
-            Some(path) if path.is_file() => Ok(Place::File(path)),
+            Some(path) if path.is_file() => Ok(SourceKind::File(path)),
             Some(_) => Err(Fault::Refused("has no such file".into())),
-            None => self.check_allowed(&Source::Flat(link.clone()), remote).map(|()| Place::Url(link)),
+            None => self.check_allowed(&Source::Flat(link.clone()), remote).map(|()| SourceKind::Url(link)),
         }
     }
 
@@ -171,7 +171,7 @@ impl Sources {
                 .then(|| self.place(source, remote, None, Path::new("")).ok())
                 .flatten();
             match listed {
-                Some(Place::Url(link)) => Some(link),
+                Some(SourceKind::Url(link)) => Some(link),
                 _ => source.link(remote),
             }
         };

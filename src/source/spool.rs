@@ -20,11 +20,11 @@ pub struct Spool {
     file: File,
     /// Held across each write, so that no byte changes once a reader may have seen it. `None` for a local file.
     journal: Mutex<Option<File>>,
-    contents: Mutex<Contents>,
+    contents: Mutex<SpoolState>,
 }
 
 #[derive(Clone, Default)]
-pub struct Contents {
+pub struct SpoolState {
     pub size: Option<u64>,
     pub ranges: Ranges,
 }
@@ -38,7 +38,7 @@ impl Spool {
         let (records, _) = records.as_chunks::<16>();
         journal.set_len(16 * records.len() as u64)?;
         let length = file.metadata()?.len();
-        let mut contents = Contents::default();
+        let mut contents = SpoolState::default();
         for record in records.iter().map(|record| u128::from_le_bytes(*record)) {
             match (record as u64, (record >> 64) as u64) {
                 (SIZE_MARK, size) => contents.size = Some(size),
@@ -52,12 +52,12 @@ impl Spool {
     pub fn of_local_file(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
-        let mut contents = Contents { size: Some(size), ..Contents::default() };
+        let mut contents = SpoolState { size: Some(size), ..SpoolState::default() };
         contents.ranges.insert(0..size);
         Ok(Self { file, journal: Mutex::new(None), contents: Mutex::new(contents) })
     }
 
-    pub fn contents(&self) -> Contents {
+    pub fn contents(&self) -> SpoolState {
         self.contents.lock().unwrap().clone()
     }
 
@@ -107,7 +107,7 @@ impl Spool {
         if let Some(journal) = &*self.journal.lock().unwrap() {
             journal.set_len(0)?;
             self.file.set_len(0)?;
-            *self.contents.lock().unwrap() = Contents::default();
+            *self.contents.lock().unwrap() = SpoolState::default();
         }
         Ok(())
     }

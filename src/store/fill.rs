@@ -14,12 +14,12 @@ use crate::archive::wheel::{Digests, Start, Zip};
 use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts, StubPin};
 use crate::error::Result;
-use crate::report;
 use crate::source::{Fault, Receipt, Transfer};
 use crate::stub;
 use crate::sys::files::{create_shared_folder, remove_folder};
-use crate::sys::locks::Lock;
+use crate::sys::locks::FileLock;
 use crate::sys::parallel;
+use crate::{hint, report};
 
 /// The end of a zip file is fetched ahead of the rest, so that unpacking can start. This much holds the directory of any of NVIDIA's large wheels.
 const ZIP_TAIL: u64 = 256 << 10;
@@ -104,6 +104,7 @@ impl Job<'_> {
             transfer.expect_size(size);
         }
         let is_from_lock = |pins| !pins::is_in_catalog(pins) || !stubs::are_in_catalog(self.missing_stubs);
+        let no_pins = format!("its parts have no pins ({} records them)", hint::command("lock"));
         let why_whole = match pins {
             Some(pins) if pins.parts().is_subset(self.missing) => None,
             // There are no bytes to save, so a lock's pins are compared with the whole wheel.
@@ -117,7 +118,7 @@ impl Job<'_> {
                 && !self.missing.contains(&Part::Libs)
                 && self.artifact.size_hint > NOTABLE_BYTES =>
             {
-                Some("its parts have no pins (`cudapin lock` records them)")
+                Some(no_pins.as_str())
             }
             None => None,
         };
@@ -269,7 +270,7 @@ struct ReleasingSlots<'a, R> {
     transfer: &'a Transfer<'a>,
     offset: u64,
     patience: Duration,
-    slots: &'a Mutex<Vec<Lock>>,
+    slots: &'a Mutex<Vec<FileLock>>,
 }
 
 impl<R: Read> Read for ReleasingSlots<'_, R> {

@@ -7,7 +7,7 @@ use super::{StoredPart, StoredParts, key};
 use crate::catalog::{Artifact, Part, Parts};
 use crate::source::Receipt;
 use crate::stub::Interface;
-use crate::sys::locks::Lock;
+use crate::sys::locks::FileLock;
 
 /// Parts of one archive.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub(super) struct CacheLease {
     /// `None` if the cache had them.
     pub receipt: Option<Receipt>,
     /// One lock for each cache that may hold the parts.
-    pub in_use: Vec<Lock>,
+    pub in_use: Vec<FileLock>,
 }
 
 /// The leases of one job, by the key of each cache entry.

@@ -15,20 +15,21 @@ use std::path::{Path, PathBuf};
 pub use entry::StoredPart;
 pub use lease::Leases;
 
-use crate::catalog::{Artifact, Layout, ManifestPin, Part, Parts, Remote, StubPin};
+use crate::catalog::{Artifact, Layout, Part, Parts, RedistribPin, Remote, StubPin};
 use crate::digest::Sha256;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hint;
 use crate::report;
 use crate::source::{Sources, Transfer};
 use crate::sys::files::{create_shared_folder, remove_folder, write_atomic};
-use crate::sys::locks::{Lock, Locks};
+use crate::sys::locks::{FileLock, Locks};
 use crate::sys::parallel;
 use lease::CacheLease;
 
 /// Each folder's name carries its format, so that releases of cudapin can share a cache.
 const PARTS: &str = "parts-v1";
 const DOWNLOADS: &str = "downloads-v1";
-const MANIFESTS: &str = "manifests-v1";
+const REDISTRIBS: &str = "manifests-v1";
 const STAGING: &str = "staging-v1";
 
 /// Downloads at once. The fewest is more than a small machine has cores, because the network often sets the pace.
@@ -122,8 +123,9 @@ impl Store {
             found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
             if wanted.contains(&Part::Libs) && !need.parts.contains(&Part::Libs) && artifact.wheel_name().is_some() {
                 report::note(format!(
-                    "taking the libraries of {}, since their stubs have no pins (`cudapin lock` records them)",
-                    artifact.remote.filename
+                    "taking the libraries of {}, since their stubs have no pins ({} records them)",
+                    artifact.remote.filename,
+                    hint::command("lock")
                 ));
             }
             match filling.and_then(|_filling| self.fill(artifact, &key, &wanted, &found.missing_stubs)) {
@@ -151,33 +153,36 @@ impl Store {
         let could_help = error.kind() == ErrorKind::Download && artifact.has_archive && !self.sources.is_offline();
         match error.hint().filter(|_| could_help) {
             Some(hint) => {
-                let hint = format!("{hint}; if a source has NVIDIA's archive instead, add `--from redist`");
+                let hint = format!(
+                    "{hint}; if a source has NVIDIA's archive instead, add {}",
+                    hint::setting("--from", "redist")
+                );
                 error.with_hint(hint)
             }
             None => error,
         }
     }
 
-    pub fn cached_manifest(&self, sha256: Sha256) -> Option<Vec<u8>> {
-        let read = |root: &Path| std::fs::read(root.join(MANIFESTS).join(sha256.to_string())).ok();
+    pub fn cached_redistrib(&self, sha256: Sha256) -> Option<Vec<u8>> {
+        let read = |root: &Path| std::fs::read(root.join(REDISTRIBS).join(sha256.to_string())).ok();
         self.roots().filter_map(read).find(|bytes| Sha256::of(bytes) == sha256)
     }
 
-    pub fn manifest(&self, pin: &ManifestPin) -> Result<Vec<u8>> {
-        let path = self.root.join(MANIFESTS).join(pin.sha256.to_string());
-        if let Some(bytes) = self.cached_manifest(pin.sha256) {
+    pub fn redistrib(&self, pin: &RedistribPin) -> Result<Vec<u8>> {
+        let path = self.root.join(REDISTRIBS).join(pin.sha256.to_string());
+        if let Some(bytes) = self.cached_redistrib(pin.sha256) {
             entry::mark_used(&path);
             return Ok(bytes);
         }
         let _in_use = self.lock_in_use(&pin.sha256.to_string());
-        create_shared_folder(&self.root.join(MANIFESTS)).map_err(|error| self.unwritable(error))?;
+        create_shared_folder(&self.root.join(REDISTRIBS)).map_err(|error| self.unwritable(error))?;
         self.save(&pin.remote(), pin.sha256, &path)?;
         Ok(fs_err::read(path)?)
     }
 
     /// Writes the verified file itself to `path`, all at once. Returns the bytes downloaded.
     pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<u64> {
-        if let Some(manifest) = self.cached_manifest(sha256) {
+        if let Some(manifest) = self.cached_redistrib(sha256) {
             return Ok(write_atomic(&manifest[..], path, 0o644).map(|()| 0)?);
         }
         let key = sha256.to_string();
@@ -199,13 +204,13 @@ impl Store {
     }
 
     /// Keeps the entry from being pruned, in each cache where that is possible. A cache that cannot be locked still serves.
-    fn lock_in_use(&self, key: &str) -> Vec<Lock> {
+    fn lock_in_use(&self, key: &str) -> Vec<FileLock> {
         let stacked = self.read_only.iter().filter_map(|root| Locks::of_cache(root).in_use_without_writing(key));
         let own = self.locks().in_use(key, note_pruning).ok().or_else(|| self.locks().in_use_without_writing(key));
         stacked.chain(own).collect()
     }
 
-    fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<Lock> {
+    fn lock_for_filling(&self, key: &str, remote: &Remote) -> Result<FileLock> {
         let waiting = || report::note(format!("waiting for another job that is fetching {}", remote.filename));
         self.locks().filling(key, waiting).map_err(|error| self.unwritable(error))
     }
@@ -216,11 +221,15 @@ impl Store {
         let error = Error::from(error).context(format!("cannot write to the cache {}", self.root.display()));
         if is_locked_out {
             return error.with_hint(format!(
-                "another user has made folders in it that only they can write; have them run `find {} \\( -type d -o -path '*/locks-v1/*' \\) -exec chmod g+rwX {{}} +`, or run again with a --cache-dir of your own",
-                self.root.display()
+                "another user has made folders in it that only they can write; have them run `find {} \\( -type d -o -path '*/locks-v1/*' \\) -exec chmod g+rwX {{}} +`, or run again with a {} of your own",
+ self.root.display(), hint::name("--cache-dir")
             ));
         }
-        error.with_hint("run again with a --cache-dir that is writable and has room; a read-only cache can go under it with --read-only-cache")
+        error.with_hint(format!(
+            "run again with a {} that is writable and has room; a read-only cache can go under it with {}",
+            hint::name("--cache-dir"),
+            hint::name("--read-only-cache")
+        ))
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
@@ -234,7 +243,7 @@ impl Store {
 
 pub struct Scratch {
     pub folder: tempfile::TempDir,
-    _in_use: Lock,
+    _in_use: FileLock,
 }
 
 fn note_pruning() {

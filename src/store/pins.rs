@@ -10,6 +10,7 @@ use crate::catalog::tables::CATALOG;
 use crate::catalog::{Artifact, Part, PartPins};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::hint;
 use crate::report;
 
 /// The digest of each part that has files.
@@ -64,7 +65,8 @@ impl Store {
         if pins.size == own.pins.size && (pinned == real || pinned == own.by_record) {
             if pinned != real && !is_in_catalog(pins) {
                 report::warn(format!(
-                    "the part pins of {filename} were taken from its RECORD, which is stale; `cudapin lock` corrects them"
+                    "the part pins of {filename} were taken from its RECORD, which is stale; {} corrects them",
+                    hint::command("lock")
                 ));
             }
             return Ok(());
@@ -77,8 +79,8 @@ impl Store {
             report::list(differing)
         ));
         Err(match is_in_catalog(pins) {
-            true => error.with_hint("the cache is damaged; run `cudapin cache prune --all`"),
-            false => error.with_hint("run `cudapin lock`, which corrects them"),
+            true => error.with_hint(format!("the cache is damaged; run {}", hint::command("cache prune --all"))),
+            false => error.with_hint(format!("run {}, which corrects them", hint::command("lock"))),
         })
     }
 

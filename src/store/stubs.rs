@@ -9,6 +9,7 @@ use crate::catalog::tables::CATALOG;
 use crate::catalog::{Artifact, Part, StubPin};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
+use crate::hint;
 use crate::stub::{self, Interface};
 use crate::sys::files::{create_shared_folder, write_atomic};
 
@@ -57,7 +58,7 @@ pub(super) fn check(artifact: &Artifact, pins: &[StubPin], libraries: &StoredPar
             "the stub pin of {} contradicts the verified {}",
             pin.path, artifact.remote.filename
         ))
-        .with_hint("run `cudapin lock`, which corrects it")),
+        .with_hint(format!("run {}, which corrects it", hint::command("lock")))),
         None => Ok(()),
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::entry::{Depth, StoredPart};
 use super::stubs::SYMBOLS;
-use super::{DOWNLOADS, MANIFESTS, PARTS, STAGING, Store, key};
+use super::{DOWNLOADS, PARTS, REDISTRIBS, STAGING, Store, key};
 use crate::catalog::{Artifact, Part};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ impl Store {
     pub fn usage(&self) -> BTreeMap<&'static str, Usage> {
         let mut usage = BTreeMap::new();
         for (name, bucket) in
-            [("archives", PARTS), ("manifests", MANIFESTS), ("unfinished downloads", DOWNLOADS), ("staging", STAGING)]
+            [("archives", PARTS), ("manifests", REDISTRIBS), ("unfinished downloads", DOWNLOADS), ("staging", STAGING)]
         {
             let items = self.items(bucket);
             usage.insert(name, Usage { entries: items.len(), bytes: items.iter().map(|item| item.bytes).sum() });
@@ -57,7 +57,7 @@ impl Store {
     /// Removes what killed jobs left, what is older than `max_age`, and the least recently used beyond `max_bytes`.
     pub fn prune(&self, max_age: Option<Duration>, max_bytes: Option<u64>) -> Result<Pruned> {
         let mut items: Vec<_> =
-            [STAGING, DOWNLOADS, PARTS, MANIFESTS].into_iter().flat_map(|bucket| self.items(bucket)).collect();
+            [STAGING, DOWNLOADS, PARTS, REDISTRIBS].into_iter().flat_map(|bucket| self.items(bucket)).collect();
         items.sort_by_key(|item| (item.bucket != STAGING, item.used));
         let mut left: u64 = items.iter().map(|item| item.bytes).sum();
         let mut pruned = Pruned::default();
@@ -74,7 +74,7 @@ impl Store {
                 pruned.in_use += 1;
             }
         }
-        let is_kept = |key: &str| [PARTS, MANIFESTS].iter().any(|bucket| self.root.join(bucket).join(key).exists());
+        let is_kept = |key: &str| [PARTS, REDISTRIBS].iter().any(|bucket| self.root.join(bucket).join(key).exists());
         // Lock files take no room, so failing to remove one is no error.
         self.locks().remove_unused(is_kept).ok();
         Ok(pruned)
@@ -99,7 +99,7 @@ impl Store {
                 jobs.extend(children(&entry.join(SYMBOLS)).map(|(_, path)| (root, key.clone(), path)));
             }
             jobs.extend(
-                children(&root.join(MANIFESTS))
+                children(&root.join(REDISTRIBS))
                     .filter(|(key, _)| key.parse::<Sha256>().is_ok())
                     .map(|(key, path)| (root, key, path)),
             );

@@ -4,6 +4,7 @@ use std::io;
 
 use super::Cpu;
 use crate::error::Error;
+use crate::hint;
 use crate::report;
 
 /// For each table, and for all names together. The tables of NVIDIA's libraries have a few megabytes at most.
@@ -42,7 +43,7 @@ impl LibraryError {
         let hint = match self {
             Self::Io(error) => return error.into(),
             Self::UnknownCpu(_) | Self::OtherCpu { .. } => {
-                "give a library that is built for --platform, or change that"
+                &format!("give a library that is built for {}, or change that", hint::name("--platform"))
             }
             _ => "replace that library, or take the part libs in place of stubs",
         };

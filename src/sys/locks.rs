@@ -20,10 +20,10 @@ const BRIEF_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Locks(PathBuf);
 
-pub struct Lock(File);
+pub struct FileLock(File);
 
 /// A number that all of a machine's processes add to. Two additions at the same instant may count as one.
-pub struct Counter(Lock);
+pub struct Counter(FileLock);
 
 impl Locks {
     pub fn of_cache(root: &Path) -> Self {
@@ -31,22 +31,22 @@ impl Locks {
     }
 
     /// Shared by all who read or fill an entry. Pruning skips an entry while anyone holds this.
-    pub fn in_use(&self, key: &str, on_wait: impl Fn()) -> io::Result<Lock> {
+    pub fn in_use(&self, key: &str, on_wait: impl Fn()) -> io::Result<FileLock> {
         self.take_shared(&format!("{key}{IN_USE}"), on_wait)
     }
 
     /// As [`Self::in_use`] for a cache that must not be written, so only if its lock file exists and is free.
-    pub fn in_use_without_writing(&self, key: &str) -> Option<Lock> {
+    pub fn in_use_without_writing(&self, key: &str) -> Option<FileLock> {
         let file = File::open(self.0.join(format!("{key}{IN_USE}"))).ok()?;
-        file.try_lock_shared().ok().map(|()| Lock(file))
+        file.try_lock_shared().ok().map(|()| FileLock(file))
     }
 
-    pub fn unless_in_use(&self, key: &str) -> io::Result<Option<Lock>> {
+    pub fn unless_in_use(&self, key: &str) -> io::Result<Option<FileLock>> {
         self.try_take(&format!("{key}{IN_USE}"))
     }
 
     /// Held by the one job that downloads an entry. A job holds only one of these at a time, so none can deadlock.
-    pub fn filling(&self, key: &str, on_wait: impl Fn()) -> io::Result<Lock> {
+    pub fn filling(&self, key: &str, on_wait: impl Fn()) -> io::Result<FileLock> {
         self.take(&format!("{key}{FILLING}"), |file| {
             if !was_free(file.try_lock())? {
                 on_wait();
@@ -59,14 +59,14 @@ impl Locks {
 
     /// The free slots for xz threads beyond a decoder's first, which needs no slot. A machine has one slot for each
     /// core but one, so that many processes together do not use a decoder's memory many times over.
-    pub fn extra_xz_threads(&self) -> Vec<Lock> {
+    pub fn extra_xz_threads(&self) -> Vec<FileLock> {
         let machine = machine();
         let free = (1..parallel::cores()).filter_map(|slot| self.try_take(&format!("xz-{machine}-{slot}")).ok()?);
         free.take(XZ_THREADS_PER_PROCESS - 1).collect()
     }
 
     /// One of the `count` slots for connections to `host` that this machine's processes share, if one is free.
-    pub fn connection(&self, host: &str, count: usize) -> Option<Lock> {
+    pub fn connection(&self, host: &str, count: usize) -> Option<FileLock> {
         let name = name_for_host("connection", host);
         (0..count).find_map(|slot| self.try_take(&format!("{name}-{slot}")).ok()?)
     }
@@ -94,7 +94,7 @@ impl Locks {
         Ok(())
     }
 
-    fn take_shared(&self, name: &str, on_wait: impl Fn()) -> io::Result<Lock> {
+    fn take_shared(&self, name: &str, on_wait: impl Fn()) -> io::Result<FileLock> {
         let started = Instant::now();
         while started.elapsed() < BRIEF_WAIT {
             if let Some(lock) = self.take(name, |file| was_free(file.try_lock_shared()))? {
@@ -106,12 +106,12 @@ impl Locks {
         self.take(name, |file| file.lock_shared().map(|()| true))?.ok_or(io::ErrorKind::WouldBlock.into())
     }
 
-    fn try_take(&self, name: &str) -> io::Result<Option<Lock>> {
+    fn try_take(&self, name: &str) -> io::Result<Option<FileLock>> {
         self.take(name, |file| was_free(file.try_lock()))
     }
 
     /// `lock` says whether it got the lock.
-    fn take(&self, name: &str, lock: impl Fn(&File) -> io::Result<bool>) -> io::Result<Option<Lock>> {
+    fn take(&self, name: &str, lock: impl Fn(&File) -> io::Result<bool>) -> io::Result<Option<FileLock>> {
         let path = self.0.join(name);
         loop {
             let file = File::from(open_shared(&path, fs_err::OpenOptions::new().read(true).write(true))?);
@@ -121,7 +121,7 @@ impl Locks {
             // If pruning deleted the file meanwhile, this lock excludes nobody, so start again with a new file.
             let inode = file.metadata()?.ino();
             if path.metadata().is_ok_and(|current| current.ino() == inode) {
-                return Ok(Some(Lock(file)));
+                return Ok(Some(FileLock(file)));
             }
         }
     }

@@ -48,7 +48,7 @@ impl Tree {
             Some(stem) if part == Part::Libs => self.shared_libraries(&component.name, stem).is_empty(),
             _ => {
                 let is_all_there_is_to_link = part == Part::Stubs && !planned.parts().contains(&Part::Libs);
-                let is_essential = is_all_there_is_to_link || component.parts.first() == Some(&part);
+                let is_essential = is_all_there_is_to_link || component.essential_part == part;
                 is_essential
                     && !self.files_of(&component.name).any(|path| !path.starts_with(LICENSES) && Part::of(path) == part)
             }
@@ -61,10 +61,12 @@ const ANY_VERSION: &str = "{,.*}";
 /// Globs, each of which some file of the part must match.
 fn promised(component: &Component, part: Part) -> Vec<String> {
     // A component outside the table has no list of files, and promises nothing.
-    let own_files = glob(&component.files);
+    let own_files = glob(&component.files.installed);
     let targets = || component.targets.values();
-    let named = component.executables.values().chain(component.filegroups.values()).chain(&component.exports);
-    let mut paths: Vec<String> = named.chain([&component.marker]).chain(&component.promises).cloned().collect();
+    let named =
+        component.bazel.executables.values().chain(component.bazel.filegroups.values()).chain(&component.bazel.exports);
+    let mut paths: Vec<String> =
+        named.chain([&component.files.marker]).chain(&component.files.promised).cloned().collect();
     paths.extend(targets().filter_map(|target| Some(format!("lib/stubs/{}", target.stub.as_ref()?))));
     paths.extend(targets().filter_map(|target| Some(format!("lib/{}", target.r#static.first()?))));
     paths.retain(|path| own_files.is_match(path) && Part::of(path) == part);
@@ -85,7 +87,7 @@ fn way_out(component: &Component, supply: &Supply) -> String {
         Some(artifact) if artifact.pinned_by == PinnedBy::Override => {
             "correct the override, or take only the parts that it has".into()
         }
-        Some(artifact) if artifact.wheel_name().is_some() && !component.nvidia.is_empty() => {
+        Some(artifact) if artifact.wheel_name().is_some() && !component.redist.keys.is_empty() => {
             "NVIDIA's archive may be complete, so run again with `--from redist`".into()
         }
         Some(_) => "choose another version, or give a complete archive as an override".into(),

@@ -11,7 +11,7 @@ use crate::archive::Inventory;
 
 /// Paths relative to the folder, parents before their children. The inventory file itself is in no list.
 #[derive(Default)]
-pub struct Contents {
+pub struct FolderSurvey {
     /// Files and links.
     pub our_files: Vec<String>,
     pub our_folders: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Contents {
     pub foreign: Vec<PathBuf>,
 }
 
-impl Contents {
+impl FolderSurvey {
     /// `recorded` is what cudapin wrote there, and `wanted` what it is about to write.
     ///
     /// This walks the disk and never the inventory, so that no link and no edited inventory can lead outside `root`.

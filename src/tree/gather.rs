@@ -50,7 +50,7 @@ fn obtain_or_do_without(component: &Component, supply: &mut Supply, store: &Stor
         let flaws: String = flaws.map(|quirk| format!(", which is incomplete ({})", quirk.consequence)).collect();
         let (missing, taken) = (&chosen.remote.filename, &earlier.remote.filename);
         report::warn(format!("{missing} is not at hand, so {} comes from {taken}{flaws}; {PREWARM}", component.name));
-        supply.origin = Origin::Archive(earlier);
+        supply.origin = Origin::Pinned(earlier);
         return Ok(Some(leases));
     }
     if supply.necessity == Necessity::Always {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, CWD, RenameFlags, renameat_with};
 
-use super::contents::{Contents, is_mount_point};
+use super::contents::{FolderSurvey, is_mount_point};
 use super::place::open_to_all;
 use super::verify::{INVENTORY, inventory_text, read_inventory};
 use super::{LinkMode, Tree};
@@ -84,7 +84,7 @@ impl Destination {
 
         // Without a readable inventory, only files that equal the new ones count as cudapin's.
         let recorded = read_inventory(&self.folder).unwrap_or_default();
-        let mut contents = Contents::of(&self.folder, &recorded, &wanted)?;
+        let mut contents = FolderSurvey::of(&self.folder, &recorded, &wanted)?;
         contents.foreign.retain(|path| !is_working_name(path));
         self.check_for_obstacles(&contents, &wanted)?;
         let is_only_old_tree =
@@ -96,7 +96,7 @@ impl Destination {
         Ok(contents.foreign)
     }
 
-    fn check_for_obstacles(&self, contents: &Contents, wanted: &Inventory) -> Result<()> {
+    fn check_for_obstacles(&self, contents: &FolderSurvey, wanted: &Inventory) -> Result<()> {
         let obstacles: Vec<_> = contents.obstacles(wanted).map(|path| self.folder.join(path)).collect();
         if obstacles.is_empty() {
             return Ok(());
@@ -123,7 +123,13 @@ impl Destination {
         Ok(true)
     }
 
-    fn move_files(&self, staging: &Path, contents: &Contents, mut both: Inventory, wanted: &Inventory) -> Result<()> {
+    fn move_files(
+        &self,
+        staging: &Path,
+        contents: &FolderSurvey,
+        mut both: Inventory,
+        wanted: &Inventory,
+    ) -> Result<()> {
         // Until the end, the inventory lists both trees. After a kill, `verify` then fails, and the next fetch still
         // knows every file that is cudapin's.
         both.files.extend(wanted.files.clone());
@@ -151,7 +157,7 @@ impl Destination {
         for working in beside.into_iter().flatten().chain(inside).filter(|working| working.exists()) {
             // One with an inventory may be the old tree, in which someone saved a file just before the exchange.
             if let Ok(recorded) = read_inventory(&working) {
-                for path in Contents::of(&working, &recorded, &Inventory::default())?.foreign {
+                for path in FolderSurvey::of(&working, &recorded, &Inventory::default())?.foreign {
                     self.take_back(&working.join(&path), &self.folder.join(&path))?;
                 }
             }

@@ -7,7 +7,7 @@ use crate::archive::LICENSES;
 use crate::bazel::fetched_tree::add_bazel_files;
 use crate::catalog::Product;
 use crate::error::Result;
-use crate::manifest::{MANIFEST, Manifest};
+use crate::outputs::manifest::{MANIFEST, Manifest};
 use crate::report;
 use crate::resolve::Plan;
 use crate::store::Leases;

@@ -129,7 +129,7 @@ impl Entry {
         }
         let main = &planned.supplies[0];
         let (pinned_by, local) = match &main.origin {
-            Origin::Archive(artifact) => (artifact.pinned_by, None),
+            Origin::Pinned(artifact) => (artifact.pinned_by, None),
             Origin::Unread(_) => (PinnedBy::Manifest, None),
             Origin::Local { root, .. } => (PinnedBy::Unpinned, Some(root.clone())),
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::linked_file;
 use crate::catalog::{Target, glob};
 use crate::error::Result;
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 use crate::resolve::Plan;
 use crate::tree::Tree;

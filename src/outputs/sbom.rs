@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::catalog::{PinnedBy, Version, WheelName};
-use crate::manifest::{Archive, Entry, Manifest};
+use crate::outputs::manifest::{Archive, Entry, Manifest};
 use crate::report;
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ struct LicenseException {
 }
 
 static LICENSES: LazyLock<Licenses> =
-    LazyLock::new(|| toml::from_str(include_str!("../third_party/nvidia/licenses.toml")).expect("the table parses"));
+    LazyLock::new(|| toml::from_str(include_str!("../../third_party/nvidia/licenses.toml")).expect("the table parses"));
 
 /// The characters that a package URL must percent-encode.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

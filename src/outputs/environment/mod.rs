@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::catalog::Product;
 use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::outputs::manifest::Manifest;
 use crate::report;
 
 /// Each search path, with the folders that go on it if they exist. Stubs cannot run, so only the linker sees them.
@@ -52,7 +52,7 @@ pub struct Environment {
 
 impl Environment {
     pub fn of_tree(tree: &Path, easybuild: bool) -> Result<Self> {
-        let manifest = Manifest::read(&tree.join(crate::manifest::MANIFEST))?;
+        let manifest = Manifest::read(&tree.join(crate::outputs::manifest::MANIFEST))?;
         let root = root_of(tree)?;
         let mut set = BTreeMap::new();
         let mut contents = Vec::new();
