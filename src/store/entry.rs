@@ -1,20 +1,37 @@
 //! A cache entry on disk: `<key>/<part>/` holds read-only files and `inventory.json`.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::pins::{OwnPins, PartDigests};
 use crate::archive::{Entry, FileFacts, Inventory};
-use crate::catalog::PartPins;
+use crate::catalog::{Part, PartPins};
 use crate::digest::Sha256;
 use crate::error::Result;
+use crate::stub::Interface;
 use crate::sys::files::{create_shared_folder, write_atomic};
 
 const INVENTORY: &str = "inventory.json";
 const PART_PINS: &str = "part-pins.json";
 const DIGESTS_BY_RECORD: &str = "digests-by-record.json";
+
+pub(super) type StoredParts = BTreeMap<Part, StoredPart>;
+
+/// By the path of each library in a tree.
+pub(super) type Interfaces = BTreeMap<String, Interface>;
+
+/// The digest of each part that has files.
+pub(super) type PartDigests = BTreeMap<Part, Sha256>;
+
+/// What a wheel that was verified whole says about its parts.
+pub(super) struct OwnPins {
+    pub pins: PartPins,
+    /// The digests if large files are taken to be what the wheel's RECORD claims. cudapin 0.1.0 derived its pins that
+    /// way, so a lock may hold these. They differ from `pins` only if RECORD is stale.
+    pub by_record: PartDigests,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredPart {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::entry::{self, Depth, StoredPart};
-use super::pins::{self, OwnPins};
-use super::stubs::{self, Interfaces};
-use super::{DOWNLOADS, PARTS, STAGING, Store, StoredParts};
+use super::cache::Store;
+use super::entry::{self, Depth, Interfaces, OwnPins, StoredPart, StoredParts};
+use super::names::{DOWNLOADS, PARTS, STAGING};
+use super::{pins, stubs};
 use crate::archive::wheel::{Digests, Start, Zip};
 use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts, StubPin};

@@ -2,12 +2,34 @@
 
 use std::path::Path;
 
-use super::entry::{Depth, StoredPart};
+use super::cache::Store;
+use super::entry::{Depth, Interfaces, StoredPart, StoredParts};
 use super::lease::CacheLease;
-use super::stubs::{self, Interfaces};
-use super::{Need, PARTS, Store, StoredParts, key, pins};
+use super::names::{PARTS, key};
+use super::{pins, stubs};
 use crate::catalog::{Artifact, Part, Parts, StubPin};
 use crate::error::Result;
+
+/// What a job needs of one archive.
+#[derive(Clone, Default)]
+pub struct Need {
+    pub parts: Parts,
+    /// Set if it also needs the symbols of the shared libraries. With no pins, the libraries themselves are taken.
+    pub stubs: Option<Vec<StubPin>>,
+}
+
+impl Need {
+    pub fn of(parts: Parts) -> Self {
+        Self { parts, stubs: None }
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.parts.extend(&other.parts);
+        if let Some(pins) = &other.stubs {
+            self.stubs.get_or_insert_default().extend(pins.iter().cloned());
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Found {

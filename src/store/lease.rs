@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::stubs::Interfaces;
-use super::{StoredPart, StoredParts, key};
+use super::entry::{Interfaces, StoredPart, StoredParts};
+use super::names::key;
 use crate::catalog::{Artifact, Part, Parts};
 use crate::source::Receipt;
 use crate::stub::Interface;

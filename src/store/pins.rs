@@ -3,56 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::entry::{self, Depth, StoredPart};
-use super::{PARTS, Store, key};
+use super::cache::Store;
+use super::entry::{self, Depth, OwnPins, PartDigests, StoredPart};
+use super::names::PARTS;
 use crate::archive::Inventory;
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Artifact, Part, PartPins};
-use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::hint;
 use crate::report;
 
-/// The digest of each part that has files.
-pub(super) type PartDigests = BTreeMap<Part, Sha256>;
-
-/// What a wheel that was verified whole says about its parts.
-pub(super) struct OwnPins {
-    pub pins: PartPins,
-    /// The digests if large files are taken to be what the wheel's RECORD claims. cudapin 0.1.0 derived its pins that
-    /// way, so a lock may hold these. They differ from `pins` only if RECORD is stale.
-    pub by_record: PartDigests,
-}
-
 impl Store {
-    /// The pins of a wheel's parts, from the whole verified wheel, which is downloaded if no cache has it.
-    pub fn derive_part_pins(&self, artifact: &Artifact) -> Result<PartPins> {
-        let whole = Artifact { part_pins: None, ..artifact.clone() };
-        let key = key(&whole);
-        let _in_use = self.lock_in_use(&key);
-        if let Some(own) = self.own_pins(&key) {
-            return Ok(own.pins);
-        }
-        let _filling = self.lock_for_filling(&key, &whole.remote)?;
-        self.fill(&whole, &key, &Part::ALL.into(), &[])?;
-        let own =
-            self.own_pins(&key).ok_or_else(|| Error::archive(format!("{} is not a wheel", whole.remote.filename)));
-        Ok(own?.pins)
-    }
-
-    /// The pins that a lock should hold: the wheel's own if a cache or a local folder has it, else the artifact's.
-    pub fn checked_part_pins(&self, artifact: &Artifact) -> Option<PartPins> {
-        let pins = artifact.part_pins.as_ref()?;
-        let own =
-            (!is_in_catalog(pins) && self.is_at_hand(artifact)).then(|| self.derive_part_pins(artifact).ok()).flatten();
-        Some(own.map_or_else(|| pins.clone(), |own| PartPins { wheel: pins.wheel.clone(), ..own }))
-    }
-
-    /// Whether a cache or a local folder has the whole wheel.
-    pub(super) fn is_at_hand(&self, artifact: &Artifact) -> bool {
-        self.own_pins(&key(artifact)).is_some() || self.sources.has_local_copy(&artifact.remote)
-    }
-
     /// Fails if a cache has the whole wheel, and the artifact's part pins describe other files.
     pub(super) fn check_part_pins(&self, artifact: &Artifact, key: &str) -> Result<()> {
         let Some(pins) = &artifact.part_pins else { return Ok(()) };
@@ -84,7 +45,7 @@ impl Store {
         })
     }
 
-    fn own_pins(&self, key: &str) -> Option<OwnPins> {
+    pub(super) fn own_pins(&self, key: &str) -> Option<OwnPins> {
         self.roots().find_map(|root| {
             let entry = root.join(PARTS).join(key);
             let pins = entry::read_part_pins(&entry)?;

@@ -1,12 +1,13 @@
 //! The symbols that link stubs are made from. `<key>/symbols/` holds one file for each library, named by its digest.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Need, PARTS, Store, StoredPart, key};
+use super::cache::Store;
+use super::entry::StoredPart;
+use super::names::{PARTS, key};
 use crate::archive::Entry;
 use crate::catalog::tables::CATALOG;
-use crate::catalog::{Artifact, Part, StubPin};
+use crate::catalog::{Artifact, StubPin};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 use crate::hint;
@@ -15,23 +16,7 @@ use crate::sys::files::{create_shared_folder, write_atomic};
 
 pub(super) const SYMBOLS: &str = "symbols";
 
-/// By the path of each library in a tree.
-pub(super) type Interfaces = BTreeMap<String, Interface>;
-
 impl Store {
-    /// The pins of a wheel's libraries, from the whole verified wheel, which is downloaded if no cache has it.
-    pub fn derive_stub_pins(&self, artifact: &Artifact) -> Result<Vec<StubPin>> {
-        let whole = Artifact { part_pins: None, ..artifact.clone() };
-        let leases = self.obtain_all(&[(&whole, Need::of([Part::Libs].into()))])?;
-        leases.part(&whole, Part::Libs).map_or(Ok(Vec::new()), |libraries| pins_of(artifact, libraries))
-    }
-
-    /// The pins that a lock should hold in place of `pins`: the wheel's own if a cache or a local folder has it.
-    pub fn checked_stub_pins(&self, artifact: &Artifact, pins: &[StubPin]) -> Vec<StubPin> {
-        let may_differ = !are_in_catalog(pins) && self.is_at_hand(artifact);
-        may_differ.then(|| self.derive_stub_pins(artifact).ok()).flatten().unwrap_or_else(|| pins.to_vec())
-    }
-
     pub(super) fn cached_interface(&self, artifact: &Artifact, pin: &StubPin) -> Option<Interface> {
         let read = |root: &Path| {
             std::fs::read(root.join(PARTS).join(key(artifact)).join(SYMBOLS).join(pin.symbols_sha256.to_string())).ok()
@@ -68,7 +53,7 @@ pub(super) fn are_in_catalog(pins: &[StubPin]) -> bool {
     pins.iter().all(|pin| CATALOG.stubs.contains(pin))
 }
 
-fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec<StubPin>> {
+pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec<StubPin>> {
     let Some(wheel) = artifact.wheel_name() else { return Ok(Vec::new()) };
     let is_library =
         |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && stub::library_stem(path).is_some();

@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use super::cache::Store;
 use super::entry::{Depth, StoredPart};
+use super::names::{DOWNLOADS, PARTS, REDISTRIBS, STAGING, key};
 use super::stubs::SYMBOLS;
-use super::{DOWNLOADS, PARTS, REDISTRIBS, STAGING, Store, key};
 use crate::catalog::{Artifact, Part};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};

@@ -1,0 +1,20 @@
+//! The names of the cache's folders and entries.
+
+use crate::catalog::{Artifact, Layout};
+use crate::digest::Sha256;
+
+/// Each folder's name carries its format, so that releases of cudapin can share a cache.
+pub const PARTS: &str = "parts-v1";
+pub const DOWNLOADS: &str = "downloads-v1";
+pub const REDISTRIBS: &str = "manifests-v1";
+pub const STAGING: &str = "staging-v1";
+
+/// The name of an archive's entry. One archive that is laid out in two ways has two entries.
+pub fn key(artifact: &Artifact) -> String {
+    if artifact.layout == Layout::default() {
+        return artifact.sha256.to_string();
+    }
+    let Layout { strip_prefix, include_roots, only } = &artifact.layout;
+    let layout = Sha256::of(serde_json::json!([strip_prefix, include_roots, only]).to_string());
+    format!("{}-{}", artifact.sha256, &layout.to_string()[..16])
+}
