@@ -15,6 +15,11 @@ fn as_user(id: u32) -> String {
     }
 }
 
+/// The start of a command that runs as root. Like `tests/setup`, it uses sudo unless the tests run as root.
+fn as_root() -> &'static str {
+    if rustix::process::geteuid().is_root() { "" } else { "sudo --non-interactive" }
+}
+
 #[test]
 fn few_threads_or_little_address_space_only_slow_a_fetch() {
     let (sandbox, nginx) = (Sandbox::new(), Nginx::serve(&kit("wheels")));
@@ -39,16 +44,22 @@ fn few_threads_or_little_address_space_only_slow_a_fetch() {
 fn two_users_with_a_umask_of_022_fill_and_prune_one_cache() {
     let (sandbox, library) = Sandbox::with_release(100);
     let nginx = Nginx::serve(&sandbox.path("files"));
-    let (one, other) = (as_user(54322), as_user(54323));
+    let root = as_root();
+    let [one, other] = [54322, 54323].map(|id| {
+        format!("{root} env -i CUDAPIN_CACHE_DIR=cache $(command -v setpriv) --reuid {id} --regid {id} --groups 54320")
+    });
     let fetch = format!("./cudapin fetch {SELECTION} --source {}", nginx.url);
     let script = format!(
-        "cp $CUDAPIN cudapin; chmod 777 .; umask 022; mkdir -m 775 cache; [ $UID != 0 ] || chgrp 54320 cache
+        "trap '{root} chown -R $UID .' EXIT
+         cp $CUDAPIN cudapin; chmod 777 .; umask 022; mkdir -m 775 cache; {root} chgrp 54320 cache
          {one} {fetch} --parts headers --out one
          {other} {fetch} --out other
+         find cache -printf '%U\\n' >owners
          {other} ./cudapin cache prune --all
          {one} {fetch} --out one"
     );
     sandbox.shell(&script).succeeds();
+    sandbox.shell("cat owners").says("54322").says("54323");
     sandbox.assert_has_library("one", &library);
     sandbox.assert_has_library("other", &library);
 }

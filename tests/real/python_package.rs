@@ -36,7 +36,7 @@ fn install(sandbox: &Sandbox, packages: &str) {
 fn the_package_works_without_rust() {
     let sandbox = Sandbox::new();
     install(&sandbox, &format!("{:?} {:?}", *PACKAGE, wheel("nvidia_nccl_cu13-2.28.9")));
-    sandbox.shell("! command -v cargo; venv/bin/cudapin list nccl").succeeds().says("2.28.9");
+    sandbox.shell("if command -v cargo; then exit 1; fi; venv/bin/cudapin list nccl").succeeds().says("2.28.9");
     let mut program = sandbox.program(sandbox.path("venv/bin/python"));
     program.arg(format!("{MODULE}/tests/e2e/python_package/use_api.py")).env("CUDAPIN_SOURCES", kit("wheels"));
     program.outcome().succeeds().says("Ran 6 tests");

@@ -55,12 +55,14 @@ fn nvshmem_has_its_bitcode_by_the_plain_name_and_device_code_links_on_a_default_
 }
 
 #[test]
-fn clang_finds_its_toolkit_with_the_manuals_command() {
+fn clang_compiles_a_kernel_with_the_manuals_command() {
     let sandbox = Sandbox::new();
     fetch(&sandbox, "--cuda 13.0.2 --component nvcc,curand:headers").succeeds();
-    assert!(
-        sandbox.path("cuda/include/curand_mtgp32_kernel.h").is_file()
-            && !sandbox.path("cuda/lib/libcurand.so").exists()
-    );
-    sandbox.shell("clang++ -v --cuda-path=cuda").says("Found CUDA installation");
+    assert!(!sandbox.path("cuda/lib/libcurand.so").exists());
+    let kernel = "__global__ void k(float* x) { *x = sinf(*x); }";
+    let main = "int main() { int version; cudaRuntimeGetVersion(&version); printf(\"%d\", version); }";
+    sandbox.write("kernel.cu", format!("#include <cstdio>\n{kernel}\n{main}\n"));
+    let clang = format!("{:?} -O2 --cuda-path=cuda --cuda-gpu-arch=sm_80", kit("clang/bin/clang++-22"));
+    let script = format!("{clang} -c kernel.cu; g++ kernel.o -Lcuda/lib -lcudart_static; readelf -S a.out; ./a.out");
+    sandbox.shell(&script).succeeds().says(".nv_fatbin").says("13000");
 }
