@@ -12,6 +12,7 @@ use reqwest::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER,
 };
 use reqwest::{StatusCode, dns};
+use uv_netrc::Netrc;
 
 use super::fault::Fault;
 use super::host::{Host, Permit, Retries};
@@ -29,7 +30,7 @@ pub struct Http {
     pub locks: Locks,
     plain: OnceLock<Result<Client, Fault>>,
     secure: OnceLock<Result<Client, Fault>>,
-    netrc: OnceLock<netrc::Netrc>,
+    netrc: OnceLock<Netrc>,
     hosts: Mutex<HashMap<String, Arc<Host>>>,
 }
 
@@ -243,13 +244,17 @@ fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-fn read_netrc() -> netrc::Netrc {
-    let Some(file) = netrc::Netrc::get_file() else { return netrc::Netrc::default() };
-    netrc::Netrc::from_file(&file).unwrap_or_else(|_| {
+fn read_netrc() -> Netrc {
+    match Netrc::new() {
+        Ok(netrc) => return netrc,
+        Err(uv_netrc::Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(uv_netrc::Error::Io(error)) => report::warn(format!("the netrc file is not used: {error}")),
         // The parser's own message quotes the text, which may be a password.
-        report::warn(format!("{}: cannot be read as a netrc file, so it is not used", file.display()));
-        netrc::Netrc::default()
-    })
+        Err(uv_netrc::Error::Parsing { filename, .. }) => {
+            report::warn(format!("{filename}: cannot be read as a netrc file, so it is not used"))
+        }
+    }
+    Netrc::default()
 }
 
 #[cfg(test)]

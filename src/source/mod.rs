@@ -26,7 +26,7 @@ pub fn fuzz(bytes: &[u8]) {
     let page = redacted_url::RedactedUrl::new(&"http://user:secret@localhost/simple/a/".parse().unwrap());
     for file in index::parse(bytes, &page).unwrap_or_default() {
         assert!(file.link.url.scheme() != "file" && !file.name.text.contains('/'));
-        let login = file.link.login(&netrc::Netrc::default());
+        let login = file.link.login(&uv_netrc::Netrc::default());
         assert!(
             file.link.url.origin() == page.url.origin()
                 || login.is_none_or(|(_, password)| password != "secret" || bytes.contains(&b'@'))

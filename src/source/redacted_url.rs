@@ -47,7 +47,7 @@ impl RedactedUrl {
         (self.url.scheme() == "file").then(|| self.url.to_file_path().ok())?
     }
 
-    pub fn login(&self, netrc: &netrc::Netrc) -> Option<(String, String)> {
+    pub fn login(&self, netrc: &uv_netrc::Netrc) -> Option<(String, String)> {
         let is_named = self.url.origin() == self.named;
         let from_netrc = || {
             let entry =

@@ -131,7 +131,7 @@ fn credentials_go_to_their_own_host_only_and_are_never_printed() {
     sandbox.empty_cache();
     sandbox.write(
         ".netrc",
-        "# mine\r\nmachine localhost\r\n  login user\r\n  password s3cr/t\r\ndefault login other password other\r\n",
+        "# mine\r\n#old mirror\r\nmachine localhost\r\n  login user\r\n  password s3cr/t\r\ndefault login other password other\r\n",
     );
     sandbox.run(&fetch_library(&gate.url.replace("127.0.0.1", "localhost"))).succeeds();
     assert!(
