@@ -30,6 +30,7 @@ mod archive;
 mod store;
 
 mod discover;
+mod host_compiler;
 
 mod resolve;
 

@@ -93,6 +93,8 @@ impl Linker<'_> {
         let parts: crate::catalog::Parts = parts.filter(|part| component.parts.contains(part)).collect();
         let mut labels: Vec<_> = parts.into_iter().map(|part| self.part_target(component, part, name)).collect();
         let needed = self.locations.existing(&component.deps.static_needs).into_iter();
+        // The runtime of CUDA 13 has no such part. Users link it by its own target.
+        let needed = needed.filter(|other| other.parts.contains(&Part::Static));
         labels.extend(needed.map(|other| self.part_target(other, Part::Static, "everything")));
         labels.extend((target.zlib && self.rules_ml_toolchain).then(|| "@zlib//:zlib".into()));
         labels

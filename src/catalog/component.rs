@@ -169,12 +169,14 @@ impl Component {
     /// What a wheel that is built with this version should require.
     pub fn requirement(&self, version: &Version, cuda_major: u32) -> Option<String> {
         let project = self.wheel_project(cuda_major)?;
-        // Where the project's name has no CUDA major, pip could otherwise choose a library with another SONAME.
-        let spans_majors = self.wheel.project.as_ref() == Some(&project);
-        let below = self.wheel.requirement_below.as_deref().or(spans_majors.then_some("{next_major}"));
-        let next_major = version.major().saturating_add(1).to_string();
-        let bound = below.map(|below| format!(",<{}", below.replace("{next_major}", &next_major)));
-        Some(format!("{project}>={version}{}", bound.unwrap_or_default()))
+        let (major, minor) = (u64::from(version.major()), u64::from(version.minor()));
+        // The ceiling is the first version whose libraries may have another SONAME.
+        let ceiling = match &self.wheel.requirement_below {
+            Some(ceiling) => ceiling.clone(),
+            None if self.suffix.contains("{minor}") => format!("{major}.{}", minor + 1),
+            None => (major + 1).to_string(),
+        };
+        Some(format!("{project}>={version},<{ceiling}"))
     }
 
     pub fn wheel_layout(&self) -> Layout {
@@ -216,6 +218,12 @@ impl Component {
             .iter()
             .filter(|quirk| wheel.as_ref().is_some_and(|wheel| quirk.applies_to(&wheel.version)))
             .collect()
+    }
+
+    /// The parts that hold its static libraries.
+    pub fn static_parts(&self) -> super::Parts {
+        let archives = self.targets.values().flat_map(|target| &target.r#static);
+        archives.map(|name| self.part_of(&format!("lib/{name}"))).filter(|part| self.parts.contains(part)).collect()
     }
 
     /// The part to ask for in order to get a file of the tree.

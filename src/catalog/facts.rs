@@ -15,7 +15,7 @@ pub struct Dependencies {
     pub needs: Vec<String>,
     /// Components whose libraries it loads by itself. They come with its own libraries, and are never linked.
     pub loads: Vec<String>,
-    /// Components whose `static` part its static libraries need.
+    /// Components whose static libraries its own static libraries need.
     pub static_needs: Vec<String>,
     /// Components whose headers it includes.
     pub includes: Vec<String>,
@@ -31,6 +31,8 @@ pub struct KnownFiles {
     pub promised: Vec<String>,
     /// Globs that pick its files out of a local installation.
     pub installed: Vec<String>,
+    /// Globs for files that no tree takes, because they would hide the system's own.
+    pub left_out: Vec<String>,
 }
 
 /// How NVIDIA publishes it as a wheel.
@@ -45,7 +47,7 @@ pub struct WheelFacts {
     pub root: Option<String>,
     /// The folder below `site-packages` in which it installs libraries.
     pub library_folder: Option<String>,
-    /// The first version that may not serve a program built with this one. `{next_major}` stands for that number.
+    /// The first version that may not serve a program built with this one, if that comes before the SONAME changes.
     pub requirement_below: Option<String>,
     /// A rough size, for where no pin gives one.
     pub megabytes: u64,

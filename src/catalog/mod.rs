@@ -4,6 +4,7 @@ mod artifact;
 mod component;
 mod facts;
 pub mod gpus;
+pub mod host_compilers;
 mod part;
 mod pins;
 mod platform;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use crate::error::Result;
 use crate::outputs::environment::{Environment, Format};
-use crate::report;
+use crate::{hint, host_compiler, report};
 
 /// Print shell settings or a module file for a fetched tree
 #[derive(clap::Args)]
@@ -23,6 +23,17 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        report::result(Environment::of_tree(&self.dir, self.easybuild)?.render(self.format, &self.depends_on)?)
+        let environment = Environment::of_tree(&self.dir, self.easybuild)?;
+        let text = environment.render(self.format, &self.depends_on)?;
+        // A module file is read later, beside other modules that may bring a compiler.
+        let is_for_now = !matches!(self.format, Format::Lua | Format::Tcl | Format::GithubPath);
+        let nvcc = environment.nvcc_without_host_compiler().filter(|_| is_for_now);
+        if let Some(refusal) = nvcc.and_then(host_compiler::refusal) {
+            let pinned = hint::setting("--gcc", "auto");
+            report::warn(format!(
+                "{refusal}; fetch the tree with {pinned}, or set NVCC_CCBIN to a compiler that it accepts"
+            ));
+        }
+        report::result(text)
     }
 }

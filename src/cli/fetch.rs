@@ -16,6 +16,9 @@ pub struct Arguments {
     /// A new or empty folder, or a tree that cudapin wrote; files that you added to it stay
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Replace the tree's files even if you edited them
+    #[arg(long)]
+    force: bool,
     /// How files get from the cache to the tree [env: CUDAPIN_LINK_MODE]
     #[arg(long, ignore_case = true)]
     link_mode: Option<LinkMode>,
@@ -35,7 +38,11 @@ impl Arguments {
         let mut operations = self.selection.operations()?;
         let link_mode = self.link_mode.and_then(|mode| mode.to_possible_value());
         operations.settings.variables.set_flag("--link-mode", link_mode.as_ref().map(|mode| mode.get_name()));
-        let fetched = operations.fetch(&FetchOptions { out: self.out.clone(), bazel_files: !self.no_bazel_files })?;
+        let fetched = operations.fetch(&FetchOptions {
+            out: self.out.clone(),
+            bazel_files: !self.no_bazel_files,
+            force: self.force,
+        })?;
         if !fetched.kept.is_empty() {
             let kept = report::first_few(fetched.kept.iter().map(|path| path.display()));
             report::note(format!("kept what cudapin did not write: {kept}"));

@@ -15,6 +15,8 @@ pub struct FetchOptions {
     pub out: PathBuf,
     /// Whether the tree is also a Bazel repository.
     pub bazel_files: bool,
+    /// Whether edited files of the old tree are replaced.
+    pub force: bool,
 }
 
 pub struct Fetched {
@@ -28,10 +30,11 @@ impl Operations {
     pub fn fetch(&self, options: &FetchOptions) -> Result<Fetched> {
         let (store, mode) = (self.settings.store()?, self.settings.link_mode()?.unwrap_or_default());
         // First, since planning may already write to a cache that lies inside the folder.
-        let destination = Destination::claim(&options.out)?;
+        let destination = Destination::claim(&options.out)?.discarding_edits(options.force);
         let (_, mut plan) = self.resolve_with(&store)?;
         let leases = tree::gather(&mut plan, &store)?;
-        let (tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
+        let (mut tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
+        toolkit::pkg_config::adapt_to(&mut tree, destination.folder());
         let kept = destination.replace(&tree, mode)?;
         report_origins(&plan, &leases);
         Ok(Fetched { manifest, downloaded_bytes: leases.downloaded_bytes(), kept })

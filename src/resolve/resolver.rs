@@ -184,9 +184,10 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn platform_for(&self, component: &Component, part: Part) -> Platform {
-        // Headers go with the tools, which spares a second download.
+        // The compiler loads its own libraries. Its headers go with the tools too, which spares a second download.
         let runs_on_host = component.host_tools
-            && (part == Part::Tools || (part == Part::Headers && component.essential_part == Part::Tools));
+            && (part == Part::Tools
+                || (matches!(part, Part::Headers | Part::Libs) && component.essential_part == Part::Tools));
         if runs_on_host { self.request.host } else { self.request.platform_of(component.product) }
     }
 

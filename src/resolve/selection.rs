@@ -119,7 +119,6 @@ impl Resolver<'_> {
             (&component.deps.needs, to_run, false),
             (&component.deps.loads, only(Part::Libs), true),
             (&component.deps.includes, only(Part::Headers), false),
-            (&component.deps.static_needs, only(Part::Static), false),
         ] {
             let is_needed = |other: &&Component| names.contains(&other.name) && self.request.has(other.product);
             dependencies.extend(self.table.iter().filter(is_needed).filter(|_| !parts.is_empty()).map(|other| {
@@ -135,6 +134,14 @@ impl Resolver<'_> {
                 }
             }));
         }
+        let is_linked = |other: &&Component| component.deps.static_needs.contains(&other.name);
+        let linked = self.table.iter().filter(is_linked).filter(|_| wanted.parts.contains(&Part::Static));
+        dependencies.extend(linked.map(|other| Wanted {
+            component: other.clone(),
+            parts: other.static_parts(),
+            dispensable: other.static_parts(),
+            ..*wanted
+        }));
         dependencies
     }
 

@@ -59,11 +59,8 @@ impl FolderSurvey {
         })
     }
 
-    /// Deletes our files that `wanted` lacks, and those of our folders that this empties.
-    pub fn remove_unwanted(&self, root: &Path, wanted: &Inventory) -> io::Result<()> {
-        for path in self.our_files.iter().filter(|path| !wanted.files.contains_key(*path)) {
-            fs_err::remove_file(root.join(path))?;
-        }
+    /// Deletes those of our folders that `wanted` lacks and that are empty by now.
+    pub fn remove_emptied_folders(&self, root: &Path, wanted: &Inventory) -> io::Result<()> {
         for path in self.our_folders.iter().rev().filter(|path| !has_folder(wanted, path)) {
             match fs_err::remove_dir(root.join(path)) {
                 Err(error) if error.kind() != io::ErrorKind::DirectoryNotEmpty => return Err(error),

@@ -1,7 +1,10 @@
 //! A tree in memory: every path, and where its bytes come from.
 
+mod changes;
 mod check;
 mod contents;
+mod destination;
+mod folders;
 mod gather;
 mod place;
 mod replace;
@@ -13,16 +16,16 @@ use std::path::{Path, PathBuf};
 
 use crate::archive::{Entry, FileFacts, Inventory, LICENSES};
 use crate::catalog::quirk::relocator;
-use crate::catalog::{Component, Part, glob};
+use crate::catalog::{Component, Part, Platform, glob};
 use crate::digest::Sha256;
 use crate::discover::{LocalFile, elf};
 use crate::error::{Error, Result};
 use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 
+pub use destination::Destination;
 pub use gather::gather;
 pub use place::LinkMode;
-pub use replace::Destination;
 
 const MAX_LINK_HOPS: usize = 16;
 
@@ -61,6 +64,8 @@ pub struct Tree {
     pub nodes: BTreeMap<String, Node>,
     /// The paths of each component.
     owned: BTreeMap<String, BTreeSet<String>>,
+    /// The SONAME of each stub that cudapin made.
+    sonames: BTreeMap<String, String>,
 }
 
 impl Tree {
@@ -68,7 +73,7 @@ impl Tree {
     pub fn assemble(plan: &Plan, leases: &Leases) -> Result<Self> {
         let mut tree = Self::default();
         for (planned, supply) in plan.supplies() {
-            tree.add_supply(&planned.component, supply, leases)?;
+            tree.add_supply(&planned.component, supply, leases, plan.platform)?;
         }
         tree.drop_dangling_links();
         tree.add_library_links();
@@ -79,9 +84,9 @@ impl Tree {
         Ok(tree)
     }
 
-    fn add_supply(&mut self, component: &Component, supply: &Supply, leases: &Leases) -> Result<()> {
-        let (owner, only) = (&component.name, glob(&supply.only));
-        let is_taken = |path: &str| only.is_empty() || only.is_match(path);
+    fn add_supply(&mut self, component: &Component, supply: &Supply, leases: &Leases, target: Platform) -> Result<()> {
+        let (owner, only, left_out) = (&component.name, glob(&supply.only), glob(&component.files.left_out));
+        let is_taken = |path: &str| (only.is_empty() || only.is_match(path)) && !left_out.is_match(path);
         if let Origin::Local { files, .. } = &supply.origin {
             for (path, file) in
                 files.iter().filter(|(path, _)| supply.parts.contains(&Part::of(path)) && is_taken(path))
@@ -111,9 +116,11 @@ impl Tree {
                 }
             }
         }
-        for (path, target) in quirks.iter().flat_map(|quirk| &quirk.links) {
-            if !self.nodes.contains_key(path) {
-                self.add(owner, path, Node::Link(target.clone()))?;
+        // In a cross build, the compiler's own libraries stay out of the folder that programs link from.
+        let is_for_host_only = component.host_tools && supply.platform.cpu() != target.cpu();
+        for (path, link) in quirks.iter().flat_map(|quirk| &quirk.links) {
+            if !(self.nodes.contains_key(path) || is_for_host_only && path.starts_with("lib/")) {
+                self.add(owner, path, Node::Link(link.clone()))?;
             }
         }
         Ok(())

@@ -1,13 +1,13 @@
 //! Puts a tree on disk, by reflink, hard link or copy.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::folders::create_parents;
 use super::{Node, Tree};
 use crate::archive::FileFacts;
 use crate::error::Result;
@@ -18,12 +18,12 @@ const MAX_THREADS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum LinkMode {
-    /// A reflink, else a hard link, else a copy
+    /// A reflink, else a copy
     #[default]
     Auto,
     /// A reflink, else a copy and a warning
     Reflink,
-    /// A hard link, else a copy and a warning
+    /// For a new tree, hard links that share the cache's files and times; else a copy and a warning
     Hardlink,
     /// Files of its own
     Copy,
@@ -38,18 +38,17 @@ struct Placer {
 
 impl Tree {
     pub fn write(&self, root: &Path, mode: LinkMode) -> Result<()> {
-        let folders: BTreeSet<&str> =
-            self.nodes.keys().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
-        for folder in folders.into_iter().map(|folder| root.join(folder)) {
-            fs_err::create_dir(&folder)?;
-            open_to_all(&folder)?;
-        }
+        self.write_some(root, mode, |_| true)
+    }
+
+    pub(super) fn write_some(&self, root: &Path, mode: LinkMode, is_taken: impl Fn(&str) -> bool) -> Result<()> {
+        let nodes: Vec<_> = self.nodes.iter().filter(|(path, _)| is_taken(path)).collect();
+        create_parents(root, nodes.iter().map(|(path, _)| *path))?;
         let placer = Placer {
             mode,
             may_reflink: AtomicBool::new(mode != LinkMode::Hardlink),
             has_warned: AtomicBool::new(false),
         };
-        let nodes: Vec<_> = self.nodes.iter().collect();
         // Threads that write to one folder wait for each other, so one takes all of a folder's headers.
         let is_beside = |one: &str, other: &str| {
             one.starts_with("include/") && Path::new(one).parent() == Path::new(other).parent()
@@ -61,11 +60,6 @@ impl Tree {
             |run: &&[(&String, &Node)]| run.iter().try_for_each(|(path, node)| placer.place(node, &root.join(path)));
         Ok(parallel::map(&runs, parallel::cores().min(MAX_THREADS), place).map(drop)?)
     }
-}
-
-/// Lets everyone read the folder, whatever the umask. A set-group-ID bit stays.
-pub fn open_to_all(folder: &Path) -> io::Result<()> {
-    fs_err::set_permissions(folder, Permissions::from_mode(fs_err::metadata(folder)?.mode() | 0o755))
 }
 
 impl Placer {
@@ -86,7 +80,7 @@ impl Placer {
         if !is_reflinked {
             self.may_reflink.store(false, Relaxed);
             let may_link = may_share
-                && matches!(self.mode, LinkMode::Auto | LinkMode::Hardlink)
+                && self.mode == LinkMode::Hardlink
                 && fs_err::metadata(source)?.mode() & 0o777 == facts.sealed_mode();
             if may_link
                 && std::fs::hard_link(source, path).inspect_err(|error| self.refused(LinkMode::Hardlink, error)).is_ok()

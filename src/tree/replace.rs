@@ -1,113 +1,109 @@
-//! Replaces the tree in `--out`, and keeps everything there that cudapin did not write.
+//! Brings a folder from its old tree to a new one. What is unchanged, and what cudapin did not write, is left alone.
 //!
-//! The new tree is first written to a staging folder. If `--out` holds nothing but the old tree, the two folders are
-//! then exchanged in one step. Otherwise the files are replaced one by one, so that the user's own never move.
+//! The files that differ are first written to a staging folder. If nothing tells that folder from the old one, it gets
+//! hard links to the other files, and the two are exchanged in one step. Otherwise the files are moved in one by one,
+//! so that the user's files never move and each folder keeps its owner and mode.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, CWD, RenameFlags, renameat_with};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::contents::{FolderSurvey, is_mount_point};
-use super::place::open_to_all;
-use super::verify::{INVENTORY, inventory_text, read_inventory};
+use super::changes::Changes;
+use super::contents::FolderSurvey;
+use super::destination::{Destination, REPLACED, STAGING, is_working_name};
+use super::folders::{Unlocked, create_parents, create_readable, look_alike};
+use super::verify::{INVENTORY, Record};
 use super::{LinkMode, Tree};
 use crate::archive::Inventory;
 use crate::error::{Error, Result};
+use crate::hint::{self, Hint, Setting};
 use crate::report;
-use crate::sys::exclusive::Exclusive;
-use crate::sys::files::remove_folder;
-
-// The working names are fixed, so that the next run can clear what a killed one left.
-const STAGING: &str = ".cudapin-new";
-const REPLACED: &str = ".cudapin-old";
-const LOCK: &str = ".cudapin-lock";
-
-pub struct Destination {
-    folder: PathBuf,
-    /// False for a mount point and for a folder in a read-only one. The working names then go inside the folder.
-    can_work_beside: bool,
-    /// False also if this process was started inside the folder: an exchange would leave its shell in a deleted one.
-    can_exchange: bool,
-}
 
 impl Destination {
-    /// Fails now, before any download, if the folder cannot be written or is someone else's.
-    pub fn claim(out: &Path) -> Result<Self> {
-        let unusable = |error: io::Error| {
-            Error::from(error)
-                .context(format!("cannot write to {}", out.display()))
-                .with_hint("run again with an --out folder that you can write")
-        };
-        let folder = real_path(out).map_err(unusable)?;
-        let check_writable = |folder: &Path| rustix::fs::access(folder, Access::WRITE_OK).map_err(io::Error::from);
-        let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
-        if !nearest.is_dir() {
-            return Err(unusable(io::Error::other(format!("{} is not a folder", nearest.display()))));
-        }
-        check_writable(nearest).map_err(unusable)?;
-        let is_in_use =
-            |entry: io::Result<fs_err::DirEntry>| !entry.is_ok_and(|entry| is_working_name(entry.file_name()));
-        if folder.exists() && fs_err::read_dir(&folder)?.any(is_in_use) && !folder.join(INVENTORY).is_file() {
-            return Err(Error::tree(format!("{} is not empty, and cudapin did not write it", folder.display()))
-                .with_hint("run again with a new or empty --out folder"));
-        }
-        let has_writable_parent = folder.parent().is_some_and(|parent| check_writable(parent).is_ok());
-        let can_work_beside = !folder.exists() || (has_writable_parent && !is_mount_point(&folder));
-        let can_exchange =
-            can_work_beside && !std::env::current_dir().is_ok_and(|working| working.starts_with(&folder));
-        Ok(Self { folder, can_work_beside, can_exchange })
-    }
-
-    /// Writes the tree with its inventory. Returns the entries of the folder that cudapin did not write, and so kept.
-    pub fn replace(&self, tree: &Tree, mode: LinkMode) -> Result<Vec<PathBuf>> {
-        let lock = if self.can_work_beside { self.beside(LOCK) } else { self.folder.join(LOCK) };
-        lock.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        let _exclusive = Exclusive::take(&lock, &self.folder)?;
-        self.clear_working_folders()?;
-        let outcome = self.stage_and_move(tree, mode);
-        let cleared = self.clear_working_folders();
-        outcome.and_then(|kept| cleared.map(|()| kept))
-    }
-
-    fn stage_and_move(&self, tree: &Tree, mode: LinkMode) -> Result<Vec<PathBuf>> {
-        let staging = if self.can_exchange { self.beside(STAGING) } else { self.folder.join(STAGING) };
-        let wanted = tree.inventory();
-        fs_err::create_dir(&staging)?;
-        open_to_all(&staging)?;
-        tree.write(&staging, mode)?;
-        write_inventory(&staging.join(INVENTORY), wanted.clone())?;
-        // A rename succeeds only if the folder is absent or empty.
-        if self.can_exchange && fs_err::rename(&staging, &self.folder).is_ok() {
+    pub(super) fn update(&self, tree: &Tree, mode: LinkMode, unlocked: &mut Unlocked) -> Result<Vec<PathBuf>> {
+        let wanted = Record::of(tree.inventory());
+        if !self.folder.exists() {
+            let staging = self.beside(STAGING);
+            create_readable(&staging)?;
+            tree.write(&staging, mode)?;
+            wanted.write(&staging)?;
+            fs_err::rename(&staging, &self.folder)?;
             return Ok(Vec::new());
         }
 
         // Without a readable inventory, only files that equal the new ones count as cudapin's.
-        let recorded = read_inventory(&self.folder).unwrap_or_default();
-        let mut contents = FolderSurvey::of(&self.folder, &recorded, &wanted)?;
-        contents.foreign.retain(|path| !is_working_name(path));
-        self.check_for_obstacles(&contents, &wanted)?;
-        let is_only_old_tree =
-            contents.foreign.is_empty() && contents.our_files.iter().all(|path| recorded.files.contains_key(path));
-        let is_exchanged = self.can_exchange && is_only_old_tree && self.exchange(&staging)?;
-        if !is_exchanged {
-            self.move_files(&staging, &contents, recorded, &wanted)?;
+        let record = Record::read(&self.folder).unwrap_or_else(|_| Record::of(Inventory::default()));
+        let mut survey = FolderSurvey::of(&self.folder, &record.inventory, &wanted.inventory)?;
+        survey.foreign.retain(|path| !is_working_name(path));
+        self.check_for_obstacles(&survey, &wanted.inventory)?;
+        let changes = Changes::of(&self.folder, &survey.our_files, &record, &wanted.inventory, mode)?;
+        self.check_for_edits(&changes)?;
+        if changes.is_empty() && record == wanted {
+            return Ok(survey.foreign);
         }
-        Ok(contents.foreign)
+
+        survey.our_folders.iter().for_each(|folder| unlocked.add(&self.folder.join(folder)));
+        let is_only_old_tree =
+            survey.foreign.is_empty() && survey.our_files.iter().all(|path| record.inventory.files.contains_key(path));
+        let twin =
+            if self.can_exchange && is_only_old_tree && unlocked.is_empty() { self.twin(&survey)? } else { None };
+        let staging = match &twin {
+            Some(twin) => twin.clone(),
+            // What is created inside the folder inherits its group and access list.
+            None => create_readable(&self.folder.join(STAGING)).map(|()| self.folder.join(STAGING))?,
+        };
+        // A hard link has the time of the cache's file, which may be earlier than what was built from the old tree.
+        let has_old_tree = !record.inventory.files.is_empty();
+        let mode = if has_old_tree && mode == LinkMode::Hardlink { LinkMode::Auto } else { mode };
+        tree.write_some(&staging, mode, |path| changes.written.contains(path))?;
+        for path in &changes.unshared {
+            let time = fs_err::metadata(self.folder.join(path))?.modified()?;
+            fs_err::File::open(staging.join(path))?.set_modified(time)?;
+        }
+        if twin.is_none() || !self.exchange(&staging, &changes, &wanted)? {
+            self.move_files(&staging, &survey, changes, record, &wanted)?;
+        }
+        Ok(survey.foreign)
     }
 
-    fn check_for_obstacles(&self, contents: &FolderSurvey, wanted: &Inventory) -> Result<()> {
-        let obstacles: Vec<_> = contents.obstacles(wanted).map(|path| self.folder.join(path)).collect();
+    fn check_for_obstacles(&self, survey: &FolderSurvey, wanted: &Inventory) -> Result<()> {
+        let obstacles: Vec<_> = survey.obstacles(wanted).map(|path| self.folder.join(path)).collect();
         if obstacles.is_empty() {
             return Ok(());
         }
         let paths = report::first_few(obstacles.iter().map(|path| path.display()));
-        Err(Error::tree(format!("the new tree needs the place of {paths}, which cudapin did not write"))
-            .with_hint("move or unmount what is there, or run again with another --out folder"))
+        Err(Error::tree(format!("the new tree needs the place of {paths}, which cudapin did not write")).with_hint(
+            format!("move or unmount what is there, or run again with another {} folder", hint::name("--out")),
+        ))
     }
 
-    /// False if the file system cannot move the folder, as with a lower layer of a container image.
-    fn exchange(&self, staging: &Path) -> io::Result<bool> {
+    fn check_for_edits(&self, changes: &Changes) -> Result<()> {
+        if changes.edited.is_empty() || self.discards_edits {
+            return Ok(());
+        }
+        let (folder, files) = (self.folder.display(), report::lines(&changes.edited));
+        let force = Hint::Settings(vec![Setting::switch("--force")]);
+        Err(Error::tree(format!("nothing was changed, because these files of {folder} were edited:{files}"))
+            .with_hint(format!("move them elsewhere to keep your edits, or run again with {force} to discard those")))
+    }
+
+    /// An empty staging folder beside the old one, unless an exchange would change some folder's owner or mode.
+    fn twin(&self, survey: &FolderSurvey) -> io::Result<Option<PathBuf>> {
+        let staging = self.beside(STAGING);
+        create_readable(&staging)?;
+        let below = survey.our_folders.iter().map(|folder| self.folder.join(folder));
+        Ok(below.chain([self.folder.clone()]).all(|folder| look_alike(&folder, &staging)).then_some(staging))
+    }
+
+    /// False if the file system cannot link the files or move the folder, as with a lower layer of a container image.
+    fn exchange(&self, staging: &Path, changes: &Changes, wanted: &Record) -> Result<bool> {
+        create_parents(staging, wanted.inventory.files.keys())?;
+        let mut unchanged = wanted.inventory.files.keys().filter(|path| !changes.written.contains(*path));
+        if !unchanged.all(|path| fs_err::hard_link(self.folder.join(path), staging.join(path)).is_ok()) {
+            return Ok(false);
+        }
+        wanted.write(staging)?;
         if renameat_with(CWD, staging, CWD, &self.folder, RenameFlags::EXCHANGE).is_ok() {
             return Ok(true);
         }
@@ -118,7 +114,7 @@ impl Destination {
         }
         if let Err(error) = fs_err::rename(staging, &self.folder) {
             fs_err::rename(&replaced, &self.folder)?;
-            return Err(error);
+            return Err(error.into());
         }
         Ok(true)
     }
@@ -126,81 +122,24 @@ impl Destination {
     fn move_files(
         &self,
         staging: &Path,
-        contents: &FolderSurvey,
-        mut both: Inventory,
-        wanted: &Inventory,
+        survey: &FolderSurvey,
+        changes: Changes,
+        mut both: Record,
+        wanted: &Record,
     ) -> Result<()> {
+        let publish = |record: &Record| -> Result<()> {
+            record.write(staging)?;
+            Ok(fs_err::rename(staging.join(INVENTORY), self.folder.join(INVENTORY))?)
+        };
         // Until the end, the inventory lists both trees. After a kill, `verify` then fails, and the next fetch still
-        // knows every file that is cudapin's.
-        both.files.extend(wanted.files.clone());
-        let (inventory, staged_inventory) = (self.folder.join(INVENTORY), staging.join(INVENTORY));
-        write_inventory(&staged_inventory, both)?;
-        fs_err::rename(&staged_inventory, &inventory)?;
-
-        contents.remove_unwanted(&self.folder, wanted)?;
-        for path in wanted.files.keys() {
-            for folder in path.match_indices('/').map(|(end, _)| self.folder.join(&path[..end])) {
-                if !folder.exists() {
-                    fs_err::create_dir(&folder)?;
-                    open_to_all(&folder)?;
-                }
-            }
-            fs_err::rename(staging.join(path), self.folder.join(path))?;
-        }
-        write_inventory(&staged_inventory, wanted.clone())?;
-        Ok(fs_err::rename(&staged_inventory, &inventory)?)
+        // knows every file that is cudapin's, and takes none of them for edited.
+        both.inventory.files.extend(wanted.inventory.files.clone());
+        both.outgoing = changes.outgoing;
+        publish(&both)?;
+        changes.removed.iter().try_for_each(|path| fs_err::remove_file(self.folder.join(path)))?;
+        survey.remove_emptied_folders(&self.folder, &wanted.inventory)?;
+        create_parents(&self.folder, &changes.written)?;
+        changes.written.iter().try_for_each(|path| fs_err::rename(staging.join(path), self.folder.join(path)))?;
+        publish(wanted)
     }
-
-    fn clear_working_folders(&self) -> Result<()> {
-        let beside = [STAGING, REPLACED].map(|name| self.can_work_beside.then(|| self.beside(name)));
-        let inside = [STAGING, REPLACED].map(|name| self.folder.join(name));
-        for working in beside.into_iter().flatten().chain(inside).filter(|working| working.exists()) {
-            // One with an inventory may be the old tree, in which someone saved a file just before the exchange.
-            if let Ok(recorded) = read_inventory(&working) {
-                for path in FolderSurvey::of(&working, &recorded, &Inventory::default())?.foreign {
-                    self.take_back(&working.join(&path), &self.folder.join(&path))?;
-                }
-            }
-            remove_folder(&working)?;
-        }
-        Ok(())
-    }
-
-    fn take_back(&self, from: &Path, to: &Path) -> Result<()> {
-        if to.symlink_metadata().is_ok() {
-            return Err(Error::tree(format!("{} is not cudapin's, and {} exists too", from.display(), to.display()))
-                .with_hint("move one of them away, then run again"));
-        }
-        fs_err::create_dir_all(to.parent().unwrap_or(&self.folder))?;
-        Ok(fs_err::rename(from, to)?)
-    }
-
-    /// `.cuda.cudapin-new` for the folder `cuda`.
-    fn beside(&self, working_name: &str) -> PathBuf {
-        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
-        self.folder.with_file_name(format!(".{name}{working_name}"))
-    }
-}
-
-fn is_working_name(name: impl AsRef<Path>) -> bool {
-    [STAGING, REPLACED, LOCK].map(Path::new).contains(&name.as_ref())
-}
-
-fn write_inventory(path: &Path, inventory: Inventory) -> Result<()> {
-    fs_err::write(path, inventory_text(inventory)?)?;
-    Ok(fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o644))?)
-}
-
-/// The path with no link and no `..` in it, even if its end does not exist yet. Every spelling of a folder gives the same.
-fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let mut real = PathBuf::new();
-    for step in std::path::absolute(path)?.components() {
-        if step == std::path::Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(step);
-            real = real.canonicalize().unwrap_or(real);
-        }
-    }
-    Ok(real)
 }

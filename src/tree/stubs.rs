@@ -5,12 +5,20 @@ use std::collections::BTreeMap;
 use super::{Node, Tree};
 use crate::archive::Entry;
 use crate::catalog::{Component, Part, glob};
-use crate::discover::LocalFile;
+use crate::digest::Sha256;
+use crate::discover::{LocalFile, elf};
 use crate::error::{Error, Result};
 use crate::report;
 use crate::resolve::{Origin, Planned, Supply};
 use crate::store::Leases;
 use crate::stub::{self, Cpu, Interface};
+
+pub struct LoneStub {
+    /// Such as `libnccl.so`.
+    pub name: String,
+    pub sha256: Sha256,
+    pub soname: Option<String>,
+}
 
 impl Tree {
     pub(super) fn add_stubs(&mut self, planned: &Planned, supply: &Supply, leases: &Leases) -> Result<()> {
@@ -63,7 +71,27 @@ impl Tree {
 
     fn add_stub(&mut self, component: &Component, path: &str, interface: &Interface) -> Result<()> {
         let bytes = stub::write(interface).map_err(|error| Error::tree(format!("cannot write {path}: {error}")))?;
+        self.sonames.insert(path.to_owned(), interface.soname.clone());
         self.add(&component.name, path, Node::Generated(bytes))
+    }
+
+    /// The stubs in `lib/stubs` whose library the tree lacks.
+    pub fn stubs_without_library(&self) -> Vec<LoneStub> {
+        // Names come from archives, and go into linker scripts and paths.
+        let is_plain = |name: &str| {
+            name.starts_with("lib") && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
+        };
+        let lone_stub = |path: &String| {
+            let name = path.strip_prefix("lib/stubs/").filter(|name| is_plain(name) && name.ends_with(".so"))?;
+            let file = self.follow(path).filter(|_| !self.nodes.contains_key(&format!("lib/{name}")))?;
+            let (sha256, soname) = match self.nodes.get(&file)? {
+                Node::Cached(source, facts) | Node::Local(source, facts) => (facts.sha256, elf::soname(source)),
+                Node::Generated(bytes) => (Sha256::of(bytes), self.sonames.get(&file).cloned()),
+                Node::Link(_) => return None,
+            };
+            Some(LoneStub { name: name.to_owned(), sha256, soname: soname.filter(|soname| is_plain(soname)) })
+        };
+        self.nodes.keys().filter_map(lone_stub).collect()
     }
 }
 
@@ -93,7 +121,8 @@ fn linked_libraries<'a>(
         |file: &LocalFile| if let LocalFile::Link(link) = file { Node::Link(link.clone()) } else { placeholder() };
     let mut nodes: BTreeMap<_, _> = pinned.map(|path| (path.to_owned(), placeholder())).collect();
     nodes.extend(files.iter().map(|(path, file)| (path.clone(), node(file))));
-    let names = Tree { owned: [(component.name.clone(), nodes.keys().cloned().collect())].into(), nodes };
+    let names =
+        Tree { owned: [(component.name.clone(), nodes.keys().cloned().collect())].into(), nodes, ..Tree::default() };
     let library = |path: &str| Some((stub::library_stem(path)?.to_owned(), names.follow(path)?));
     let libraries = names.shared_libraries(&component.name, "lib*").into_iter();
     libraries.filter(|path| component.is_linked(path)).filter_map(library).collect()

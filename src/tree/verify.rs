@@ -1,32 +1,49 @@
 //! Checks a written tree against the digests recorded in it.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::archive::{Entry, Inventory};
 use crate::error::{Error, Result};
-use crate::report;
 use crate::sys::parallel;
 use crate::versioned::read_versioned;
+use crate::{hint, report};
 
 /// Lists every other file of the tree, and marks the tree as cudapin's.
 pub(super) const INVENTORY: &str = ".cudapin-inventory.json";
 const SCHEMA: u64 = 1;
 
-#[derive(Serialize, Deserialize)]
-struct Recorded {
+/// What the inventory file holds.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Record {
     schema: u64,
     #[serde(flatten)]
-    inventory: Inventory,
+    pub inventory: Inventory,
+    /// While files are replaced one by one, what cudapin had written in their places before.
+    #[serde(default, skip_serializing_if = "is_empty")]
+    pub outgoing: Inventory,
 }
 
-pub(super) fn inventory_text(inventory: Inventory) -> Result<String> {
-    report::json(&Recorded { schema: SCHEMA, inventory })
+fn is_empty(inventory: &Inventory) -> bool {
+    inventory.files.is_empty()
 }
 
-pub(super) fn read_inventory(root: &Path) -> Result<Inventory> {
-    Ok(read_versioned::<Recorded>(&root.join(INVENTORY), SCHEMA)?.inventory)
+impl Record {
+    pub fn of(inventory: Inventory) -> Self {
+        Self { schema: SCHEMA, inventory, outgoing: Inventory::default() }
+    }
+
+    pub fn read(root: &Path) -> Result<Self> {
+        read_versioned(&root.join(INVENTORY), SCHEMA)
+    }
+
+    pub fn write(&self, root: &Path) -> Result<()> {
+        let path = root.join(INVENTORY);
+        fs_err::write(&path, report::json(self)?)?;
+        Ok(fs_err::set_permissions(path, PermissionsExt::from_mode(0o644))?)
+    }
 }
 
 /// How the file or link at `path` differs from its record, if it does.
@@ -41,10 +58,10 @@ pub(super) fn difference(entry: &Entry, path: &Path) -> Option<&'static str> {
 
 /// Fails unless the tree holds exactly what was written. Returns the number of files and links that were checked.
 pub fn verify(root: &Path) -> Result<usize> {
-    let inventory = read_inventory(root)?;
+    let inventory = Record::read(root)?.inventory;
     if !inventory.stays_inside() {
         return Err(Error::tree(format!("{} names paths outside the tree", root.join(INVENTORY).display()))
-            .with_hint("run `cudapin fetch` again"));
+            .with_hint(format!("run {} again", hint::command("fetch"))));
     }
     let check = |(path, entry): &(&String, &Entry)| {
         Ok::<_, Error>(difference(entry, &root.join(path)).map(|difference| format!("{path} is {difference}")))
@@ -59,11 +76,12 @@ pub fn verify(root: &Path) -> Result<usize> {
             added.push(format!("{path} was added"));
         }
     }
+    let restore = hint::command("fetch --force");
     let hint = match (changed.is_empty(), added.is_empty()) {
         (true, true) => return Ok(entries.len()),
-        (false, true) => "run `cudapin fetch` again to restore it",
-        (true, false) => "move the added files elsewhere; cudapin never deletes them",
-        (false, false) => "run `cudapin fetch` again to restore its own files, and move the added ones elsewhere",
+        (false, true) => format!("run {restore} to restore it"),
+        (true, false) => "move the added files elsewhere; cudapin never deletes them".to_owned(),
+        (false, false) => format!("run {restore} to restore its own files, and move the added ones elsewhere"),
     };
     let lines = report::lines(changed.iter().chain(&added));
     Err(Error::integrity(format!("{} is not as it was written:{lines}", root.display())).with_hint(hint))

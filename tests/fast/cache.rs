@@ -101,7 +101,7 @@ fn an_edited_entry_is_noticed_and_repaired() {
     ] {
         sandbox.run(&fetch("--out out --link-mode hardlink")).succeeds().never_says("again");
         sandbox.shell(damage).succeeds();
-        sandbox.run(&fetch("--out out")).succeeds().says("fetching it again");
+        sandbox.run(&fetch("--out out --force")).succeeds().says("fetching it again");
         assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("right"));
     }
 }

@@ -58,8 +58,8 @@ fn a_tree_of_format_1_is_verified_read_and_replaced() {
         for (key, value) in entry.as_object().unwrap() {
             let now = &component(&new, entry["name"].as_str().unwrap())[key];
             // Requirements have gained an upper bound, and NPP has gained a row that says more of it.
-            let is_bounded =
-                key == "requirement" && now.as_str().and_then(|now| now.strip_suffix(",<14")) == value.as_str();
+            let floor = now.as_str().and_then(|now| Some(now.split_once(",<")?.0));
+            let is_bounded = key == "requirement" && floor == value.as_str();
             let was_unknown = entry["name"] == "npp"
                 && ["requirement", "rpath", "library_suffix", "parts", "archive"].contains(&key.as_str());
             assert!(now == value || is_bounded || was_unknown, "{key}: {now} was {value}");

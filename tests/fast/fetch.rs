@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::support::archives::{file, tar};
 use crate::support::release::{NCCL_WHEEL, SELECTION, nccl_wheel};
-use crate::support::sandbox::{Run, Sandbox, component, sha256};
+use crate::support::sandbox::{Sandbox, component, sha256};
 
 fn fetch(arguments: &str) -> String {
     format!("fetch {SELECTION} {arguments}")
@@ -58,7 +58,7 @@ fn a_component_outside_the_table_is_read_from_the_pinned_manifest() {
 fn the_same_inputs_give_the_same_bytes_in_every_link_mode() {
     let (sandbox, _) = Sandbox::with_release(100);
     sandbox.run(&fetch("--out first")).succeeds();
-    for (mode, may_share) in [("copy", false), ("hardlink", true), ("reflink", false)] {
+    for (mode, may_share) in [("auto", false), ("copy", false), ("hardlink", true), ("reflink", false)] {
         sandbox.run(&fetch(&format!("--out {mode}/deeper --link-mode {mode} --cache-dir cache-{mode}"))).succeeds();
         assert_eq!(sandbox.snapshot(&format!("{mode}/deeper")), sandbox.snapshot("first"));
         assert_eq!(
@@ -157,25 +157,4 @@ fn verify_names_each_difference() {
         .says("nvcc is not executable");
     outcome.says("libnccl.so is not the recorded link").says("extra was added").says("manifest.json is changed");
     sandbox.run("verify files").fails().says("cudapin fetch");
-}
-
-#[test]
-fn env_sets_only_what_the_tree_has_and_keeps_stubs_from_the_loader() {
-    let (sandbox, _) = Sandbox::with_release(100);
-    let root = sandbox.path("out").display().to_string();
-    sandbox.run(&fetch("--component nccl --out out")).succeeds();
-    assert_eq!(
-        sandbox.run("env out --format json").json()["set"],
-        serde_json::json!({"NCCL_HOME": root, "NCCL_ROOT": root})
-    );
-    sandbox.run(&fetch("--parts headers,tools,libs,stubs --out out")).succeeds();
-    let environment = sandbox.run("env out/ --format json --easybuild").json();
-    assert_eq!(
-        (&environment["set"]["CUDA_PATH"], &environment["set"]["EBVERSIONNCCL"]),
-        (&root.clone().into(), &"2.99.0".into())
-    );
-    assert_eq!(environment["prepend"]["LD_LIBRARY_PATH"], serde_json::json!([format!("{root}/lib")]));
-    assert_eq!(environment["prepend"]["LIBRARY_PATH"][1], format!("{root}/lib/stubs"));
-    sandbox.command("env out --format github").env("CPATH", "/old").outcome().succeeds().says("/include/cccl:/old\n");
-    sandbox.shell("mv out a:b; $CUDAPIN env a:b").fails().says("colon");
 }

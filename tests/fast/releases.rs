@@ -161,7 +161,7 @@ fn a_requirement_allows_no_version_whose_library_has_another_name_or_place() {
     for (name, requirement, rpath) in [
         ("cudart", "nvidia-cuda-runtime>=13.0.96,<14", "nvidia/cu13/lib"),
         ("cufft", "nvidia-cufft>=12.0.0.61,<13", "nvidia/cu13/lib"),
-        ("nccl", "nvidia-nccl-cu13>=2.28.9", "nvidia/nccl/lib"),
+        ("nccl", "nvidia-nccl-cu13>=2.28.9,<3", "nvidia/nccl/lib"),
         ("cusparselt", "nvidia-cusparselt-cu13>=0.8.0,<0.9", "nvidia/cusparselt/lib"),
         ("cudss", "nvidia-cudss-cu13>=0.8.0.10,<1", "nvidia/cu13/lib"),
     ] {

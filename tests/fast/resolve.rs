@@ -23,7 +23,7 @@ fn nccl_brings_only_the_headers_that_it_includes() {
     assert_eq!(component(&manifest, "cudart")["parts"], json!(["headers"]));
     let nccl = component(&manifest, "nccl");
     assert_eq!(nccl["parts"], json!(["headers", "libs"]));
-    assert_eq!((&nccl["requirement"], &nccl["pinned_by"]), (&json!("nvidia-nccl-cu13>=2.28.9"), &json!("catalog")));
+    assert_eq!((&nccl["requirement"], &nccl["pinned_by"]), (&json!("nvidia-nccl-cu13>=2.28.9,<3"), &json!("catalog")));
     assert!(nccl["archive"]["sha256"].as_str().unwrap().starts_with("e4553a30"));
 
     let manifest = resolve("--cuda 12.9.1 --nccl 2.27.7 --component nccl");
@@ -157,8 +157,8 @@ fn a_cross_build_takes_executables_for_the_host() {
         assert!(filename(&manifest, name).contains("x86_64"), "{name}");
     }
     assert!(filename(&manifest, "cudart").contains("aarch64"));
-    let libraries = &component(&manifest, "nvvm")["other_archives"][0];
-    assert_eq!((&libraries["parts"], &libraries["platform"]), (&json!(["libs"]), &json!("linux-sbsa")));
+    // The host's nvlink loads libnvvm, so no part of nvvm comes from a file for Arm.
+    assert!(component(&manifest, "nvvm")["other_archives"].is_null());
 }
 
 #[test]

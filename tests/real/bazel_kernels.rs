@@ -91,7 +91,7 @@ fn only_what_is_built_is_fetched_and_each_toolkit_has_its_own_libraries() {
         workspace.sandbox.shell("ws/bazel-bin/toolkits/nccl").says("CUDA 13000, NCCL 22809");
         workspace.run("run //toolkits:nccl_cuda12").succeeds().says("CUDA 12090, NCCL 22707");
         let requirements = workspace.sandbox.read("ws/bazel-bin/toolkits/requirements_cuda12/requirements.txt");
-        assert!(requirements.contains("nvidia-nccl-cu12>=2.27.7\n"), "{requirements}");
+        assert!(requirements.contains("nvidia-nccl-cu12>=2.27.7,<3\n"), "{requirements}");
 
         nginx.take_log();
         workspace.run("build @cuda_cudart//:headers --@cudapin//bazel:toolkit=same").succeeds();

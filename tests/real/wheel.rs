@@ -38,7 +38,7 @@ fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     assert!(
         sandbox
             .read(&format!("{}/requirements.txt", workspace.repository("cuda_manifest")))
-            .contains("nvidia-nccl-cu13>=2.28.9\n")
+            .contains("nvidia-nccl-cu13>=2.28.9,<3\n")
     );
 
     let install = format!(
@@ -76,7 +76,7 @@ fn audit_fails_for_each_way_of_getting_it_wrong() {
     audit(&[file("a/b/_a.so", &library)], &[required])
         .fails()
         .says("no rpath reaches nvidia/nccl/lib; add $ORIGIN/../../nvidia/nccl/lib");
-    audit(&right, &[]).fails().says("does not require it; add `Requires-Dist: nvidia-nccl-cu13>=2.28.9`");
+    audit(&right, &[]).fails().says("does not require it; add `Requires-Dist: nvidia-nccl-cu13>=2.28.9,<3`");
     audit(&right, &["nvidia-nccl-cu12>=2.28.9"]).fails().says("another CUDA major");
     for low in ["nvidia-nccl-cu13>=2.27.7", "nvidia-nccl-cu13", "nvidia-nccl-cu13==2.28.*"] {
         audit(&right, &[low]).fails().says("allows a lower version");

@@ -1,28 +1,20 @@
-//! The environment variables that make a fetched tree usable, as shell settings or as a module file.
+//! The environment variables that make a fetched tree usable: for a command, as shell settings or as a module file.
 
+mod architectures;
 mod module_file;
 mod shell;
+mod variables;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ffi::OsString;
+use std::process::Command;
 
 use module_file::ModuleFile;
-use serde::Serialize;
+use serde_json::json;
 
-use crate::catalog::Product;
+use crate::catalog::Version;
 use crate::error::{Error, Result};
-use crate::outputs::manifest::Manifest;
 use crate::report;
-
-/// Each search path, with the folders that go on it if they exist. Stubs cannot run, so only the linker sees them.
-const SEARCH_PATHS: [(&str, &[&str]); 6] = [
-    ("PATH", &["bin"]),
-    ("CPATH", &["include", "include/cccl"]),
-    ("LIBRARY_PATH", &["lib", "lib/stubs"]),
-    ("LD_LIBRARY_PATH", &["lib", "nvvm/lib64"]),
-    ("PKG_CONFIG_PATH", &["lib/pkgconfig"]),
-    ("CMAKE_PREFIX_PATH", &[""]),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -38,61 +30,41 @@ pub enum Format {
     Json,
     /// For appending to $GITHUB_ENV
     Github,
+    /// For appending to $GITHUB_PATH, which a job in a container needs too
+    GithubPath,
 }
 
-#[derive(Serialize)]
+#[derive(Default)]
 pub struct Environment {
-    #[serde(skip)]
     description: String,
-    #[serde(skip)]
-    cuda_major: Option<u32>,
+    /// The CUDA release that the tree is for.
+    cuda: Option<Version>,
     set: BTreeMap<String, String>,
+    /// Set only where the user has no value. See [`marker_of`].
+    defaults: BTreeMap<&'static str, String>,
+    /// Folders to put before those of a search path.
     prepend: BTreeMap<&'static str, Vec<String>>,
+    /// Options to put before the user's. Each is quoted as its variable's readers expect.
+    options: BTreeMap<&'static str, Vec<String>>,
+}
+
+/// One step of the settings, for a format to spell.
+enum Setting<'a> {
+    Set(&'a str),
+    Default(&'a str),
+    Prepend(&'a [String]),
+    Options(&'a [String]),
 }
 
 impl Environment {
-    pub fn of_tree(tree: &Path, easybuild: bool) -> Result<Self> {
-        let manifest = Manifest::read(&tree.join(crate::outputs::manifest::MANIFEST))?;
-        let root = root_of(tree)?;
-        let mut set = BTreeMap::new();
-        let mut contents = Vec::new();
-        for product in Product::all() {
-            // Every tree has some CUDA headers, but build systems expect a compiler under CUDA_HOME.
-            let is_here = if product == Product::CUDA {
-                tree.join("bin/nvcc").exists()
-            } else {
-                manifest.component(product.key()).is_some()
-            };
-            let Some(version) = manifest.version(product).filter(|_| is_here) else { continue };
-            let name = product.upper();
-            set.extend(product.root_variables.iter().map(|suffix| (format!("{name}_{suffix}"), root.clone())));
-            if easybuild {
-                set.extend([
-                    (format!("EBROOT{name}"), root.clone()),
-                    (format!("EBVERSION{name}"), version.to_string()),
-                ]);
-            }
-            contents.push(format!("{product} {version}"));
-        }
-        if contents.is_empty() {
-            contents.extend(manifest.components.iter().map(|entry| entry.name.clone()));
-        }
-        let existing = |folders: &[&str]| -> Vec<String> {
-            folders
-                .iter()
-                .filter(|folder| tree.join(folder).is_dir())
-                .map(|folder| format!("{root}/{folder}").trim_end_matches('/').to_owned())
-                .collect()
-        };
-        let prepend = SEARCH_PATHS
-            .into_iter()
-            .map(|(name, folders)| (name, existing(folders)))
-            .filter(|(_, folders)| !folders.is_empty())
-            .collect();
-        let cuda_major = manifest.cuda().map(|cuda| cuda.major());
-        let cuda = cuda_major.map(|major| format!(" for CUDA {major}")).unwrap_or_default();
-        let description = format!("{}{cuda} on {}", report::list(contents), manifest.platform);
-        Ok(Self { description, cuda_major, set, prepend })
+    /// Gives `command` the variables, on top of those of this process.
+    pub fn apply(&self, command: &mut Command) {
+        command.envs(self.values());
+    }
+
+    /// The release of the tree's nvcc, if that will run a host compiler of the machine's.
+    pub fn nvcc_without_host_compiler(&self) -> Option<&Version> {
+        self.cuda.as_ref().filter(|_| self.set.contains_key("CUDACXX") && !self.set.contains_key("NVCC_CCBIN"))
     }
 
     /// `depends_on` names the modules that a module file loads first.
@@ -105,28 +77,65 @@ impl Environment {
             Format::Sh => Ok(shell::posix(self)),
             Format::Fish => Ok(shell::fish(self)),
             Format::Github => shell::github(self),
-            Format::Json => report::json(self),
+            Format::GithubPath => Ok(shell::github_path(self)),
+            Format::Json => {
+                let mut set = self.text_values()?;
+                set.retain(|name, _| !self.prepend.contains_key(name.as_str()));
+                report::json(&json!({"set": set, "prepend": self.prepend}))
+            }
         }
     }
 
-    /// One line for each variable: first those that are set, then the search paths.
-    fn lines(&self, set: impl Fn(&str, &str) -> String, prepend: impl Fn(&str, &[String]) -> String) -> String {
-        let set = self.set.iter().map(|(name, value)| set(name, value));
-        let prepended = self.prepend.iter().map(|(name, folders)| prepend(name, folders));
-        set.chain(prepended).map(|line| line + "\n").collect()
+    fn settings(&self) -> impl Iterator<Item = (&str, Setting<'_>)> {
+        let set = self.set.iter().map(|(name, value)| (name.as_str(), Setting::Set(value)));
+        set.chain(self.defaults.iter().map(|(name, value)| (*name, Setting::Default(value))))
+            .chain(self.prepend.iter().map(|(name, folders)| (*name, Setting::Prepend(folders))))
+            .chain(self.options.iter().map(|(name, options)| (*name, Setting::Options(options))))
+    }
+
+    fn lines(&self, spell: impl Fn(&str, Setting) -> String) -> String {
+        self.settings().map(|(name, setting)| spell(name, setting) + "\n").collect()
+    }
+
+    /// The value that each variable gets in this process's environment.
+    fn values(&self) -> BTreeMap<String, OsString> {
+        let present = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+        let before_present = |name: &str, items: &[String], separator: &str| {
+            let mut value = OsString::from(items.join(separator));
+            value.extend(present(name).iter().flat_map(|rest| [separator.as_ref(), rest.as_os_str()]));
+            value
+        };
+        let mut values = BTreeMap::new();
+        for (name, setting) in self.settings() {
+            let value = match setting {
+                Setting::Set(value) => value.into(),
+                Setting::Default(_) if present(name).is_some() && present(name) != present(&marker_of(name)) => {
+                    continue;
+                }
+                Setting::Default(value) => {
+                    values.insert(marker_of(name), value.into());
+                    value.into()
+                }
+                Setting::Prepend(folders) => before_present(name, folders, ":"),
+                Setting::Options(options) => before_present(name, options, " "),
+            };
+            values.insert(name.to_owned(), value);
+        }
+        values
+    }
+
+    fn text_values(&self) -> Result<BTreeMap<String, String>> {
+        let as_text = |(name, value): (String, OsString)| match value.into_string() {
+            Ok(text) => Ok((name, text)),
+            Err(_) => Err(Error::request(format!("{name} is not UTF-8")).with_hint(format!("correct {name}"))),
+        };
+        self.values().into_iter().map(as_text).collect()
     }
 }
 
-/// The tree's absolute path, as text that can go on a search path.
-fn root_of(tree: &Path) -> Result<String> {
-    // Links stay unresolved where possible, because a site may publish a stable link to a tree that it replaces later.
-    let has_parent_step = tree.components().any(|step| step == std::path::Component::ParentDir);
-    let absolute = if has_parent_step { fs_err::canonicalize(tree)? } else { std::path::absolute(tree)? };
-    let root = absolute.to_str().filter(|root| !root.contains(':') && !root.contains(char::is_control));
-    root.map(|root| root.trim_end_matches('/').to_owned()).ok_or_else(|| {
-        let cause = "it holds a colon, a control character or bytes that are not UTF-8";
-        Error::request(format!("{absolute:?} cannot go on a search path: {cause}")).with_hint("move the tree")
-    })
+/// The variable that repeats a default. While the two agree, the value is an earlier tree's, and not the user's.
+fn marker_of(name: &str) -> String {
+    format!("CUDAPIN_DEFAULT_{name}")
 }
 
 /// Puts `text` between two `quote` characters, with a backslash before each character of `special`.

@@ -1,6 +1,7 @@
 //! Module files for Lmod and Environment Modules.
 
-use super::{Environment, quoted};
+use super::{Environment, Setting, marker_of, quoted};
+use crate::catalog::Version;
 use crate::error::{Error, Result};
 use crate::report;
 
@@ -23,7 +24,7 @@ impl<'a> ModuleFile<'a> {
                 return Err(Error::request(format!("{module:?} is not the name of a module"))
                     .with_hint("name one module each time, as in `--depends-on CUDA/13.0.2`"));
             }
-            let majors = environment.cuda_major.zip(cuda_major_of(module));
+            let majors = environment.cuda.as_ref().map(Version::major).zip(cuda_major_of(module));
             if let Some((ours, theirs)) = majors.filter(|(ours, theirs)| ours != theirs) {
                 return Err(Error::request(format!("the tree is for CUDA {ours}, but {module} is CUDA {theirs}"))
                     .with_hint(format!("depend on a CUDA {ours} module, or fetch the tree for CUDA {theirs}")));
@@ -36,15 +37,23 @@ impl<'a> ModuleFile<'a> {
         let (help, description) = (lua(&self.help()), lua(&self.environment.description));
         let mut text = format!("help({help})\nwhatis({description})\nconflict(myModuleName())\n");
         let mut check_again = "";
-        if let Some(major) = self.environment.cuda_major {
+        if let Some(major) = self.environment.cuda.as_ref().map(Version::major) {
             text += &fill(include_str!("cuda_major.lua"), major);
             check_again = "refuse_other_cuda_major()\n";
         }
         text.extend(self.depends_on.iter().map(|module| format!("depends_on({})\n{check_again}", lua(module))));
-        text + &self.environment.lines(
-            |name, value| format!("setenv(\"{name}\", {})", lua(value)),
-            |name, folders| format!("prepend_path(\"{name}\", {})", lua(&folders.join(":"))),
-        )
+        text + &self.environment.lines(|name, setting| match setting {
+            Setting::Set(value) => format!("setenv(\"{name}\", {})", lua(value)),
+            Setting::Default(value) => {
+                let (marker, value) = (marker_of(name), lua(value));
+                format!(
+                    "if (os.getenv(\"{name}\") or \"\") == \"\" or os.getenv(\"{name}\") == os.getenv(\"{marker}\") then\n  \
+                     setenv(\"{name}\", {value})\n  setenv(\"{marker}\", {value})\nend"
+                )
+            }
+            Setting::Prepend(folders) => format!("prepend_path(\"{name}\", {})", lua(&folders.join(":"))),
+            Setting::Options(options) => format!("prepend_path(\"{name}\", {}, \" \")", lua(&as_entries(options))),
+        })
     }
 
     pub fn tcl(&self) -> String {
@@ -52,22 +61,35 @@ impl<'a> ModuleFile<'a> {
         let mut text = format!("#%Module1.0\nproc ModulesHelp {{}} {{\n    puts stderr {help}\n}}\n");
         text += &format!("module-whatis {description}\nconflict [regsub {{/[^/]*$}} [module-info name] {{}}]\n");
         let mut check_again = "";
-        if let Some(major) = self.environment.cuda_major {
+        if let Some(major) = self.environment.cuda.as_ref().map(Version::major) {
             text += &fill(include_str!("cuda_major.tcl"), major);
             check_again = "refuse_other_cuda_major\n";
         }
         text.extend(self.depends_on.iter().map(|module| format!("depends-on {}\n{check_again}", tcl(module))));
-        text + &self.environment.lines(
-            |name, value| format!("setenv {name} {}", tcl(value)),
-            |name, folders| format!("prepend-path {name} {}", tcl(&folders.join(":"))),
-        )
+        text + &self.environment.lines(|name, setting| match setting {
+            Setting::Set(value) => format!("setenv {name} {}", tcl(value)),
+            Setting::Default(value) => {
+                let (marker, value) = (marker_of(name), tcl(value));
+                format!(
+                    "if {{![info exists ::env({name})] || $::env({name}) eq \"\"\n    \
+                     || ([info exists ::env({marker})] && $::env({name}) eq $::env({marker}))}} {{\n    \
+                     setenv {name} {value}\n    setenv {marker} {value}\n}}"
+                )
+            }
+            Setting::Prepend(folders) => format!("prepend-path {name} {}", tcl(&folders.join(":"))),
+            Setting::Options(options) => format!("prepend-path -d \" \" {name} {}", tcl(&as_entries(options))),
+        })
     }
 
     fn help(&self) -> String {
-        let Environment { description, set, prepend, .. } = self.environment;
-        let names = set.keys().map(String::as_str).chain(prepend.keys().copied());
-        format!("{description}, from cudapin. Sets {}.", report::list(names))
+        let names = report::list(self.environment.settings().map(|(name, _)| name));
+        format!("{}, from cudapin. Sets {names}.", self.environment.description)
     }
+}
+
+/// A module system splits a list at spaces and merges equal entries, so a tab binds `-Xlinker` to its argument.
+fn as_entries(options: &[String]) -> String {
+    report::join(options.iter().map(|option| option.replace("-Xlinker ", "-Xlinker\t")), " ")
 }
 
 /// 12 for `CUDA/12.9.1` or `cuda/12.9`. The checks in the module files recognise a site's own modules the same way.

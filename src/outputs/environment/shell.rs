@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Environment, quoted};
+use super::{Environment, Setting, marker_of, quoted};
 use crate::error::{Error, Result};
 use crate::report;
 
@@ -12,35 +12,50 @@ pub fn posix(environment: &Environment) -> String {
         Cow::Borrowed(plain) => format!("'{plain}'"),
         Cow::Owned(quoted) => quoted,
     };
-    environment.lines(
-        |name, value| format!("export {name}={}", word(value)),
-        |name, folders| format!("export {name}={}\"${{{name}:+:${name}}}\"", word(&folders.join(":"))),
-    )
+    let prepend = |name: &str, items: &[String], separator: &str| {
+        format!("export {name}={}\"${{{name}:+{separator}${name}}}\"", word(&items.join(separator)))
+    };
+    environment.lines(|name, setting| match setting {
+        Setting::Set(value) => format!("export {name}={}", word(value)),
+        Setting::Default(value) => {
+            let (marker, value) = (marker_of(name), word(value));
+            format!("case \"${{{name}-}}\" in '' | \"${{{marker}-}}\") export {name}={value} {marker}={value} ;; esac")
+        }
+        Setting::Prepend(folders) => prepend(name, folders, ":"),
+        Setting::Options(options) => prepend(name, options, " "),
+    })
 }
 
 pub fn fish(environment: &Environment) -> String {
     let word = |text: &str| quoted(text, '\'', "\\'");
-    environment.lines(
-        |name, value| format!("set -gx {name} {};", word(value)),
-        |name, folders| {
+    environment.lines(|name, setting| match setting {
+        Setting::Set(value) => format!("set -gx {name} {};", word(value)),
+        Setting::Default(value) => {
+            let (marker, value) = (marker_of(name), word(value));
+            format!(
+                "if contains -- \"${name}\" '' \"${marker}\"; set -gx {name} {value}; set -gx {marker} {value}; end;"
+            )
+        }
+        // fish joins a list with colons if the name ends in PATH, and else with spaces.
+        Setting::Prepend(items) | Setting::Options(items) => {
             // An empty entry would mean the working folder, so it is dropped. `true` hides the status of that match.
-            let folders = report::join(folders.iter().map(|folder| word(folder)), " ");
-            format!("set -gx {name} {folders} (string match -v '' -- ${name}); true;")
-        },
-    )
+            let items = report::join(items.iter().map(|item| word(item)), " ");
+            format!("set -gx {name} {items} (string match -v '' -- ${name}); true;")
+        }
+    })
 }
 
 /// The runner expands no variables in this file, so each search path is written with its present value.
 pub fn github(environment: &Environment) -> Result<String> {
-    let present = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if let Some(name) =
-        environment.prepend.keys().find(|name| present(name).is_some_and(|value| value.contains(['\n', '\r'])))
-    {
-        return Err(Error::request(format!("{name} holds a line break, which would start another variable"))
-            .with_hint(format!("correct {name}")));
-    }
-    Ok(environment.lines(
-        |name, value| format!("{name}={value}"),
-        |name, folders| format!("{name}={}", report::join(folders.iter().chain(&present(name)), ":")),
-    ))
+    let line = |(name, value): (String, String)| match value.contains(['\n', '\r']) {
+        false => Ok(format!("{name}={value}\n")),
+        true => Err(Error::request(format!("{name} holds a line break, which would start another variable"))
+            .with_hint(format!("correct {name}"))),
+    };
+    environment.text_values()?.into_iter().map(line).collect()
+}
+
+/// The runner prepends each line in turn, so the last comes first.
+pub fn github_path(environment: &Environment) -> String {
+    report::join(environment.prepend.get("PATH").into_iter().flatten().rev(), "\n")
 }

@@ -1,7 +1,8 @@
 //! What `fetch` writes: one tree that is a Bazel repository, a `CUDA_PATH` and an `NCCL_HOME` at once.
 
 mod cmake;
-mod pkg_config;
+pub mod pkg_config;
+mod stand_ins;
 
 use crate::archive::LICENSES;
 use crate::bazel::fetched_tree::add_bazel_files;
@@ -13,9 +14,12 @@ use crate::resolve::Plan;
 use crate::store::Leases;
 use crate::tree::Tree;
 
+pub use stand_ins::{STUBS_BY_SONAME, SYSTEM_STUBS};
+
 pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree, Manifest)> {
     let mut tree = Tree::assemble(plan, leases)?;
     tree.add_lib64()?;
+    stand_ins::add(&mut tree, plan)?;
     let mut manifest = Manifest::of(plan);
     for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
@@ -47,9 +51,9 @@ fn add_target_folder(tree: &mut Tree, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// The file that a linker should read for a library such as `libnccl`: the library itself, else its stub.
+/// The file that a linker should read for a library such as `libnccl`: the library itself, or what stands in for it.
 fn linked_file(tree: &Tree, stem: &str) -> Option<String> {
-    ["lib", "lib/stubs"]
+    ["lib", SYSTEM_STUBS]
         .map(|folder| format!("{folder}/{stem}.so"))
         .into_iter()
         .find(|path| tree.nodes.contains_key(path))

@@ -33,7 +33,7 @@ class Api(unittest.TestCase):
         self.assertTrue((tree.path / "include/nccl.h").is_file())
         self.assertEqual(tree["nccl"], "2.28.9")
         self.assertEqual(tree.components, cudapin.resolve(**SELECTION).components)
-        self.assertIn("nvidia-nccl-cu13>=2.28.9", tree.requirements)
+        self.assertIn("nvidia-nccl-cu13>=2.28.9,<3", tree.requirements)
         self.assertEqual(tree.requirements, (tree.path / "requirements.txt").read_text().split())
 
     def test_each_kind_of_failure_has_its_exception(self) -> None:
