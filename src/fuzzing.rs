@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use crate::archive::{Kind, Staging, tarball, wheel::Zip};
+use crate::archive::{Kind, Staging, conda, tarball, wheel::Zip};
 use crate::catalog::{Layout, Part, Product, RedistribPin, Version, redist};
 use crate::request::{Override, bazelrc, capabilities};
 use crate::stub;
@@ -56,6 +56,33 @@ pub fn library(bytes: &[u8]) {
     assert_eq!(stub::read_stream(bytes, &tables).unwrap(), interface);
     std::fs::write(&file, stub::write(&interface).unwrap()).unwrap();
     assert_eq!(stub::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
+}
+
+/// A conda package, or the two tarballs of one. Checksums and compression would hide most changes from the fuzzer.
+pub fn conda(bytes: &[u8]) {
+    use std::io::Write;
+    let wrap = |(info, files): (&[u8], &[u8])| {
+        let mut package = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        let compress = |tar| zstd::encode_all(tar, 1).unwrap();
+        let metadata = br#"{"conda_pkg_format_version": 2}"#.to_vec();
+        for (name, content) in
+            [("metadata.json", metadata), ("info-a.tar.zst", compress(info)), ("pkg-a.tar.zst", compress(files))]
+        {
+            package.start_file(name, zip::write::SimpleFileOptions::DEFAULT).unwrap();
+            package.write_all(&content).unwrap();
+        }
+        package.finish().unwrap().into_inner()
+    };
+    let package =
+        bytes.split_at_checked(2048).filter(|_| !bytes.starts_with(b"PK")).map_or_else(|| bytes.to_vec(), wrap);
+    for layout in
+        [Layout::default(), Layout { folder: Some("gcc".into()), only: vec!["**".into()], ..Layout::default() }]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let staging = Staging::new(folder.path(), "a-1-0.conda", &layout, Part::ALL.into()).unwrap();
+        let parts = conda::unpack(Cursor::new(&package), &staging).and_then(|()| staging.finish());
+        assert!(parts.iter().flat_map(|parts| parts.values()).all(|inventory| inventory.stays_inside()));
+    }
 }
 
 /// Whatever is accepted stays inside its tree.

@@ -16,6 +16,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - name: Refresh the tables, and try what is new
         id: refresh
         # A release that fails the sweep needs a quirk, which a maintainer adds to the pull request.

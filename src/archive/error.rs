@@ -13,7 +13,7 @@ const MAX_FOLDERS_SHOWN: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ArchiveError {
-    #[error("its name does not end in .whl, .zip, .tar, .tar.gz or .tar.xz")]
+    #[error("its name does not end in .whl, .zip, .tar, .tar.gz, .tar.xz or .conda")]
     UnknownKind,
     #[error("the member {0:?} escapes the tree")]
     Escapes(String),
@@ -39,6 +39,8 @@ pub enum ArchiveError {
     NotUtf8(String),
     #[error("it holds nothing for include/, lib/ or bin/{}; {}", below(.strip_prefix), describe_top(.top_folders))]
     NothingUsable { strip_prefix: Option<String>, top_folders: Vec<String> },
+    #[error("the member {0:?} holds a prefix placeholder, so it works only in a folder that conda has installed it in")]
+    PrefixPlaceholder(String),
     #[error("it cannot be read: {0}")]
     Corrupt(String),
     /// A fault of the local disk, not of the archive.

@@ -35,9 +35,16 @@ impl Mapper {
         if self.kind == Kind::Wheel && member.split('/').next()?.ends_with(".dist-info") {
             return is_license(name).then(|| format!("{LICENSES}{name}"));
         }
+        if self.kind == Kind::Conda && ["info/", "share/licenses/"].iter().any(|folder| member.starts_with(folder)) {
+            return member.split('/').nth(1).filter(|step| *step == "licenses").map(|_| self.conda_license(name));
+        }
+        if let Some(folder) = &self.layout.folder {
+            return self.only.is_match(member).then(|| format!("{folder}/{member}"));
+        }
         let path = match &self.layout.strip_prefix {
             Some(prefix) => below(member, prefix)?,
             None if self.kind == Kind::Wheel => below(member, "nvidia")?.split_once('/')?.1,
+            None if self.kind == Kind::Conda => below_target(member).unwrap_or(member),
             None => below(member, &self.stem).unwrap_or(member),
         };
         if !path.contains('/') && is_license(name) {
@@ -55,6 +62,28 @@ impl Mapper {
             || !(self.only.is_empty() || self.only.is_match(&path));
         (!dropped).then_some(path)
     }
+
+    /// Packages that share a folder of their own have different licences, so each keeps them under its name.
+    fn conda_license(&self, name: &str) -> String {
+        match self.stem.rsplitn(3, '-').last().filter(|_| self.layout.folder.is_some()) {
+            Some(package) => format!("{LICENSES}{package}/{name}"),
+            None => format!("{LICENSES}{name}"),
+        }
+    }
+
+    /// Whether it is one of conda's links into or out of `targets/<cpu>-linux/`. A tree merges that folder with the
+    /// root, so such a link would stand in the place of the file that it leads to.
+    pub fn is_alias(&self, member: &str, target: &str) -> bool {
+        let crosses = match below_target(member) {
+            Some(rest) => target.split('/').take_while(|step| *step == "..").count() > rest.matches('/').count(),
+            None => target.trim_start_matches("../").starts_with("targets/"),
+        };
+        crosses && self.kind == Kind::Conda && self.layout.strip_prefix.is_none()
+    }
+}
+
+fn below_target(member: &str) -> Option<&str> {
+    Some(below(member, "targets")?.split_once('/')?.1)
 }
 
 fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
@@ -97,7 +126,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_destination_is_always_inside(name in "/?((\\.|\\.\\.|a|nvidia|lib|lib64|LICENSE|x\\.dist-info|)/){0,5}(a|\\.\\.|LICENSE)", filename in "a\\.(whl|tar)") {
+        fn a_destination_is_always_inside(name in "/?((\\.|\\.\\.|a|nvidia|lib|lib64|info|licenses|targets|LICENSE|x\\.dist-info|)/){0,5}(a|\\.\\.|LICENSE)", filename in "a\\.(whl|tar|conda)") {
             let mapper = Mapper::new(&filename, &Layout::default()).unwrap();
             if let Some(path) = normalize(&name).ok().and_then(|member| mapper.destination(&member)) {
                 prop_assert!(Path::new(&path).components().all(|step| matches!(step, Component::Normal(_))), "{path}");

@@ -1,6 +1,7 @@
-//! Unpacks wheels and tarballs from any reader into a staging folder, sorted into parts. It knows nothing of HTTP.
+//! Unpacks wheels, tarballs and conda packages from any reader into a staging folder, sorted into parts. It knows nothing of HTTP.
 
 mod codec;
+pub mod conda;
 mod error;
 mod inventory;
 mod layout;
@@ -22,6 +23,7 @@ pub enum Kind {
     Tar,
     TarGz,
     TarXz,
+    Conda,
 }
 
 impl Kind {
@@ -35,6 +37,7 @@ impl Kind {
             (".tgz", Self::TarGz),
             (".tar.xz", Self::TarXz),
             (".txz", Self::TarXz),
+            (".conda", Self::Conda),
         ];
         let lower = filename.to_ascii_lowercase();
         let (ending, kind) =

@@ -89,7 +89,9 @@ impl Staging {
 
     pub(super) fn link(&self, name: &str, destination: Option<String>, target: &str) -> Result<()> {
         let member = normalize(name)?;
-        if !link_stays_inside(destination.as_ref().unwrap_or(&member), target) {
+        // A link must not reach the rest of the tree from the folder that its package is placed in.
+        let judged = destination.as_ref().filter(|_| self.mapper.layout.folder.is_none()).unwrap_or(&member);
+        if !link_stays_inside(judged, target) {
             return Err(ArchiveError::LinkEscapes { path: member, target: target.to_owned() });
         }
         self.seen
@@ -98,6 +100,17 @@ impl Staging {
             .written
             .extend(destination.map(|path| (path, Entry::Link { link: target.to_owned() })));
         Ok(())
+    }
+
+    pub(super) fn is_alias(&self, name: &str, target: &str) -> bool {
+        normalize(name).is_ok_and(|member| self.mapper.is_alias(&member, target))
+    }
+
+    /// Checks a link as any other, but gives it no place in the tree.
+    pub(super) fn ignore_link(&self, name: &str, target: &str) -> Result<()> {
+        let member = self.count(name, 0)?;
+        insert_leaf(&mut self.seen.lock().unwrap().leaves, member)?;
+        self.link(name, None, target)
     }
 
     /// A tar hard link becomes a copy of the earlier member.
@@ -157,7 +170,8 @@ impl Staging {
         // An override with the wrong prefix unpacks well, but to paths that nothing reads.
         let is_usable =
             |path: &String| ["include/", "lib/", "bin/", "nvvm/"].iter().any(|folder| path.starts_with(folder));
-        if !seen.destinations.iter().any(|path| is_usable(path) || (seen.has_own_root && !path.starts_with(LICENSES))) {
+        let takes_any = seen.has_own_root || self.mapper.layout.folder.is_some();
+        if !seen.destinations.iter().any(|path| is_usable(path) || (takes_any && !path.starts_with(LICENSES))) {
             let top_folders: BTreeSet<_> =
                 seen.leaves.iter().filter_map(|name| Some(name.split_once('/')?.0)).collect();
             return Err(ArchiveError::NothingUsable {

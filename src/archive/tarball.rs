@@ -1,4 +1,4 @@
-//! Tar archives: plain, gzip and xz.
+//! Tar archives: plain, gzip and xz, or decoded by the caller.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
@@ -22,8 +22,12 @@ pub fn unpack(file: impl Read + Clone, kind: Kind, threads: usize, staging: &Sta
         Kind::TarGz => Box::new(gzip::Decoder::new(BufReader::with_capacity(BUFFER, file))),
         _ => Box::new(BufReader::with_capacity(BUFFER, file)),
     };
-    unpack_members(&mut decoded, staging)?;
-    // gzip and xz keep their check values after the last member, and compare them only when read to the end.
+    unpack_decoded(&mut decoded, staging)
+}
+
+pub(super) fn unpack_decoded(decoded: &mut dyn Read, staging: &Staging) -> Result<()> {
+    unpack_members(decoded, staging)?;
+    // Compressed streams keep their check values after the last member, and compare them only when read to the end.
     let rest = io::copy(&mut decoded.take(MAX_UNPACKED_BYTES), &mut io::sink()).map_err(ArchiveError::corrupt)?;
     if rest == MAX_UNPACKED_BYTES { Err(ArchiveError::TooLarge) } else { Ok(()) }
 }
@@ -62,6 +66,7 @@ fn unpack_members(decoded: &mut dyn Read, staging: &Staging) -> Result<()> {
                     staging.file(path, &mut entry, size, executable, None)?;
                 }
             }
+            EntryType::Symlink if staging.is_alias(&name, &target) => staging.ignore_link(&name, &target)?,
             EntryType::Symlink => staging.link(&name, admit()?, &target)?,
             EntryType::Link if !is_utf8 => return Err(ArchiveError::NotUtf8(name)),
             EntryType::Link if size == 0 => staging.copy(&name, &target, executable)?,

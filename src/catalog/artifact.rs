@@ -44,6 +44,10 @@ pub enum Home {
         product: Product,
         path: String,
     },
+    /// A package of conda-forge, in the channel's folder for one platform.
+    Conda {
+        subdir: String,
+    },
     /// An override. With no URL, only its name is known.
     Elsewhere(Option<Url>),
 }
@@ -61,6 +65,7 @@ impl Remote {
             Home::Redist { product, path } => {
                 format!("https://developer.download.nvidia.com/compute/{}/redist/{path}", product.key()).parse().ok()
             }
+            Home::Conda { subdir } => super::conda::channel_url().join(&format!("{subdir}/{}", self.filename)).ok(),
             Home::Elsewhere(url) => url.clone(),
         }
     }
@@ -86,7 +91,7 @@ impl fmt::Display for PinnedBy {
     }
 }
 
-/// How an override's members map to a toolkit-shaped tree. The default suits NVIDIA's own files.
+/// How an archive's members map to a toolkit-shaped tree. The default suits NVIDIA's files and conda-forge's CUDA.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub strip_prefix: Option<String>,
@@ -94,4 +99,7 @@ pub struct Layout {
     pub include_roots: Vec<String>,
     /// With several roots, globs for what to take, since each root has its own README and tests.
     pub only: Vec<String>,
+    /// A folder of the tree. If it is set, the members that `only` matches go below it and keep their paths.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
 }

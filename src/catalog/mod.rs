@@ -2,6 +2,7 @@
 
 mod artifact;
 mod component;
+pub mod conda;
 mod facts;
 pub mod gpus;
 pub mod host_compilers;

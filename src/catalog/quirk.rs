@@ -12,15 +12,17 @@ use super::{Version, glob};
 #[serde(default, deny_unknown_fields)]
 pub struct Quirk {
     /// The first version of the wheel that has the quirk.
-    since: Option<Version>,
+    pub since: Option<Version>,
     /// The first version that no longer has it.
-    before: Option<Version>,
+    pub before: Option<Version>,
     /// Files, or folders ending in a slash, each with the place where it belongs.
-    moved: BTreeMap<String, String>,
+    pub moved: BTreeMap<String, String>,
     /// Globs for packaging debris.
-    dropped: Vec<String>,
+    pub dropped: Vec<String>,
     /// Links that the archive has, each with its target.
     pub links: BTreeMap<String, String>,
+    /// Files that cudapin adds, each with its text. One that starts with `#!` is executable.
+    pub written: BTreeMap<String, String>,
     /// Files that the wheel lacks. They are taken from the archive, if a source has that.
     pub from_archive: Vec<String>,
     /// Whether the wheel lacks so much that the archive is taken in its place.

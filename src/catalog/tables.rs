@@ -44,9 +44,6 @@ pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
 }
 
 fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> std::io::Result<Pins> {
-    fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
-        csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
-    }
     // Every run waits for this, and the table of archives takes longest to parse, so it gets a thread of its own.
     let others = || {
         Ok::<_, csv::Error>(Pins {
@@ -62,7 +59,11 @@ fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> st
     Ok(Pins { archives: archives?, ..others? })
 }
 
-fn print(rows: &[impl Serialize]) -> std::io::Result<Vec<u8>> {
+pub(super) fn rows<T: DeserializeOwned>(text: &str) -> csv::Result<Vec<T>> {
+    csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().collect()
+}
+
+pub(super) fn print(rows: &[impl Serialize]) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new().delimiter(b'\t').from_writer(Vec::new());
     rows.iter().try_for_each(|row| writer.serialize(row))?;
     writer.into_inner().map_err(|error| error.into_error())

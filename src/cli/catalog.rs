@@ -26,6 +26,9 @@ pub struct Arguments {
     /// With --fill-pins, stop after this many wheels; the next run goes on from there
     #[arg(long, requires = "fill_pins", value_name = "COUNT")]
     limit: Option<usize>,
+    /// Add the conda packages that the sources list to this table
+    #[arg(long, value_name = "FILE")]
+    packages: Option<PathBuf>,
     /// Add the part pins and stub pins of this lock
     #[arg(long, value_name = "FILE")]
     part_pins: Option<PathBuf>,
@@ -37,6 +40,9 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let store = self.access.settings()?.store()?;
         let mut catalog = tables::read(&self.dir)?;
+        if let Some(table) = &self.packages {
+            crate::operations::packages::add_packages(table, &store)?;
+        }
         if self.wheels {
             refresh::add_wheels(&mut catalog, &store)?;
         }

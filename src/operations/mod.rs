@@ -2,6 +2,7 @@
 
 mod fetch;
 mod lock;
+pub mod packages;
 mod prewarm;
 mod settings;
 

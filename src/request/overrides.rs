@@ -89,6 +89,7 @@ impl Override {
             strip_prefix: self.strip_prefix.as_ref().or(wheel_root).map(tidy),
             include_roots: self.include_roots.iter().map(tidy).collect(),
             only: if self.include_roots.len() > 1 { component.files.installed.clone() } else { Vec::new() },
+            folder: None,
         }
     }
 

@@ -10,7 +10,7 @@ use super::fault::Fault;
 use super::host::{Host, MAX_CONNECTIONS, Permit, Retries};
 use super::http::Http;
 use super::redacted_url::RedactedUrl;
-use super::transfer::Transfer;
+use super::transfer::{FirstConnection, Transfer};
 use crate::digest::BUFFER;
 use crate::sys::parallel;
 
@@ -57,14 +57,6 @@ impl<'a> Connections<'a> {
             }
             consume()
         })
-    }
-
-    pub fn fetch_as_first(&self, transfer: &Transfer, piece: Range<u64>) {
-        let mut retries = self.first_retries.lock().unwrap();
-        let held = transfer.spool.held();
-        let outcome = self.receive(transfer, self.host.first_connection(), &piece);
-        transfer.release(&piece);
-        recover(transfer, self.host, &mut retries, held, outcome);
     }
 
     fn run_extra(&self, transfer: &Transfer) {
@@ -127,6 +119,16 @@ impl<'a> Connections<'a> {
             Some(_) => Ok(()),
             None => transfer.accept(Some(offset), None),
         }
+    }
+}
+
+impl FirstConnection for Connections<'_> {
+    fn fetch_as_first(&self, transfer: &Transfer, piece: Range<u64>) {
+        let mut retries = self.first_retries.lock().unwrap();
+        let held = transfer.spool.held();
+        let outcome = self.receive(transfer, self.host.first_connection(), &piece);
+        transfer.release(&piece);
+        recover(transfer, self.host, &mut retries, held, outcome);
     }
 }
 

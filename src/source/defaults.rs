@@ -1,4 +1,4 @@
-//! The sources that are used when none is named.
+//! What pip and uv are set to use, for the default list of sources.
 
 use std::path::{Path, PathBuf};
 
@@ -7,22 +7,105 @@ use toml::{Table, Value};
 
 use crate::request::Variables;
 
-const INDEX_VARIABLES: [&str; 3] = ["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+/// A setting of another tool.
+pub struct Configured {
+    pub value: String,
+    /// The variable or the file.
+    pub origin: String,
+}
 
-/// The index that pip or uv is set to use, and where that is set. `folder` is the working folder.
-pub fn configured_index(variables: &Variables, folder: &Path) -> Option<(String, String)> {
-    if let Some(setting) = variables.get(&INDEX_VARIABLES) {
-        return Some((without_index_name(&setting.value).to_owned(), setting.origin));
+impl Configured {
+    pub fn by_variable(variables: &Variables, name: &str) -> Option<Self> {
+        Some(Self { value: variables.value(name)?, origin: name.to_owned() })
     }
-    let (pip, uv) = (pip_files(variables), uv_files(variables, folder));
-    let in_file = |file: &PathBuf, read: fn(String) -> Option<String>| {
-        Some((read(std::fs::read_to_string(file).ok()?)?, file.display().to_string()))
+
+    pub fn by_file(file: &Path, value: &str) -> Self {
+        Self { value: value.to_owned(), origin: file.display().to_string() }
+    }
+
+    /// Each item of a list that is separated by white space.
+    fn items(self) -> Vec<Self> {
+        let item = |word| Self { value: without_index_name(word).to_owned(), origin: self.origin.clone() };
+        self.value.split_whitespace().map(item).collect()
+    }
+}
+
+/// The indexes that pip or uv would ask, in order. `folder` is the working folder.
+pub fn indexes(variables: &Variables, pip: &PipSettings, folder: &Path) -> Vec<Configured> {
+    if pip.has_no_index() {
+        return Vec::new();
+    }
+    let variable = |name| Configured::by_variable(variables, name);
+    let uv = uv_files(variables, folder);
+    let in_files = |pip_files, uv_files: &[PathBuf]| {
+        in_pip_files(pip_files, "index-url").or_else(|| uv_files.iter().find_map(|file| uv_indexes(file).main))
     };
-    let in_files = |pip: &[PathBuf], uv: &[PathBuf]| {
-        let from_pip = pip.iter().find_map(|file| in_file(file, pip_index));
-        from_pip.or_else(|| uv.iter().find_map(|file| in_file(file, uv_index)))
-    };
-    in_files(&pip.own, &uv.own).or_else(|| in_files(&pip.system, &uv.system))
+    let main = ["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"]
+        .into_iter()
+        .find_map(variable)
+        .or_else(|| in_files(&pip.own, &uv.own))
+        .or_else(|| in_files(&pip.system, &uv.system))
+        .map(|main| Configured { value: without_index_name(&main.value).to_owned(), ..main });
+    // uv asks its further indexes before the main one, and pip after it.
+    let mut indexes: Vec<_> =
+        ["UV_INDEX", "UV_EXTRA_INDEX_URL"].into_iter().filter_map(variable).flat_map(Configured::items).collect();
+    indexes.extend(uv.own.iter().chain(&uv.system).flat_map(|file| uv_indexes(file).further));
+    indexes.extend(main);
+    indexes.extend(pip.get("extra-index-url").into_iter().flat_map(Configured::items));
+    indexes
+}
+
+/// pip's variables and files.
+pub struct PipSettings<'a> {
+    variables: &'a Variables,
+    own: Vec<(PathBuf, Ini)>,
+    system: Vec<(PathBuf, Ini)>,
+}
+
+impl<'a> PipSettings<'a> {
+    pub fn read(variables: &'a Variables) -> Self {
+        let read = |path: PathBuf| {
+            let mut file = Ini::new();
+            file.set_multiline(true);
+            // As in Python, `#` and `;` start a comment only at the start of a line.
+            file.set_inline_comment_symbols(Some(&[]));
+            file.read(std::fs::read_to_string(&path).ok()?).ok()?;
+            Some((path, file))
+        };
+        let Files { own, system } = pip_files(variables);
+        let [own, system] = [own, system].map(|files| files.into_iter().filter_map(read).collect());
+        Self { variables, own, system }
+    }
+
+    pub fn has_no_index(&self) -> bool {
+        let words = ["1", "y", "yes", "t", "true", "on"];
+        self.get("no-index").is_some_and(|setting| words.contains(&setting.value.to_ascii_lowercase().as_str()))
+    }
+
+    pub fn find_links(&self) -> Vec<Configured> {
+        self.get("find-links").map(Configured::items).unwrap_or_default()
+    }
+
+    /// The file of root certificates.
+    pub fn cert(&self) -> Option<PathBuf> {
+        let path = self.get("cert")?.value;
+        let in_home = || Some(Path::new(&self.variables.value("HOME")?).join(path.strip_prefix("~/")?));
+        in_home().or_else(|| Some(path.as_str().into()))
+    }
+
+    fn get(&self, key: &str) -> Option<Configured> {
+        Configured::by_variable(self.variables, &format!("PIP_{}", key.to_ascii_uppercase().replace('-', "_")))
+            .or_else(|| in_pip_files(&self.own, key))
+            .or_else(|| in_pip_files(&self.system, key))
+    }
+}
+
+fn in_pip_files(files: &[(PathBuf, Ini)], key: &str) -> Option<Configured> {
+    files.iter().find_map(|(path, file)| {
+        let in_section = |section| file.get(section, key).or_else(|| file.get(section, &key.replace('-', "_")));
+        let value = ["download", "global", "install"].into_iter().find_map(in_section)?;
+        Some(Configured::by_file(path, value.trim())).filter(|setting| !setting.value.is_empty())
+    })
 }
 
 /// A tool's configuration files, the strongest first.
@@ -55,14 +138,15 @@ fn uv_files(variables: &Variables, folder: &Path) -> Files {
     if variables.value("UV_NO_CONFIG").is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true")) {
         return Files::default();
     }
-    let project = folder.ancestors().map(|folder| folder.join("uv.toml")).find(|file| file.is_file());
+    let candidates = folder.ancestors().flat_map(|folder| ["uv.toml", "pyproject.toml"].map(|name| folder.join(name)));
+    let project = candidates.into_iter().find(|file| uv_table(file).is_some());
     Files {
         own: project.into_iter().chain(config_home(variables).map(|folder| folder.join("uv/uv.toml"))).collect(),
         system: in_config_folders(variables, "uv/uv.toml").into_iter().chain(["/etc/uv/uv.toml".into()]).collect(),
     }
 }
 
-fn config_home(variables: &Variables) -> Option<PathBuf> {
+pub fn config_home(variables: &Variables) -> Option<PathBuf> {
     let default = || Some(Path::new(&variables.value("HOME")?).join(".config"));
     variables.value("XDG_CONFIG_HOME").map(PathBuf::from).or_else(default)
 }
@@ -72,24 +156,35 @@ fn in_config_folders(variables: &Variables, file: &str) -> Vec<PathBuf> {
     std::env::split_paths(&folders).map(|folder| folder.join(file)).collect()
 }
 
-fn pip_index(text: String) -> Option<String> {
-    let mut file = Ini::new();
-    file.set_multiline(true);
-    // As in Python, `#` and `;` start a comment only at the start of a line.
-    file.set_inline_comment_symbols(Some(&[]));
-    file.read(text).ok()?;
-    let in_section = |section| file.get(section, "index-url").or_else(|| file.get(section, "index_url"));
-    let url = ["download", "global", "install"].into_iter().find_map(in_section)?;
-    Some(url.trim().to_owned()).filter(|url| !url.is_empty())
+/// All of a `uv.toml`, or the `[tool.uv]` of a `pyproject.toml`.
+fn uv_table(path: &Path) -> Option<Table> {
+    let file: Table = std::fs::read_to_string(path).ok()?.parse().ok()?;
+    if path.ends_with("pyproject.toml") { file.get("tool")?.get("uv")?.as_table().cloned() } else { Some(file) }
 }
 
-fn uv_index(text: String) -> Option<String> {
-    let file: Table = text.parse().ok()?;
-    let indexes = file.get("index").and_then(Value::as_array).into_iter().flatten();
-    let default =
-        indexes.filter(|index| index.get("default") == Some(&Value::Boolean(true))).find_map(|index| index.get("url"));
-    let url = default.or_else(|| file.get("pip")?.get("index-url")).or_else(|| file.get("index-url"))?;
-    url.as_str().map(str::to_owned)
+struct UvIndexes {
+    main: Option<Configured>,
+    further: Vec<Configured>,
+}
+
+fn uv_indexes(path: &Path) -> UvIndexes {
+    let file = uv_table(path).unwrap_or_default();
+    let has = |index: &Value, flag| index.get(flag) == Some(&Value::Boolean(true));
+    // uv resolves a relative folder from the file that names it.
+    let setting = |url: &Value| match url.as_str()? {
+        url if url.contains(':') => Some(Configured::by_file(path, url)),
+        folder => Some(Configured::by_file(path, path.with_file_name(folder).to_str()?)),
+    };
+    // An explicit index serves only the packages that name it.
+    let listed = file.get("index").and_then(Value::as_array).into_iter().flatten();
+    let (main, further): (Vec<_>, Vec<_>) =
+        listed.filter(|index| !has(index, "explicit")).partition(|index| has(index, "default"));
+    let older = |key| file.get("pip").and_then(|pip| pip.get(key)).or_else(|| file.get(key));
+    let extra = older("extra-index-url").and_then(Value::as_array).into_iter().flatten();
+    UvIndexes {
+        main: main.iter().find_map(|index| index.get("url")).or_else(|| older("index-url")).and_then(setting),
+        further: further.iter().filter_map(|index| index.get("url")).chain(extra).filter_map(setting).collect(),
+    }
 }
 
 /// uv allows `name=URL`.
@@ -115,7 +210,8 @@ mod tests {
             let value = value.replace('~', home.path().to_str().unwrap());
             variables.environment.insert(name.to_string(), crate::request::Setting { value, origin: name.to_string() });
         }
-        configured_index(&variables, &home.path().join("project/src")).map(|(url, _)| url)
+        let indexes = indexes(&variables, &PipSettings::read(&variables), &home.path().join("project/src"));
+        indexes.into_iter().next().map(|index| index.value)
     }
 
     #[test]
@@ -124,8 +220,12 @@ mod tests {
             (".config/pip/pip.conf", "[global]\nindex-url = URL\n"),
             (".pip/pip.conf", "; mine\r\n[global]\r\nextra-index-url =\r\n  http://localhost/x\r\nIndex_Url: URL \r\n"),
             (".config/pip/pip.conf", "[global]\nindex-url = http://localhost/x\n[download]\nindex-url =\n  URL\n"),
-            ("project/uv.toml", "[[index]]\nurl = 'http://localhost/x'\n[[index]]\nurl = 'URL'\ndefault = true\n"),
+            (
+                "project/uv.toml",
+                "[[index]]\nurl = 'http://localhost/x'\nexplicit = true\n[[index]]\nurl = 'URL'\ndefault = true\n",
+            ),
             (".config/uv/uv.toml", "index-url = \"URL\"\r\n"),
+            ("project/pyproject.toml", "[[tool.uv.index]]\nname = 'own'\nurl = 'URL'\n"),
             (".config/uv/uv.toml", "[pip]\nindex-url = 'URL'\n"),
         ] {
             assert_eq!(found(&[file], &[]).as_deref(), Some(URL), "{file:?}");
@@ -142,6 +242,7 @@ mod tests {
         for variable in [
             ("UV_INDEX_URL", URL),
             ("UV_DEFAULT_INDEX", &format!("own={URL}")),
+            ("UV_INDEX", &format!("own={URL} http://localhost/x")),
             ("VIRTUAL_ENV", "~/env"),
             ("PIP_CONFIG_FILE", "~/env/pip.conf"),
         ] {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::connection::Connections;
 use super::fault::Fault;
 use super::list::{Source, SourceKind, Sources};
+use super::redacted_url::RedactedUrl;
 use super::spool::{Spool, SpoolState};
 use super::transfer::{Tally, Transfer};
 use crate::catalog::{Home, Remote};
@@ -100,6 +101,24 @@ impl Sources {
         Err(self.exhausted(remote, &download.history.into_values().collect::<Vec<_>>()))
     }
 
+    /// Hands `consume` a file that has no pin, from one place and with no second try. `folder` is for its bytes.
+    pub(super) fn read_from<T>(
+        &self,
+        link: &RedactedUrl,
+        folder: &Path,
+        consume: impl FnOnce(&Transfer) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let bar = report::download(link.url.path().rsplit('/').next().unwrap_or_default(), &link.to_string());
+        if let Some(path) = link.local_path() {
+            return read_local(&path, |spool| consume(&Transfer::new(spool, None, bar, None)));
+        }
+        let (spool, host) = (Spool::open(folder)?, self.http.host(link));
+        let connections = Connections::new(&self.http, &host, link);
+        // It may be replaced at any time, and pieces of two versions must not be mixed.
+        let transfer = Transfer::new(&spool, Some(&connections), bar, Some("it has no pin"));
+        connections.serve(&transfer, || consume(&transfer))
+    }
+
     /// Fails if it is plain, without asking any server, that no source has the file.
     pub fn check_may_serve(&self, remote: &Remote) -> Result<()> {
         let mut history = Vec::new();
@@ -138,6 +157,14 @@ impl Sources {
                     "this is one of NVIDIA's archives, which pip and indexes lack; run again with a {} that has it, such as {}",
                     hint::name("--source"),
                     hint::setting("--source", "nvidia")
+                )
+            }
+            Home::Conda { .. } => {
+                format!(
+                    "this is a package of conda-forge; run again with a {} that has it, such as {} or {}",
+                    hint::name("--source"),
+                    hint::setting("--source", "conda"),
+                    hint::setting("--source", "conda+URL")
                 )
             }
             _ => {
@@ -195,7 +222,7 @@ impl Download<'_> {
                 }
             }
             SourceKind::File(path) => read_local(path, |spool| consume(&Transfer::new(spool, None, bar, whole_only))),
-            SourceKind::FromPip(path, _folder) => read_local(path, |spool| {
+            SourceKind::Downloaded(path, _folder) => read_local(path, |spool| {
                 visit.tally.bytes = spool.held();
                 consume(&Transfer::new(spool, None, bar, Some("pip cannot fetch ranges")))
             }),

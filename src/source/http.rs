@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::net::ToSocketAddrs;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,7 +12,7 @@ use reqwest::blocking::{Client, Response};
 use reqwest::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER,
 };
-use reqwest::{StatusCode, dns};
+use reqwest::{Certificate, StatusCode, dns};
 use uv_netrc::Netrc;
 
 use super::fault::Fault;
@@ -28,6 +29,8 @@ const MAX_PAGE_BYTES: u64 = 64 << 20;
 pub struct Http {
     stall: Duration,
     pub locks: Locks,
+    /// A file of root certificates to trust besides the system's.
+    pub extra_roots: Option<PathBuf>,
     plain: OnceLock<Result<Client, Fault>>,
     secure: OnceLock<Result<Client, Fault>>,
     netrc: OnceLock<Netrc>,
@@ -39,6 +42,7 @@ impl Http {
         Self {
             stall,
             locks,
+            extra_roots: None,
             plain: OnceLock::new(),
             secure: OnceLock::new(),
             netrc: OnceLock::new(),
@@ -120,7 +124,11 @@ impl Http {
                 .dns_resolver(Arc::new(Resolver))
                 .timeout(self.stall);
             // Plain HTTP must work on a machine with no root certificates, and need not wait for them to load.
-            let builder = if secure { builder } else { builder.tls_certs_only([]) };
+            let builder = match &self.extra_roots {
+                _ if !secure => builder.tls_certs_only([]),
+                Some(file) => builder.tls_certs_merge(read_roots(file)),
+                None => builder,
+            };
             builder.build().map_err(|error| {
                 let cause = root_cause(&error);
                 if std::error::Error::source(&error).is_some_and(|source| source.is::<io::Error>()) {
@@ -242,6 +250,14 @@ fn classify(error: reqwest::Error, stall: Duration) -> Fault {
 
 fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+fn read_roots(file: &Path) -> Vec<Certificate> {
+    let pem = std::fs::read(file).map_err(|error| error.to_string());
+    pem.and_then(|pem| Certificate::from_pem_bundle(&pem).map_err(|error| root_cause(&error))).unwrap_or_else(|cause| {
+        report::warn(format!("pip's cert {} is not used: {cause}", file.display()));
+        Vec::new()
+    })
 }
 
 fn read_netrc() -> Netrc {

@@ -7,17 +7,19 @@ use std::time::Duration;
 use tempfile::TempDir;
 use url::Url;
 
+use super::defaults::Configured;
 use super::fault::Fault;
 use super::http::Http;
 use super::redacted_url::RedactedUrl;
-use super::{defaults, index, pip};
+use super::{condarc, defaults, index, micromamba, pip};
+use crate::catalog::conda::channel_url;
 use crate::catalog::{Home, Remote, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::report;
 use crate::request::flags::SOURCES_VARIABLE;
 use crate::request::{Variables, has_unencoded_password, without_secrets};
 use crate::sys::locks::Locks;
+use crate::{hint, report};
 
 /// A server that is silent is left after this time, and one that is only too slow within twice that.
 const DEFAULT_STALL: Duration = Duration::from_secs(6);
@@ -31,19 +33,24 @@ pub(super) enum Source {
     /// The file's own publisher: NVIDIA, or an override's URL.
     Home,
     Pip,
+    /// conda-forge, or a copy of it.
+    Channel(RedactedUrl),
+    Micromamba,
 }
 
 /// Where one source has one file.
 pub(super) enum SourceKind {
     Url(RedactedUrl),
     File(PathBuf),
-    /// A wheel that pip has downloaded, and its folder, which is removed when this is dropped.
-    FromPip(PathBuf, TempDir),
+    /// A file that pip or micromamba has downloaded, and its folder, which is removed when this is dropped.
+    Downloaded(PathBuf, TempDir),
 }
 
 pub struct Sources {
     list: Vec<Source>,
     offline: bool,
+    /// Set by pip's `no-index` for the default list. NVIDIA then serves only its archives, and not its index of wheels.
+    avoids_indexes: bool,
     pub(super) http: Http,
 }
 
@@ -64,11 +71,14 @@ impl Sources {
                 })?)
             }
         };
+        let pip = defaults::PipSettings::read(variables);
         let list = match &texts[..] {
-            [] => default_list(variables),
+            [] => default_list(variables, &pip),
             texts => texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?,
         };
-        Ok(Self { list, offline, http: Http::new(stall, Locks::of_cache(cache)) })
+        let mut http = Http::new(stall, Locks::of_cache(cache));
+        http.extra_roots = pip.cert();
+        Ok(Self { list, offline, avoids_indexes: texts.is_empty() && pip.has_no_index(), http })
     }
 
     pub fn is_offline(&self) -> bool {
@@ -89,6 +99,7 @@ impl Sources {
                 Source::Flat(link) if is_path => link.url.to_string(),
                 Source::Index(link) if is_path => format!("index+{}", link.url),
                 Source::Mirror(link) if is_path => format!("mirror+{}", link.url),
+                Source::Channel(link) if is_path => format!("conda+{}", link.url),
                 _ => text.clone(),
             }
             .replace(',', "%2C"))
@@ -99,7 +110,7 @@ impl Sources {
     /// A list that has only this folder, and never asks a server.
     pub fn only(folder: &Path, cache: &Path) -> Result<Self> {
         let http = Http::new(DEFAULT_STALL, Locks::of_cache(cache));
-        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, http })
+        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, avoids_indexes: false, http })
     }
 
     /// Looks in `folder` before any other source.
@@ -114,7 +125,12 @@ impl Sources {
             Source::Flat(_) => true,
             Source::Mirror(_) => remote.home_url().is_some_and(|url| url.has_host()),
             Source::Index(_) | Source::Pip => matches!(remote.home, Home::Wheel { .. }),
-            Source::Home => !matches!(remote.home, Home::Elsewhere(_)),
+            Source::Channel(_) | Source::Micromamba => matches!(remote.home, Home::Conda { .. }),
+            Source::Home => match remote.home {
+                Home::Wheel { .. } => !self.avoids_indexes,
+                Home::Redist { .. } => true,
+                Home::Conda { .. } | Home::Elsewhere(_) => false,
+            },
         };
         let mut sources: Vec<_> = self.list.iter().filter(serves).cloned().collect();
         if matches!(remote.home, Home::Elsewhere(Some(_))) {
@@ -124,7 +140,7 @@ impl Sources {
         sources
     }
 
-    /// `scratch` is where pip may write.
+    /// `scratch` is where pip and micromamba may write.
     pub(super) fn place(
         &self,
         source: &Source,
@@ -137,7 +153,12 @@ impl Sources {
             (Source::Pip, _) => {
                 let (file, folder) =
                     pip::download_wheel(&WheelName::try_from(remote.filename.clone())?, sha256, scratch)?;
-                return Ok(SourceKind::FromPip(file, folder));
+                return Ok(SourceKind::Downloaded(file, folder));
+            }
+            (Source::Micromamba, Home::Conda { subdir }) => {
+                let (file, folder) =
+                    micromamba::download(&remote.filename.clone().try_into()?, subdir, sha256, scratch)?;
+                return Ok(SourceKind::Downloaded(file, folder));
             }
             (Source::Index(base), Home::Wheel { project }) => {
                 let listed = index::files(&self.http, &base.below(&format!("{project}/")))?;
@@ -175,7 +196,7 @@ impl Sources {
                 _ => source.link(remote),
             }
         };
-        self.serving(remote).iter().filter_map(link).map(|link| without_secrets(&link.url)).collect()
+        self.serving(remote).iter().filter_map(link).map(|link| link.shareable()).collect()
     }
 }
 
@@ -185,6 +206,8 @@ impl Source {
         match text.split_once('+') {
             _ if text.eq_ignore_ascii_case("nvidia") => Ok(Self::Home),
             _ if text.eq_ignore_ascii_case("pip") => Ok(Self::Pip),
+            _ if text.eq_ignore_ascii_case("conda") => Ok(Self::Micromamba),
+            Some((kind, place)) if kind.eq_ignore_ascii_case("conda") => parse_place(place).map(Self::Channel),
             Some((kind, place)) if kind.eq_ignore_ascii_case("index") => parse_place(place).map(Self::Index),
             Some((kind, place)) if kind.eq_ignore_ascii_case("mirror") => parse_place(place).map(Self::Mirror),
             _ => parse_place(text).map(Self::Flat),
@@ -196,6 +219,7 @@ impl Source {
         match (self, &remote.home) {
             (Self::Flat(base), _) => Some(base.below(&remote.filename)),
             (Self::Index(base), Home::Wheel { project }) => Some(base.below(&format!("{project}/{}", remote.filename))),
+            (Self::Channel(base), Home::Conda { subdir }) => Some(base.below(&format!("{subdir}/{}", remote.filename))),
             (Self::Mirror(base), _) => remote.home_url().map(|url| mirrored(base, &url)),
             (Self::Home, _) => remote.home_url().as_ref().map(RedactedUrl::new),
             _ => None,
@@ -226,6 +250,8 @@ impl fmt::Display for Source {
             Self::Mirror(link) => write!(f, "mirror+{link}"),
             Self::Home => f.write_str("nvidia"),
             Self::Pip => f.write_str("pip"),
+            Self::Channel(link) => write!(f, "conda+{link}"),
+            Self::Micromamba => f.write_str("conda"),
         }
     }
 }
@@ -235,20 +261,26 @@ pub(super) fn mirrored(base: &RedactedUrl, url: &Url) -> RedactedUrl {
     base.below(&format!("{}{path}", without_secrets(url).authority()))
 }
 
-/// The index that pip or uv is set to use, if there is one, then NVIDIA, then pip.
-fn default_list(variables: &Variables) -> Vec<Source> {
-    let configured = defaults::configured_index(variables, &std::env::current_dir().unwrap_or_default());
-    let index = configured.and_then(|(text, origin)| {
-        parse_place(&text).inspect_err(|error| report::warn(format!("the index in {origin} is not used: {error}"))).ok()
-    });
-    index.map(Source::Index).into_iter().chain([Source::Home, Source::Pip]).collect()
+/// For each publisher: what the machine's tools are set to use, then the publisher itself, then the tool.
+fn default_list(variables: &Variables, pip: &defaults::PipSettings) -> Vec<Source> {
+    let parse = |setting: Configured| {
+        let warn = |error: &Error| report::warn(format!("a source in {} is not used: {error}", setting.origin));
+        parse_place(&setting.value).inspect_err(warn).ok()
+    };
+    let folder = std::env::current_dir().unwrap_or_default();
+    let mut list: Vec<_> = pip.find_links().into_iter().filter_map(parse).map(Source::Flat).collect();
+    list.extend(defaults::indexes(variables, pip, &folder).into_iter().filter_map(parse).map(Source::Index));
+    list.extend([Source::Home, Source::Pip]);
+    list.extend(condarc::configured_channel(variables).and_then(parse).map(Source::Channel));
+    list.extend([Source::Channel(RedactedUrl::new(&channel_url())), Source::Micromamba]);
+    list
 }
 
 fn parse_place(text: &str) -> Result<RedactedUrl> {
     // The text may hold a password, so no message repeats it.
     let bad = |cause: &dyn fmt::Display| {
         Error::request(format!("a source is not valid: {cause}"))
-            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, nvidia or pip; percent-encode / # ? , @ in a password, and @ in a path")
+            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, conda+URL, nvidia, pip or conda; percent-encode / # ? , @ in a password, and @ in a path")
     };
     if !text.contains("://") && !text.starts_with("file:") {
         let is_url_like = text.contains('@') && text.contains(':') && !Path::new(text).exists();
@@ -258,7 +290,17 @@ fn parse_place(text: &str) -> Result<RedactedUrl> {
             link_to_path(Path::new(text))
         };
     }
-    if has_unencoded_password(text) {
+    let after_scheme = text.split_once("://").map_or(text, |(_, rest)| rest);
+    let before_another = after_scheme.rsplit_once("://").map_or("", |(before, _)| before);
+    if before_another.contains(|c: char| c == ',' || c == ';' || c.is_whitespace()) {
+        return Err(bad(&"it holds two URLs").with_hint(format!(
+            "give {} once for each source, or separate them with commas in {SOURCES_VARIABLE}",
+            hint::name("--source")
+        )));
+    }
+    // What follows the host is shown in messages, and may be the `user:password@` of another URL.
+    let after_host = after_scheme.split_once('/').and_then(|(_, path)| path.split('?').next()?.rsplit_once('@'));
+    if has_unencoded_password(text) || after_host.is_some_and(|(before, _)| before.contains(':')) {
         return Err(bad(&"its @ comes after the host"));
     }
     match Url::parse(text) {

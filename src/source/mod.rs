@@ -1,5 +1,8 @@
-//! Bytes from a folder, a URL, an index or pip. Whoever takes the bytes must verify them against a pin.
+//! Bytes from a folder, a URL, an index, a channel, pip or micromamba. Whoever takes the bytes must verify them against a pin.
 
+mod channel;
+mod complaint;
+mod condarc;
 mod connection;
 mod defaults;
 mod failover;
@@ -8,6 +11,7 @@ mod host;
 mod http;
 pub mod index;
 mod list;
+mod micromamba;
 mod pip;
 mod ranges;
 mod redacted_url;
@@ -16,6 +20,7 @@ mod survey;
 mod transfer;
 mod watch;
 
+pub use channel::WantedPackage;
 pub use failover::Receipt;
 pub use fault::Fault;
 pub use list::Sources;

@@ -7,11 +7,11 @@ use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 
+use super::complaint::complaint;
 use super::fault::Fault;
 use crate::catalog::{Version, WheelName};
 use crate::digest::Sha256;
 use crate::report;
-use crate::request::without_secrets;
 
 /// Newer than the C library that any of NVIDIA's wheels asks for.
 const NEWEST_GLIBC_MINOR: u32 = 45;
@@ -104,18 +104,4 @@ fn ignore_outer_installation(pip: &mut Command) {
     {
         pip.env_remove("PYTHONPATH").env_remove("PYTHONNOUSERSITE");
     }
-}
-
-/// pip's last error, and any digests that it compared, on one line with no credentials.
-fn complaint(output: &Output) -> String {
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let lines = || stderr.lines().map(str::trim);
-    let last = lines().rfind(|line| line.starts_with("ERROR")).or_else(|| lines().rfind(|line| !line.is_empty()));
-    let digests = lines().filter(|line| line.starts_with("Expected sha256") || line.starts_with("Got "));
-    let words =
-        last.into_iter().chain(digests).flat_map(str::split_whitespace).map(|word| match word.contains("://") {
-            true => word.parse().map_or_else(|_| "<URL>".into(), |url| without_secrets(&url).to_string()),
-            false => word.to_owned(),
-        });
-    format!("{} ({})", report::join(words, " "), output.status)
 }

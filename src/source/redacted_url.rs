@@ -8,6 +8,9 @@ use url::{Origin, Url};
 
 use crate::request::without_secrets;
 
+/// A shorter name below `/t/` is taken for a folder.
+const SHORTEST_TOKEN: usize = 16;
+
 #[derive(Clone)]
 pub struct RedactedUrl {
     /// With no user or password.
@@ -42,6 +45,18 @@ impl RedactedUrl {
         if next.login.is_some() { next } else { Self { url: next.url, ..self.clone() } }
     }
 
+    /// The URL as it may be shown or saved. conda's servers take a token in the path, as `/t/TOKEN/`.
+    pub fn shareable(&self) -> Url {
+        let mut url = without_secrets(&self.url);
+        if let Some((before, after)) = self.url.path().split_once("/t/").filter(|_| url.has_host()) {
+            let (token, rest) = after.split_once('/').unwrap_or((after, ""));
+            if token.len() >= SHORTEST_TOKEN {
+                url.set_path(&format!("{before}/{rest}"));
+            }
+        }
+        url
+    }
+
     /// The path of a `file:` URL.
     pub fn local_path(&self) -> Option<PathBuf> {
         (self.url.scheme() == "file").then(|| self.url.to_file_path().ok())?
@@ -60,6 +75,6 @@ impl RedactedUrl {
 
 impl fmt::Display for RedactedUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        without_secrets(&self.url).fmt(f)
+        self.shareable().fmt(f)
     }
 }

@@ -97,7 +97,7 @@ fn project_page(source: &Source, project: &str) -> Option<RedactedUrl> {
         Source::Index(base) => base.clone(),
         Source::Mirror(base) => mirrored(base, &Remote::nvidia_index()),
         Source::Home => RedactedUrl::new(&Remote::nvidia_index()),
-        Source::Pip => return None,
+        Source::Pip | Source::Channel(_) | Source::Micromamba => return None,
     };
     Some(index.below(&format!("{project}/")))
 }

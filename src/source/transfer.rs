@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 
-use super::connection::Connections;
 use super::fault::Fault;
 use super::spool::Spool;
 use crate::digest::{Hasher, Sha256};
@@ -20,10 +19,15 @@ const SIZE_TOLERANCE: u64 = 1 << 20;
 const PIECE: u64 = 8 << 20;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
+/// Lets a reader fetch a piece itself, where no thread could start for a connection.
+pub(super) trait FirstConnection: Sync {
+    fn fetch_as_first(&self, transfer: &Transfer, piece: Range<u64>);
+}
+
 pub struct Transfer<'a> {
     pub(super) spool: &'a Spool,
     /// `None` for a file on this machine.
-    connections: Option<&'a Connections<'a>>,
+    connections: Option<&'a dyn FirstConnection>,
     bar: ProgressBar,
     state: Mutex<State>,
     /// Wakes readers.
@@ -62,7 +66,7 @@ pub struct Tally {
 impl<'a> Transfer<'a> {
     pub(super) fn new(
         spool: &'a Spool,
-        connections: Option<&'a Connections<'a>>,
+        connections: Option<&'a dyn FirstConnection>,
         bar: ProgressBar,
         whole_only: Option<&'static str>,
     ) -> Self {

@@ -11,7 +11,7 @@ use super::entry::{self, Depth, Interfaces, OwnPins, StoredPart, StoredParts};
 use super::names::{DOWNLOADS, PARTS, STAGING};
 use super::{pins, stubs};
 use crate::archive::wheel::{Digests, Start, Zip};
-use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, tarball, xz};
+use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, conda, tarball, xz};
 use crate::catalog::{Artifact, Home, Part, PartPins, Parts, StubPin};
 use crate::error::Result;
 use crate::source::{Fault, Receipt, Transfer};
@@ -99,7 +99,8 @@ impl Store {
 impl Job<'_> {
     fn unpack(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
         let pins = self.artifact.part_pins.as_ref();
-        let is_sized = matches!(self.artifact.remote.home, Home::Redist { .. }) && self.artifact.size_hint > 0;
+        let is_sized = matches!(self.artifact.remote.home, Home::Redist { .. } | Home::Conda { .. })
+            && self.artifact.size_hint > 0;
         if let Some(size) = pins.map(|pins| pins.size).or(is_sized.then_some(self.artifact.size_hint)) {
             transfer.expect_size(size);
         }
@@ -167,15 +168,18 @@ impl Job<'_> {
     /// Receives, hashes and unpacks at once. Every part is kept, so that the archive is never needed again.
     fn unpack_whole(&self, transfer: &Transfer, believe_record: bool) -> Result<Unpacked, Fault> {
         let staging = self.fresh_staging(Part::ALL.into())?;
-        let is_zip = matches!(self.kind, Kind::Wheel | Kind::Zip);
+        let is_zip = matches!(self.kind, Kind::Wheel | Kind::Zip | Kind::Conda);
         if is_zip && self.artifact.size_hint > LONG_ZIP_BYTES {
             // The first answer tells where the directory is, so a short one lets unpacking start sooner.
             transfer.want(0..ZIP_TAIL);
         }
         transfer.want_everything();
-        let unpack = || match is_zip {
-            true => unpack_zip(transfer, &staging, believe_record).map(Some),
-            false => self.unpack_tar(transfer, &staging).map(|()| None),
+        let unpack = || match self.kind {
+            Kind::Wheel | Kind::Zip => unpack_zip(transfer, &staging, believe_record).map(Some),
+            Kind::Conda => {
+                want_zip_tail(transfer).and_then(|_| conda::unpack(transfer.reader(), &staging)).map(|()| None)
+            }
+            Kind::Tar | Kind::TarGz | Kind::TarXz => self.unpack_tar(transfer, &staging).map(|()| None),
         };
         let (unpacked, verified) = parallel::both(unpack, || transfer.verify(self.artifact.sha256));
         // The digest comes first: if the bytes are wrong, the source is at fault and not the archive.
@@ -239,9 +243,15 @@ impl Job<'_> {
     }
 }
 
-fn unpack_zip(transfer: &Transfer, staging: &Staging, believe_record: bool) -> Result<WholeZip, ArchiveError> {
+/// Returns the size of the file.
+fn want_zip_tail(transfer: &Transfer) -> Result<u64, ArchiveError> {
     let size = transfer.size().map_err(|fault| ArchiveError::Corrupt(fault.to_string()))?;
     transfer.want_urgently(size.saturating_sub(ZIP_TAIL)..size);
+    Ok(size)
+}
+
+fn unpack_zip(transfer: &Transfer, staging: &Staging, believe_record: bool) -> Result<WholeZip, ArchiveError> {
+    let size = want_zip_tail(transfer)?;
     let zip = Zip::open(transfer.reader(), staging)?;
     let claimed_by_record = zip.claimed_digests();
     zip.unpack(&if believe_record { claimed_by_record.clone() } else { Digests::new() })?;

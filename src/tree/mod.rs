@@ -52,9 +52,11 @@ impl Node {
         match self {
             Self::Cached(_, facts) | Self::Local(_, facts) => Entry::File(*facts),
             Self::Link(link) => Entry::Link { link: link.clone() },
-            Self::Generated(bytes) => {
-                Entry::File(FileFacts { sha256: Sha256::of(bytes), size: bytes.len() as u64, executable: false })
-            }
+            Self::Generated(bytes) => Entry::File(FileFacts {
+                sha256: Sha256::of(bytes),
+                size: bytes.len() as u64,
+                executable: is_script(bytes),
+            }),
         }
     }
 }
@@ -115,6 +117,9 @@ impl Tree {
                     self.add(owner, &destination, node)?;
                 }
             }
+        }
+        for (path, text) in quirks.iter().flat_map(|quirk| &quirk.written) {
+            self.add(owner, path, Node::Generated(text.clone().into_bytes()))?;
         }
         // In a cross build, the compiler's own libraries stay out of the folder that programs link from.
         let is_for_host_only = component.host_tools && supply.platform.cpu() != target.cpu();
@@ -234,6 +239,10 @@ impl Tree {
     pub fn inventory(&self) -> Inventory {
         Inventory { files: self.nodes.iter().map(|(path, node)| (path.clone(), node.entry())).collect() }
     }
+}
+
+fn is_script(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"#!")
 }
 
 fn local_node(path: &str, file: &LocalFile) -> Result<Node> {

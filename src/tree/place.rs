@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::folders::create_parents;
-use super::{Node, Tree};
+use super::{Node, Tree, is_script};
 use crate::archive::FileFacts;
 use crate::error::Result;
 use crate::report;
@@ -67,7 +67,8 @@ impl Placer {
         match node {
             Node::Link(target) => fs_err::os::unix::fs::symlink(target, path),
             Node::Generated(bytes) => {
-                fs_err::write(path, bytes).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(0o644)))
+                let mode = if is_script(bytes) { 0o755 } else { 0o644 };
+                fs_err::write(path, bytes).and_then(|()| fs_err::set_permissions(path, Permissions::from_mode(mode)))
             }
             Node::Local(source, facts) => self.file(source, facts, path, false),
             Node::Cached(source, facts) => self.file(source, facts, path, true),

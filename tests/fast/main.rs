@@ -9,6 +9,8 @@ mod bazelrc;
 mod cache;
 mod catalog;
 mod compatibility;
+mod conda_packages;
+mod default_sources;
 mod faults;
 mod fetch;
 mod hints;

@@ -11,9 +11,10 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("rc") => fuzzing::rc,
     Ok("http") => fuzzing::http,
     Ok("archive") => fuzzing::archive,
+    Ok("conda") => fuzzing::conda,
     Ok("deflate") => fuzzing::deflate,
     Ok("library") => fuzzing::library,
-    _ => panic!("set PARSER to text, rc, http, archive, deflate or library"),
+    _ => panic!("set PARSER to text, rc, http, archive, conda, deflate or library"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));

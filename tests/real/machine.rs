@@ -31,6 +31,9 @@ fn https_with_a_private_ca_and_basic_authentication() {
     trusting(&nginx.url).fails().says("HTTP 401");
     trusting(&with_password).succeeds();
     sandbox.empty_cache();
+    sandbox.write(".config/pip/pip.conf", "[global]\ncert = ~/ca.pem\n");
+    fetch(&with_password).outcome().succeeds();
+    sandbox.empty_cache();
     sandbox.write(".netrc", "machine 127.0.0.1 login me password hunter2\n");
     trusting(&nginx.url).succeeds();
     sandbox.assert_has_library("out", &library);

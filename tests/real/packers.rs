@@ -1,4 +1,4 @@
-//! An archive gives what tar or unzip gives, or is refused.
+//! An archive gives what tar, zstd or unzip gives, or is refused.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
@@ -7,7 +7,7 @@ use crate::support::archives::noise;
 use crate::support::sandbox::{Outcome, Sandbox, sha256};
 
 /// Commands that pack the folder `include`, each after the name of what it writes.
-const PACKERS: [(&str, &str); 9] = [
+const PACKERS: [(&str, &str); 11] = [
     ("a.tar", "tar --format=ustar -cf ../a.tar include"),
     ("a.tar.gz", "tar --format=gnu --sparse -czf ../a.tar.gz ./include"),
     ("a.tar.xz", "tar --format=oldgnu -c include | xz -0 >../a.tar.xz"),
@@ -17,7 +17,15 @@ const PACKERS: [(&str, &str); 9] = [
     ("a.tar", "tar --format=pax --sparse --sparse-version=0.0 -cf ../a.tar include"),
     ("a.zip", "zip -qry ../a.zip include"),
     ("a.zip", "zip -qry -0 -fz ../a.zip include"),
+    ("a.conda", "tar --format=pax -c include | zstd -q --long=27 >../a.zst"),
+    ("a.conda", "tar --format=gnu -c include | split -b 30000 --filter='zstd -q --no-check' >../a.zst"),
 ];
+
+/// Puts the payload `a.zst` into `a.conda`.
+const AS_CONDA_PACKAGE: &str = r#"
+    mkdir -p info; echo '{"paths_version": 1, "paths": []}' >info/paths.json; tar -c info | zstd -q >info-a.tar.zst
+    echo '{"conda_pkg_format_version": 2}' >metadata.json; mv a.zst pkg-a.tar.zst
+    zip -q0 a.conda metadata.json pkg-a.tar.zst info-a.tar.zst"#;
 
 fn fetch(sandbox: &Sandbox, name: &str) -> Outcome {
     let digest = sha256(&std::fs::read(sandbox.path(name)).unwrap());
@@ -25,8 +33,12 @@ fn fetch(sandbox: &Sandbox, name: &str) -> Outcome {
 }
 
 fn unpack_with_the_usual_tool(sandbox: &Sandbox, name: &str) -> Outcome {
-    let tool = if name.ends_with(".zip") { "unzip -q" } else { "tar -xf" };
-    sandbox.shell(&format!("rm -rf theirs; mkdir theirs; cd theirs; LC_ALL=C.UTF-8 {tool} ../{name}"))
+    let unpack = match name.rsplit('.').next() {
+        Some("zip") => format!("unzip -q ../{name}"),
+        Some("conda") => format!("unzip -p ../{name} 'pkg-*' | zstd -dq | tar -x"),
+        _ => format!("tar -xf ../{name}"),
+    };
+    sandbox.shell(&format!("set -o pipefail; export LC_ALL=C.UTF-8; rm -rf theirs; mkdir theirs; cd theirs; {unpack}"))
 }
 
 /// The digest of each file and the target of each link. cudapin sets modes of its own.
@@ -69,7 +81,7 @@ fn write_random_tree(sandbox: &Sandbox, random: &mut fastrand::Rng) -> bool {
 }
 
 #[test]
-fn random_trees_come_out_as_from_tar_and_unzip() {
+fn random_trees_come_out_as_from_tar_zstd_and_unzip() {
     let (mut equal, mut refused) = ([0; PACKERS.len()], 0);
     for seed in 0..10 {
         let sandbox = Sandbox::new();
@@ -78,6 +90,9 @@ fn random_trees_come_out_as_from_tar_and_unzip() {
             println!("seed {seed}: {pack}");
             // ustar leaves out the names that it cannot hold, and says so with its status.
             sandbox.shell(&format!("rm -rf a.* out; cd tree; {pack} || [ {index} = 0 ]")).succeeds();
+            if name == "a.conda" {
+                sandbox.shell(AS_CONDA_PACKAGE).succeeds();
+            }
             let (theirs, ours) = (unpack_with_the_usual_tool(&sandbox, name), fetch(&sandbox, name));
             if ours.status == Some(0) {
                 theirs.succeeds();
@@ -108,12 +123,15 @@ fn a_wrong_check_value_is_refused_as_by_tar_and_unzip() {
     fn change_stored(bytes: &mut [u8], text: &[u8]) {
         bytes[bytes.windows(text.len()).position(|window| window == text).unwrap()] ^= 1;
     }
-    let cases: [(&str, &str, Damage); 5] = [
+    // With no check value of zstd's, as in conda-forge's packages, only the zip file's can show the change.
+    let conda = format!("tar -c * | zstd -q --no-check --no-compress-literals >../a.zst; cd ..; {AS_CONDA_PACKAGE}");
+    let cases: [(&str, &str, Damage); 6] = [
         ("a.tar.gz", "tar -czf ../a.tar.gz *", gzip_crc),
         ("a.tar.xz", "tar -c * | xz -0 -T1 >../a.tar.xz", xz_check),
         ("a.tar.xz", "tar -c * | xz -0 -T2 --block-size=4096 >../a.tar.xz", xz_check),
         ("a.zip", "zip -qr0 ../a.zip *", |bytes| change_stored(bytes, b"kept text")),
         ("a.zip", "zip -qr0 ../a.zip *", |bytes| change_stored(bytes, b"skipped text")),
+        ("a.conda", &conda, |bytes| change_stored(bytes, b"kept text")),
     ];
     for (name, pack, damage) in cases {
         let sandbox = Sandbox::new();

@@ -5,6 +5,7 @@
 
 pub mod archives;
 pub mod bazel;
+pub mod conda;
 pub mod elf;
 pub mod kit;
 pub mod nginx;

@@ -6,6 +6,7 @@ pub mod inflate;
 pub mod pump;
 mod slices;
 pub mod xz;
+pub mod zstd;
 
 #[cfg(fuzzing)]
 pub use slices::fuzz as fuzz_slices;
