@@ -3,6 +3,7 @@
 mod artifact;
 mod component;
 pub mod conda;
+mod correction;
 mod facts;
 pub mod gpus;
 pub mod host_compilers;
@@ -18,6 +19,7 @@ mod version;
 
 pub use artifact::{Artifact, Home, Layout, PinnedBy, Remote};
 pub use component::{Component, glob};
+pub use correction::Correction;
 pub use facts::{SystemLibrary, Target};
 pub use part::{Part, Parts};
 pub use pins::{ArchivePin, PartPins, Pins, RedistribPin, ReleasePin, WheelName, WheelPin};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::catalog::{Parts, PinnedBy, Platform, Product, Version};
+use crate::catalog::{Correction, Part, Parts, PinnedBy, Platform, Product, Version};
 use crate::digest::Sha256;
 use crate::error::Result;
 use crate::resolve::{Origin, Plan, Planned};
@@ -46,6 +46,9 @@ pub struct Entry {
     pub library_suffix: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub license: Option<String>,
+    /// The names of the corrections that cudapin makes to its headers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corrections: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -133,6 +136,8 @@ impl Entry {
             Origin::Unread(_) => (PinnedBy::Manifest, None),
             Origin::Local { root, .. } => (PinnedBy::Unpinned, Some(root.clone())),
         };
+        let corrections = Correction::of(&planned.component, planned.version.as_ref());
+        let has_headers = planned.parts().contains(&Part::Headers);
         Self {
             name: planned.component.name.clone(),
             version: planned.version.clone(),
@@ -145,6 +150,7 @@ impl Entry {
             rpath: planned.component.wheel_library_folder(),
             library_suffix: planned.library_suffix.clone(),
             license: None,
+            corrections: corrections.iter().filter(|_| has_headers).map(|correction| correction.name.clone()).collect(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod check;
 mod contents;
+mod correct;
 mod destination;
 mod folders;
 mod gather;
@@ -66,6 +67,8 @@ pub struct Tree {
     pub nodes: BTreeMap<String, Node>,
     /// The paths of each component.
     owned: BTreeMap<String, BTreeSet<String>>,
+    /// The names of the corrections that were made to each component.
+    corrections: BTreeMap<String, Vec<String>>,
     /// The SONAME of each stub that cudapin made.
     sonames: BTreeMap<String, String>,
 }
@@ -82,6 +85,7 @@ impl Tree {
         for (planned, supply) in plan.supplies().filter(|(_, supply)| supply.parts.contains(&Part::Stubs)) {
             tree.add_stubs(planned, supply, leases)?;
         }
+        plan.components.iter().try_for_each(|planned| tree.correct(planned))?;
         plan.components.iter().try_for_each(|planned| tree.check(planned))?;
         Ok(tree)
     }

@@ -23,6 +23,7 @@ pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree
     let mut manifest = Manifest::of(plan);
     for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
+        entry.corrections = tree.corrections_of(&entry.name);
         pkg_config::add_file(&mut tree, planned)?;
     }
     add_target_folder(&mut tree, plan)?;
