@@ -14,6 +14,7 @@ pub use codec::fuzz_slices;
 pub use codec::xz;
 pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
 pub use inventory::{Entry, FileFacts, Inventory, LICENSES};
+pub use layout::{Mapper, normalize};
 pub use staging::Staging;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

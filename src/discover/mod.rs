@@ -6,11 +6,14 @@ mod identify;
 mod installation;
 mod layout;
 pub mod locate;
-mod python;
+pub mod python;
+mod python_environment;
 mod search;
+mod site;
 mod wanted;
 
 pub use installation::{Installation, LocalFile};
+pub use python_environment::PythonEnvironment;
 
 use std::path::{Path, PathBuf};
 

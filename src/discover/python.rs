@@ -1,24 +1,33 @@
-//! NVIDIA's wheels in a Python environment.
+//! Asks a Python interpreter where its packages are.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-use super::{entries, file_name};
-use crate::catalog::{Component, Version, WheelName};
+pub use super::site::{Distribution, distributions};
 use crate::error::{Error, Result};
-use crate::requirement::split_cuda_suffix;
+use crate::hint;
 
-/// Asks the import system where `nvidia` is, without importing it. The working folder is not searched.
-const SCRIPT: &str = "\
-import sys
-sys.path = [folder for folder in sys.path if folder]
+/// Asks the import system where `nvidia` is, without importing it.
+const PORTIONS_SCRIPT: &str = "\
 import importlib.util, json, os
 spec = importlib.util.find_spec('nvidia')
 importable = list(spec.submodule_search_locations or []) if spec else []
 on_path = [os.path.join(folder, 'nvidia') for folder in sys.path]
 print(json.dumps({'importable': importable, 'hidden': [folder for folder in on_path if folder not in importable]}))
+";
+
+const INTERPRETER_SCRIPT: &str = "\
+import json, os
+print(json.dumps({
+    'executable': sys.executable,
+    'version': '%d.%d' % sys.version_info[:2],
+    'prefix': sys.prefix,
+    'is_virtual': sys.prefix != sys.base_prefix,
+    'search_path': [os.path.abspath(folder) for folder in sys.path],
+}))
 ";
 
 /// The `nvidia` folders of an environment. Python calls the folders of a namespace package its portions.
@@ -30,6 +39,17 @@ pub struct Portions {
     pub hidden: Vec<PathBuf>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+pub struct Interpreter {
+    pub executable: PathBuf,
+    /// Such as `3.12`.
+    pub version: String,
+    pub prefix: PathBuf,
+    pub is_virtual: bool,
+    /// `sys.path`, without the working folder.
+    pub search_path: Vec<PathBuf>,
+}
+
 /// The interpreter of the active virtual environment, or else `python3`.
 pub fn active() -> PathBuf {
     std::env::var_os("VIRTUAL_ENV")
@@ -38,37 +58,40 @@ pub fn active() -> PathBuf {
         .unwrap_or_else(|| "python3".into())
 }
 
-/// Asks an interpreter, which may also be given as the folder of its environment.
+/// `python` is an interpreter, or the folder of its environment.
 pub fn portions(python: &Path) -> Result<Portions> {
-    let program = if python.is_dir() { python.join("bin/python") } else { python.to_owned() };
+    ask(python, PORTIONS_SCRIPT)
+}
+
+/// `python` is an interpreter, or the folder of its environment.
+pub fn interpreter(python: &Path) -> Result<Interpreter> {
+    ask(python, INTERPRETER_SCRIPT)
+}
+
+fn ask<T: DeserializeOwned>(python: &Path, script: &str) -> Result<T> {
+    let program = program_of(python);
     let failed = |cause: &dyn std::fmt::Display| {
-        Error::not_found(format!("cannot ask {} for its packages: {cause}", program.display()))
-            .with_hint("give --python the path of a Python 3 interpreter")
+        Error::not_found(format!("cannot ask {} for its packages: {cause}", program.display())).with_hint(format!(
+            "give {} a Python 3 interpreter, or the folder of its environment",
+            hint::name("--python")
+        ))
     };
+    // The working folder is taken off the search path first, since a `json.py` there would be imported.
+    let script = format!("import sys\nsys.path = [folder for folder in sys.path if folder]\n{script}");
     let output =
-        Command::new(&program).args(["-c", SCRIPT]).stdin(Stdio::null()).output().map_err(|error| failed(&error))?;
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    // Start-up hooks may print lines of their own, so only the last one is read.
-    serde_json::from_str(stdout.lines().next_back().unwrap_or_default()).map_err(|_| failed(&output.status))
+        Command::new(&program).args(["-c", &script]).stdin(Stdio::null()).output().map_err(|error| failed(&error))?;
+    // Hooks may print lines of their own when Python starts or ends.
+    let answer = String::from_utf8_lossy(&output.stdout).lines().rev().find_map(|line| serde_json::from_str(line).ok());
+    answer.ok_or_else(|| match String::from_utf8_lossy(&output.stderr).lines().next_back() {
+        Some(complaint) => failed(&complaint),
+        None => failed(&format!("it gave no answer ({})", output.status)),
+    })
 }
 
-/// An installed wheel of a component.
-pub struct Distribution {
-    pub project: String,
-    pub version: Version,
-    /// The number after `-cu` in the project's name.
-    pub cuda_major: Option<u32>,
-}
-
-/// The wheels of all components that are recorded in `site`, by their `.dist-info` folders.
-pub fn distributions(site: &Path) -> Vec<Distribution> {
-    let table = Component::table(None);
-    let parse = |folder: &PathBuf| {
-        let (project, version) = file_name(folder).strip_suffix(".dist-info")?.rsplit_once('-')?;
-        let project = WheelName::normalize(project);
-        let (base, cuda_major) = split_cuda_suffix(&project);
-        table.iter().find(|component| component.wheel.project.as_deref() == Some(base))?;
-        Some(Distribution { project, version: version.parse().ok()?, cuda_major })
-    };
-    entries(site, |name| name.ends_with(".dist-info")).iter().filter_map(parse).collect()
+fn program_of(python: &Path) -> PathBuf {
+    if !python.is_dir() {
+        return python.to_owned();
+    }
+    let candidates = ["bin/python", "bin/python3", "python", "python3"].map(|name| python.join(name));
+    candidates.iter().find(|program| program.is_file()).unwrap_or(&candidates[0]).clone()
 }
