@@ -6,6 +6,7 @@ use super::options::Access;
 use crate::error::{Error, Result};
 use crate::report;
 use crate::store::Store;
+use crate::tree;
 
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -87,7 +88,7 @@ fn info(store: &Store, json: bool) -> Result<()> {
 }
 
 fn verify(store: &Store) -> Result<()> {
-    let (count, damage) = store.verify()?;
+    let (count, damage) = store.verify(tree::verify::verify)?;
     if damage.is_empty() {
         return report::result(format!("the cache is intact: {}", report::count(count, "item")));
     }

@@ -7,6 +7,7 @@ use crate::digest::Sha256;
 pub const PARTS: &str = "parts-v1";
 pub const DOWNLOADS: &str = "downloads-v1";
 pub const REDISTRIBS: &str = "manifests-v1";
+pub const TREES: &str = "trees-v1";
 pub const STAGING: &str = "staging-v1";
 
 /// The name of an archive's entry. One archive that is laid out in two ways has two entries.

@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::cache::Store;
 use super::entry::{Depth, StoredPart};
-use super::names::{DOWNLOADS, PARTS, REDISTRIBS, STAGING, key};
+use super::names::{DOWNLOADS, PARTS, REDISTRIBS, STAGING, TREES, key};
 use super::stubs::SYMBOLS;
+use super::trees::TREE;
 use crate::catalog::{Artifact, Part};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
@@ -46,9 +47,13 @@ struct Item {
 impl Store {
     pub fn usage(&self) -> BTreeMap<&'static str, Usage> {
         let mut usage = BTreeMap::new();
-        for (name, bucket) in
-            [("archives", PARTS), ("manifests", REDISTRIBS), ("unfinished downloads", DOWNLOADS), ("staging", STAGING)]
-        {
+        for (name, bucket) in [
+            ("archives", PARTS),
+            ("trees", TREES),
+            ("manifests", REDISTRIBS),
+            ("unfinished downloads", DOWNLOADS),
+            ("staging", STAGING),
+        ] {
             let items = self.items(bucket);
             usage.insert(name, Usage { entries: items.len(), bytes: items.iter().map(|item| item.bytes).sum() });
         }
@@ -58,7 +63,7 @@ impl Store {
     /// Removes what killed jobs left, what is older than `max_age`, and the least recently used beyond `max_bytes`.
     pub fn prune(&self, max_age: Option<Duration>, max_bytes: Option<u64>) -> Result<Pruned> {
         let mut items: Vec<_> =
-            [STAGING, DOWNLOADS, PARTS, REDISTRIBS].into_iter().flat_map(|bucket| self.items(bucket)).collect();
+            [STAGING, DOWNLOADS, PARTS, REDISTRIBS, TREES].into_iter().flat_map(|bucket| self.items(bucket)).collect();
         items.sort_by_key(|item| (item.bucket != STAGING, item.used));
         let mut left: u64 = items.iter().map(|item| item.bytes).sum();
         let mut pruned = Pruned::default();
@@ -75,7 +80,8 @@ impl Store {
                 pruned.in_use += 1;
             }
         }
-        let is_kept = |key: &str| [PARTS, REDISTRIBS].iter().any(|bucket| self.root.join(bucket).join(key).exists());
+        let is_kept =
+            |key: &str| [PARTS, REDISTRIBS, TREES].iter().any(|bucket| self.root.join(bucket).join(key).exists());
         // Lock files take no room, so failing to remove one is no error.
         self.locks().remove_unused(is_kept).ok();
         Ok(pruned)
@@ -92,7 +98,7 @@ impl Store {
     }
 
     /// Hashes every file, and removes what is damaged so that the next fetch replaces it. Also gives the count checked.
-    pub fn verify(&self) -> Result<(usize, Vec<Damage>)> {
+    pub fn verify(&self, verify_tree: fn(&Path) -> Result<usize>) -> Result<(usize, Vec<Damage>)> {
         let mut jobs = Vec::new();
         for root in self.roots() {
             for (key, entry) in children(&root.join(PARTS)) {
@@ -105,6 +111,8 @@ impl Store {
                     .map(|(key, path)| (root, key, path)),
             );
         }
+        // Nothing reads a tree in a read-only cache.
+        jobs.extend(children(&self.root.join(TREES)).map(|(key, entry)| (&*self.root, key, entry.join(TREE))));
         jobs.retain(|(_, _, path)| path.exists());
         let check = |(root, key, path): &(&Path, String, PathBuf)| {
             let is_ours = *root == self.root;
@@ -112,6 +120,7 @@ impl Store {
             let description = match path.is_file() {
                 true => (Sha256::of_file(path).ok() != path.file_name().and_then(|name| name.to_str()?.parse().ok()))
                     .then(|| format!("the cached {} is changed", path.display())),
+                false if path.ends_with(TREE) => verify_tree(path).err().map(|edits| edits.to_string()),
                 false => StoredPart::open(path, Depth::Content, is_ours).err(),
             };
             drop(in_use);

@@ -50,7 +50,7 @@ pub fn open_shared(path: &Path, options: &fs_err::OpenOptions) -> io::Result<fs_
 
 /// In a folder that a group can write, gives a new entry that group and those of `bits` that the folder has.
 /// Otherwise a umask of 022 would let the first user of a shared cache lock the others out.
-fn share_like_parent(path: &Path, bits: u32) {
+pub fn share_like_parent(path: &Path, bits: u32) {
     let Some(parent) = path.parent().and_then(|parent| parent.metadata().ok()) else { return };
     // A sticky folder, such as /tmp, is open to all, but what is in it is private.
     if parent.mode() & (GROUP_WRITE | STICKY) == GROUP_WRITE

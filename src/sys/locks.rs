@@ -127,6 +127,18 @@ impl Locks {
     }
 }
 
+impl FileLock {
+    /// Leaves the lock to the program that replaces this one, and to its children, until the last of them ends.
+    pub fn pass_to_next_program(self) -> io::Result<()> {
+        // Shell scripts reuse the low descriptors, which would release the lock.
+        const LOWEST_DESCRIPTOR: i32 = 40;
+        let descriptor = rustix::io::fcntl_dupfd_cloexec(&self.0, LOWEST_DESCRIPTOR)?;
+        rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::empty())?;
+        std::mem::forget(descriptor);
+        Ok(())
+    }
+}
+
 impl Counter {
     pub fn get(&self) -> u64 {
         let mut bytes = [0; 8];
