@@ -23,6 +23,8 @@ mod requirement;
 
 mod stub;
 
+mod loader;
+
 mod source;
 
 mod archive;

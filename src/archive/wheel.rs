@@ -241,6 +241,10 @@ fn content<'a, R: Read + Seek>(
 
 /// The `Requires-Dist` lines of a wheel's metadata.
 pub fn requirements<R: Read + Seek>(wheel: &mut ZipArchive<R>) -> Result<Vec<String>> {
+    Ok(crate::requirement::metadata_values(&metadata(wheel)?, "Requires-Dist"))
+}
+
+pub fn metadata<R: Read + Seek>(wheel: &mut ZipArchive<R>) -> Result<String> {
     let is_metadata = |name: &str| {
         name.split_once('/').is_some_and(|(folder, file)| folder.ends_with(".dist-info") && file == "METADATA")
     };
@@ -248,11 +252,5 @@ pub fn requirements<R: Read + Seek>(wheel: &mut ZipArchive<R>) -> Result<Vec<Str
     let file = wheel
         .by_index(index.ok_or(ArchiveError::corrupt("it has no .dist-info/METADATA"))?)
         .map_err(ArchiveError::corrupt)?;
-    let text = std::io::read_to_string(file.take(MAX_RECORD_BYTES)).map_err(ArchiveError::corrupt)?;
-    let unfolded = text.replace("\r\n", "\n").replace("\n ", " ").replace("\n\t", " ");
-    let fields = unfolded.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
-    Ok(fields
-        .filter(|(name, _)| name.eq_ignore_ascii_case("Requires-Dist"))
-        .map(|(_, value)| value.trim().to_owned())
-        .collect())
+    std::io::read_to_string(file.take(MAX_RECORD_BYTES)).map_err(ArchiveError::corrupt)
 }

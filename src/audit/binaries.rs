@@ -1,189 +1,214 @@
-//! The checks of one program or library in a wheel.
+//! The checks of each program or library in a wheel.
 
-use super::contents::Binary;
-use super::libraries::Owner;
-use super::requirements::{Judged, Verdict};
-use super::{Auditor, Findings, rpaths};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::findings::{Findings, Trouble, Verb};
+use super::installs::{Access, Installs};
+use super::loading::Troubles;
+use super::site::Site;
+use super::wheel::{Binary, BuiltWheel};
+use super::{Auditor, rpaths};
 use crate::catalog::Component;
 use crate::discover::elf::MAX_RODATA_BYTES;
-use crate::outputs::manifest::Entry;
+use crate::loader::Owner;
 use crate::report;
 
-/// How a binary gets a library.
-#[derive(Clone, Copy, PartialEq)]
-enum Access {
-    /// It is in `DT_NEEDED`, and the loader must find it by an rpath.
-    Linked,
-    /// It is in `DT_NEEDED`, and the package loads it first.
-    Preloaded,
-    /// One of the binary's strings names it, presumably for `dlopen`.
-    Named,
-}
-
 pub struct BinaryChecks<'a> {
-    pub auditor: &'a Auditor<'a>,
-    pub requirements: &'a [Judged],
-    pub binary: &'a Binary,
-    pub findings: &'a mut Findings,
+    auditor: &'a Auditor<'a>,
+    wheel: &'a BuiltWheel,
+    installs: &'a Installs<'a>,
+    site: &'a Site<'a>,
+    loading: &'a Troubles<'a>,
+    findings: &'a mut Findings,
+    /// The names of the wheel's own binaries.
+    bundled: HashSet<&'a str>,
+    /// What [`Installs::check`] has said, which is the same for every binary.
+    required: HashMap<(&'a str, Access), (String, BTreeSet<Trouble>)>,
 }
 
-impl BinaryChecks<'_> {
+impl<'a> BinaryChecks<'a> {
+    pub fn new(
+        auditor: &'a Auditor<'a>,
+        wheel: &'a BuiltWheel,
+        installs: &'a Installs<'a>,
+        site: &'a Site<'a>,
+        loading: &'a Troubles<'a>,
+        findings: &'a mut Findings,
+    ) -> Self {
+        let bundled = wheel.binaries.iter().flat_map(Binary::names).collect();
+        Self { auditor, wheel, installs, site, loading, findings, bundled, required: HashMap::new() }
+    }
+
     pub fn run(mut self) {
-        let Binary { path, dynamic, named, .. } = self.binary;
+        for binary in &self.wheel.binaries {
+            self.check(binary);
+        }
+        for (path, cause) in &self.wheel.damaged {
+            // Any other file may be data, such as the input of a test.
+            let is_code = path.contains(".so") || path.contains(".data/scripts/") || path.contains("/bin/");
+            let trouble = Trouble::new(is_code, format!("since {cause}; build it again"));
+            self.findings.add_for(path, Verb::IS, "a damaged ELF file", trouble);
+        }
+        if self.wheel.binaries.is_empty() && self.wheel.damaged.is_empty() {
+            self.findings.lines.push("the wheel holds no ELF file of its own".into());
+        }
+    }
+
+    fn check(&mut self, binary: &'a Binary) {
+        let Binary { path, object, named, .. } = binary;
         self.findings.lines.push(path.clone());
-        if let Some(problem) = self.why_it_must_not_ship() {
-            self.record("it must not be in the wheel: FAILED".into());
-            self.findings.problems.push(format!("{path} is {problem}"));
-            return;
+        if let Some((what, cure)) = self.why_it_must_not_ship(binary) {
+            self.findings.record("it must not be in the wheel: FAILED".into());
+            return self.findings.add_for(path, Verb::IS, &what, Trouble::Problem(cure));
         }
         let lines_before = self.findings.lines.len();
-        for library in &dynamic.needed {
-            self.check_library(library, Access::Linked);
+        for library in &object.needed {
+            self.check_library(binary, library, Access::Linked);
         }
-        for library in named.iter().flatten().filter(|library| !dynamic.needed.contains(library)) {
-            self.check_library(library, Access::Named);
+        for library in named.iter().flatten().filter(|library| !object.needed.contains(library)) {
+            self.check_library(binary, library, Access::Named);
         }
         if named.is_none() {
-            let limit = report::bytes(MAX_RODATA_BYTES);
-            self.warn(format!(
-                "the strings of {path} were not searched: they are damaged or above the limit of {limit}"
-            ));
+            let cause = format!("since they are damaged or above the limit of {}", report::bytes(MAX_RODATA_BYTES));
+            self.findings.add_for(path, Verb::IS, "a file whose strings were not searched", Trouble::Warning(cause));
         }
         if self.findings.lines.len() == lines_before {
-            self.findings.lines.push("  needs no NVIDIA library".into());
+            self.findings.lines.push("  NVIDIA's libraries: none was seen".into());
         }
-        self.check_rpaths();
+        self.check_rpaths(binary);
     }
 
-    fn why_it_must_not_ship(&self) -> Option<String> {
-        if self.binary.is_stub {
-            return Some("a link stub, which cannot run; leave it out of the wheel".into());
+    /// What the file is, and what to do.
+    fn why_it_must_not_ship(&self, binary: &Binary) -> Option<(String, String)> {
+        let libraries = &self.auditor.build.libraries;
+        if binary.is_stub {
+            return Some(("a link stub".into(), "which cannot run; leave it out of the wheel".into()));
         }
-        let names = [self.binary.path.rsplit('/').next(), self.binary.dynamic.soname.as_deref()];
-        let bundled = |name: &str| {
-            Some(match self.auditor.libraries.owner(name)? {
-                Owner::Component(component) => format!("{}; leave it out, and require its wheel", component.name),
-                Owner::Unmanaged => format!("{name}; leave it out, and require its wheel"),
-                Owner::Driver => "driver; leave it out, since it must match the user's kernel module".into(),
-            })
+        if binary.object.cpu != self.site.cpu()
+            && binary.object.needed.iter().any(|name| libraries.owner(name).is_some())
+        {
+            let platform = self.auditor.build.manifest.platform;
+            let cure = format!("but the manifest is for {platform}; give the manifest of the build that made it");
+            return Some((format!("built for {}", binary.object.cpu.name()), cure));
+        }
+        let (name, owner) = binary.names().find_map(|name| Some((name, libraries.owner(name)?)))?;
+        let (what, cure) = match owner {
+            Owner::Component(component) => (component.name.as_str(), "and require its wheel"),
+            Owner::Unmanaged => (name, "and require its wheel"),
+            Owner::Driver => ("driver", "since it must match the user's kernel module"),
         };
-        Some(format!("a bundled copy of NVIDIA's {}", names.into_iter().flatten().find_map(bundled)?))
+        Some((format!("a bundled copy of NVIDIA's {what}"), format!("so leave it out, {cure}")))
     }
 
-    fn check_library(&mut self, library: &str, access: Access) {
-        let auditor = self.auditor;
+    fn check_library(&mut self, binary: &'a Binary, library: &'a str, access: Access) {
+        let (auditor, build) = (self.auditor, &self.auditor.build);
         let label = if access == Access::Named { format!("{library} (named for dlopen)") } else { library.to_owned() };
-        let component = match auditor.libraries.owner(library) {
+        let component = match build.libraries.owner(library) {
             None => return,
-            Some(Owner::Driver) => return self.record(format!("{label}: comes with the driver")),
+            // That copy is reported, and is the one fault.
+            Some(_) if self.bundled.contains(library) => return self.findings.record(format!("{label}: is bundled")),
+            Some(Owner::Driver) => return self.findings.record(format!("{label}: comes with the driver")),
             Some(Owner::Unmanaged) => return self.skip(&label, "cudapin does not know which wheel provides it"),
             Some(Owner::Component(component)) => component,
         };
-        let is_preloaded = access == Access::Linked && auditor.preloaded.contains(&component.name);
-        let access = if is_preloaded { Access::Preloaded } else { access };
-        let mut problems = Vec::new();
-        let mut passed = Vec::new();
-        match auditor.manifest.component(&component.name) {
-            Some(entry) => {
-                problems.extend(self.soname_problem(library, component, entry, access));
-                match &entry.rpath {
-                    _ if is_preloaded => passed.push("the package loads it"),
-                    Some(folder) if rpaths::reaches(self.binary, folder) => passed.push("its rpath reaches it"),
-                    Some(folder) if access == Access::Linked => {
-                        self.findings.unreached.insert(component.name.clone());
-                        problems.push(rpaths::missing(self.binary, folder));
-                    }
-                    _ => passed.push("how it is found was not checked"),
-                }
-                match self.check_requirement(library, component, entry, access) {
-                    Ok(outcome) => passed.push(outcome),
-                    Err(problem) => problems.push(problem),
-                }
+        let is_loaded_first = auditor.is_loaded_first(component) && !binary.is_program();
+        let access = if access == Access::Linked && is_loaded_first { Access::Preloaded } else { access };
+        let bringer = auditor.bringer_of(component);
+        let (mut passed, mut troubles) = (Vec::new(), BTreeSet::new());
+        if build.manifest.component(&component.name).is_none() && bringer.is_none() {
+            if access != Access::Linked {
+                return self.skip(&label, &format!("the manifest has no {}", component.name));
             }
-            None if access == Access::Linked => {
-                problems.push(format!("the manifest has no {}, so the build took it from elsewhere", component.name));
+            let text = format!(
+                "but the manifest has no {}, so the build took it from elsewhere; add that component",
+                component.name
+            );
+            troubles.insert(Trouble::Problem(text));
+        } else if let Some(problem) = self.soname_problem(binary, library, component, access) {
+            troubles.insert(Trouble::Problem(problem));
+        } else {
+            troubles
+                .extend(self.loading.get(&(binary.path.as_str(), library.to_owned())).into_iter().flatten().cloned());
+            passed.push(match (bringer, build.folder_of(component)) {
+                (Some(project), _) if is_loaded_first => format!("{project} loads it"),
+                _ if access == Access::Preloaded => "the package loads it".into(),
+                (_, Some(folder)) if self.site.reaches(binary, &folder) => "its rpath reaches it".into(),
+                (_, Some(_)) if access == Access::Linked => "it is found for the file that loads this one".into(),
+                _ => "how it is found was not checked".into(),
+            });
+            if let Some(project) = bringer {
+                passed.push(format!("it comes with {project}"));
+            } else {
+                let check = || self.installs.check(library, component, access);
+                let (outcome, found) = self.required.entry((library, access)).or_insert_with(check);
+                passed.push(outcome.clone());
+                troubles.extend(found.iter().cloned());
             }
-            None => return self.skip(&label, &format!("the manifest has no {}", component.name)),
         }
-        self.record(format!("{label}: {}", if problems.is_empty() { passed.join(", and ") } else { "FAILED".into() }));
-        let (path, verb) = (&self.binary.path, if access == Access::Named { "names" } else { "needs" });
-        self.findings.problems.extend(problems.iter().map(|problem| format!("{path} {verb} {library}, but {problem}")));
+        let outcome = if troubles.iter().any(Trouble::is_problem) { "FAILED".into() } else { passed.join(", and ") };
+        self.findings.record(format!("{label}: {outcome}"));
+        for trouble in troubles {
+            let verb = if access == Access::Named { Verb::NAMES } else { Verb::NEEDS };
+            self.findings.add_for(&binary.path, verb, library, trouble);
+        }
     }
 
-    fn soname_problem(&self, library: &str, component: &Component, entry: &Entry, access: Access) -> Option<String> {
-        let unversioned = format!("{}.so", component.main_library()?);
-        let expected = format!("{unversioned}.{}", entry.library_suffix);
+    fn soname_problem(&self, binary: &Binary, library: &str, component: &Component, access: Access) -> Option<String> {
+        let suffix = &self.auditor.build.of(component).filter(|built| !built.suffix.is_empty())?.suffix;
+        let (stem, rest) = library.split_once(".so")?;
+        let (unversioned, expected) = (format!("{stem}.so"), format!("{stem}.so.{suffix}"));
+        // Some of a component's further libraries have no version, and its plugins have their own.
+        let follows_suffix = component.main_library() == Some(stem)
+            || (!rest.is_empty() && access != Access::Named && component.is_linked(&format!("lib/{library}")));
         // A program may try several names in turn, and one that fits is enough.
         let tries_a_fitting_name = access == Access::Named
-            && self.binary.named.iter().flatten().any(|name| *name == unversioned || name.starts_with(&expected));
-        let is_wrong = library.starts_with(&unversioned) && !entry.library_suffix.is_empty() && library != expected;
-        (is_wrong && !tries_a_fitting_name)
-            .then(|| format!("the manifest has {expected}: it was built for another CUDA major"))
-    }
-
-    /// Returns the outcome for the list of what was checked, or else the problem.
-    fn check_requirement(
-        &mut self,
-        library: &str,
-        component: &Component,
-        entry: &Entry,
-        access: Access,
-    ) -> Result<&'static str, String> {
-        let Some(right) = &entry.requirement else { return Ok("the manifest has no wheel for it") };
-        let found: Vec<_> = self.requirements.iter().filter(|judged| judged.installs(component)).collect();
-        if found.is_empty() {
-            let problem = format!("the wheel does not require it; add `Requires-Dist: {right}`");
-            // A package that loads libraries itself may treat some as optional, but not all of them.
-            if access == Access::Linked || self.requirements.is_empty() {
-                return Err(problem);
-            }
-            self.warn(format!("{library} is used, but {problem}, unless users install it themselves"));
-            return Ok("it is not required");
-        }
-        let allows_lower = access != Access::Named && !found.iter().any(|judged| judged.settles_the_version());
-        let is_faulty = |verdict: Verdict| verdict.is_wrong() || (allows_lower && verdict == Verdict::AllowsLower);
-        found.iter().find(|judged| is_faulty(judged.verdict)).map_or(Ok("it is required"), |bad| Err(bad.explanation()))
+            && binary.named.iter().flatten().any(|name| *name == unversioned || name.starts_with(&expected));
+        (follows_suffix && library != expected && !tries_a_fitting_name).then(|| {
+            format!(
+                "but the manifest has {expected}: it was built for another CUDA major; build it with the manifest's"
+            )
+        })
     }
 
     /// Checks every rpath that is present, since a binary that only uses `dlopen` relies on them too.
-    fn check_rpaths(&mut self) {
-        let (auditor, binary) = (self.auditor, self.binary);
-        let path = &binary.path;
-        self.findings.problems.extend(rpaths::unportable(binary).map(|problem| format!("{path} has {problem}")));
-        for (named, components) in auditor.folders.named_by(binary) {
-            let right = auditor.folders.right_for(named);
+    fn check_rpaths(&mut self, binary: &Binary) {
+        let (auditor, build, path) = (self.auditor, &self.auditor.build, &binary.path);
+        for rpath in binary.object.search_entries() {
+            if let Some(fault) = rpaths::fault_of(rpath) {
+                let shown = if rpath.is_empty() { "\"\"" } else { rpath };
+                self.findings.record(format!("rpath {shown}: FAILED"));
+                self.findings.add_for(path, Verb::HAS_RPATH, shown, Trouble::Problem(fault.into()));
+            }
+        }
+        for (named, users) in auditor.folders.named_by(binary) {
+            let users = || build.libraries.components().filter(|component| users.contains(&component.name));
+            let mut right: BTreeSet<_> = users().filter_map(|component| build.folder_of(component)).collect();
+            if right.contains(named) {
+                right.retain(|folder| folder == named);
+            }
             let Some(first) = right.first() else { continue };
-            if let Some(reached) = right.iter().find(|folder| rpaths::reaches(binary, folder)) {
-                if *reached == named {
-                    self.record(format!("rpath to {named}: leads there once the wheel is installed"));
+            if let Some(reached) = right.iter().find(|folder| self.site.reaches(binary, folder)) {
+                if reached == named {
+                    self.findings.record(format!("rpath to {named}: leads there once the wheel is installed"));
                 }
-            } else if components.is_disjoint(&auditor.preloaded) {
-                self.record(format!("rpath to {named}: FAILED"));
-                let missing = rpaths::missing(binary, first);
-                if !self
-                    .findings
-                    .problems
-                    .iter()
-                    .any(|problem| problem.starts_with(path) && problem.ends_with(&missing))
-                {
-                    let era = if *first == named { "" } else { ", the folder of another CUDA major" };
-                    self.findings.problems.push(format!("{path} has an rpath to {named}{era}, but {missing}"));
+            } else if !users().any(|component| auditor.is_loaded_first(component)) {
+                self.findings.record(format!("rpath to {named}: FAILED"));
+                let missing = Trouble::Problem(rpaths::missing(self.site, binary, first));
+                let is_reported = |library: &String| {
+                    self.loading
+                        .get(&(path.as_str(), library.clone()))
+                        .is_some_and(|troubles| troubles.contains(&missing))
+                };
+                if !binary.object.needed.iter().any(is_reported) {
+                    let era = if first == named { "" } else { " (the folder of another CUDA major)" };
+                    self.findings.add_for(path, Verb::HAS_RPATH, &format!("to {named}{era}"), missing);
                 }
             }
         }
-    }
-
-    fn record(&mut self, outcome: String) {
-        self.findings.checked += 1;
-        self.findings.lines.push(format!("  {outcome}"));
     }
 
     fn skip(&mut self, library: &str, reason: &str) {
         self.findings.lines.push(format!("  {library}: not checked"));
-        self.warn(format!("{library} was not checked, because {reason}"));
-    }
-
-    fn warn(&mut self, warning: String) {
-        self.findings.warnings.insert(warning);
+        self.findings.add(Trouble::Warning(format!("{library} was not checked, because {reason}")));
     }
 }

@@ -1,115 +1,111 @@
-//! Checks a built wheel against the manifest of what it was built with.
+//! Predicts what pip and the loader will do with a built wheel, and compares that with the manifest of its build.
 
 mod binaries;
-mod contents;
-mod libraries;
+mod build;
+mod findings;
+mod installs;
+mod loading;
 mod requirements;
 mod rpaths;
+mod site;
+mod wheel;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use binaries::BinaryChecks;
-use contents::Contents;
-use libraries::{Libraries, Owner};
-use requirements::Verdict;
+use build::Build;
+pub use findings::Findings;
+use installs::Installs;
 use rpaths::WheelFolders;
+use site::Site;
+use wheel::BuiltWheel;
 
+use crate::catalog::{Component, WheelName};
 use crate::error::{Error, Result};
+use crate::loader::NvidiaLibraries;
 use crate::outputs::manifest::Manifest;
 use crate::report;
-use crate::requirement::Requirement;
-
-/// The result of auditing one wheel.
-#[derive(Default)]
-pub struct Findings {
-    /// What was checked, as an indented list.
-    pub lines: Vec<String>,
-    /// How many libraries, rpaths and requirements of NVIDIA's were checked.
-    pub checked: usize,
-    /// What could not be checked, or may be wrong.
-    pub warnings: BTreeSet<String>,
-    pub problems: Vec<String>,
-    /// The components that a binary links but has no rpath to. `--preloaded` would excuse them.
-    pub unreached: BTreeSet<String>,
-}
 
 pub struct Auditor<'a> {
-    manifest: &'a Manifest,
-    libraries: Libraries,
+    build: Build<'a>,
     folders: WheelFolders,
     /// The components that the package loads itself.
     preloaded: BTreeSet<String>,
+    /// The projects that bring and load NVIDIA's libraries for it.
+    provided_by: BTreeSet<String>,
 }
 
 impl<'a> Auditor<'a> {
-    /// Each of `preloaded` names a component or one of its libraries.
-    pub fn new(manifest: &'a Manifest, preloaded: &[String]) -> Result<Self> {
-        let libraries = Libraries::new(manifest.cuda());
+    /// Each of `preloaded` names a component or one of its libraries, and each of `provided_by` a Python project.
+    pub fn new(manifest: &'a Manifest, preloaded: &[String], provided_by: &[String]) -> Result<Self> {
+        let build = Build::new(manifest);
         let preloaded =
-            preloaded.iter().map(|typed| component_named(typed.trim(), &libraries)).collect::<Result<_>>()?;
-        Ok(Self { manifest, libraries, folders: WheelFolders::new(manifest.cuda()), preloaded })
+            preloaded.iter().map(|typed| component_named(typed.trim(), &build.libraries)).collect::<Result<_>>()?;
+        let provided_by = provided_by.iter().map(|typed| WheelName::normalize(typed.trim())).collect();
+        Ok(Self { build, folders: WheelFolders::new(manifest.cuda()), preloaded, provided_by })
     }
 
-    pub fn audit(&self, wheel: &Path) -> Result<Findings> {
-        let contents = Contents::read(wheel)?;
+    pub fn audit(&self, path: &Path) -> Result<Findings> {
+        let wheel = BuiltWheel::read(path)?;
         let mut findings = Findings::default();
-        let mut parsed = Vec::new();
-        for line in &contents.requirements {
-            match Requirement::parse(line) {
-                Some(requirement) => parsed.push(requirement),
-                None => {
-                    findings
-                        .warnings
-                        .insert(format!("`{line}` was not checked, because it is not a valid requirement"));
-                }
-            }
-        }
-        let requirements = requirements::judge(parsed, self.manifest, &self.libraries);
-        for binary in &contents.binaries {
-            BinaryChecks { auditor: self, requirements: &requirements, binary, findings: &mut findings }.run();
-        }
-        if contents.binaries.is_empty() {
-            findings.lines.push("the wheel holds no ELF file of its own".into());
-        }
-
-        if !requirements.is_empty() {
-            findings.lines.push("requirements".into());
-        }
-        for judged in &requirements {
-            let explanation = judged.explanation();
-            findings.checked += usize::from(judged.verdict != Verdict::Unchecked);
-            let is_reported = findings.problems.iter().any(|problem| problem.ends_with(&explanation));
-            let outcome = match judged.verdict {
-                _ if is_reported => "FAILED",
-                verdict if verdict.is_wrong() => {
-                    findings.problems.push(format!("the requirement {explanation}"));
-                    "FAILED"
-                }
-                // A package that opens a library at run time can test its version, and may well support older ones.
-                Verdict::AllowsLower => {
-                    findings.warnings.insert(explanation);
-                    "is for the right CUDA major, but allows older versions"
-                }
-                Verdict::Unchecked => {
-                    findings.warnings.insert(explanation);
-                    "its version was not checked"
-                }
-                Verdict::Alternative => "an alternative for another CUDA major",
-                _ => "agrees with the manifest",
-            };
-            findings.lines.push(format!("  {}: {outcome}", judged.requirement.text));
-        }
+        let installs = Installs::new(self, &wheel, &mut findings)?;
+        let sites = Site::every_way(&self.build, &wheel, &installs, &mut findings);
+        let troubles = loading::predict(self, &wheel, &sites, &mut findings);
+        BinaryChecks::new(self, &wheel, &installs, &sites[0], &troubles, &mut findings).run();
+        installs.list_requirements(&mut findings);
         Ok(findings)
+    }
+
+    /// Fails if any of the audited wheels has a problem, or if none had anything to check.
+    pub fn verdict(&self, audited: &[(&Path, Findings)]) -> Result<()> {
+        let failed = audited.iter().filter(|(_, findings)| findings.problem_count() > 0);
+        let failure = |(wheel, findings): &(&Path, Findings)| {
+            format!("{} fails the audit:{}", wheel.display(), report::lines(findings.problems()))
+        };
+        let failures = report::join(failed.map(failure), "\n");
+        if !failures.is_empty() {
+            let mut hint =
+                "each component's `requirement` and `rpath` in the manifest hold the right values".to_owned();
+            let unreached: BTreeSet<_> = audited.iter().flat_map(|(_, findings)| &findings.unreached).collect();
+            if !unreached.is_empty() {
+                let names = report::join(unreached, ",");
+                hint += &format!("; if the package loads the libraries itself, add `--preloaded {names}`");
+            }
+            for project in audited.iter().flat_map(|(_, findings)| &findings.could_provide).collect::<BTreeSet<_>>() {
+                hint += &format!("; if it imports {project} first, add `--provided-by {project}`");
+            }
+            return Err(Error::audit(failures).with_hint(hint));
+        }
+        if audited.iter().all(|(_, findings)| findings.checked == 0) && !self.build.manifest.components.is_empty() {
+            return Err(Error::audit("nothing was checked: no library, rpath or requirement matches the manifest")
+                .with_hint("give the wheel that holds the CUDA code, and the manifest of the build that made it"));
+        }
+        Ok(())
+    }
+
+    /// The project of `--provided-by` that brings a component. One that the table does not list is believed.
+    fn bringer_of(&self, component: &Component) -> Option<&str> {
+        let brings = |project: &&String| {
+            build::PROJECTS.brings.get(*project).is_none_or(|components| components.contains(&component.name))
+        };
+        self.provided_by.iter().find(brings).map(String::as_str)
+    }
+
+    /// Whether the component's libraries are in Python's process before the wheel's own.
+    fn is_loaded_first(&self, component: &Component) -> bool {
+        self.preloaded.contains(&component.name) || self.bringer_of(component).is_some()
     }
 }
 
-fn component_named(typed: &str, libraries: &Libraries) -> Result<String> {
+/// The options that keep `auditwheel repair` from copying NVIDIA's libraries into a wheel.
+pub fn auditwheel_exclusions() -> Vec<String> {
+    NvidiaLibraries::new(None).file_patterns().iter().map(|pattern| format!("--exclude={pattern}")).collect()
+}
+
+fn component_named(typed: &str, libraries: &NvidiaLibraries) -> Result<String> {
     let by_name = libraries.components().find(|component| component.is_called(&typed.to_ascii_lowercase()));
-    let by_library = [typed.to_owned(), format!("{typed}.so")].iter().find_map(|name| match libraries.owner(name)? {
-        Owner::Component(component) => Some(component),
-        Owner::Driver | Owner::Unmanaged => None,
-    });
+    let by_library = libraries.component_of(typed).or_else(|| libraries.component_of(&format!("{typed}.so")));
     by_name.or(by_library).map(|component| component.name.clone()).ok_or_else(|| {
         let with_wheel = libraries.components().filter(|component| component.wheel_library_folder().is_some());
         Error::request(format!("--preloaded names {typed:?}, which is not a component that cudapin knows"))

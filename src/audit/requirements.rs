@@ -1,9 +1,11 @@
-//! Compares a wheel's requirements on NVIDIA's wheels with the manifest.
+//! Compares one requirement on NVIDIA's wheels with the build.
 
-use super::libraries::Libraries;
+use std::collections::BTreeSet;
+
+use super::build::{Build, PROJECTS, next_major};
+use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, Version};
-use crate::outputs::manifest::Manifest;
-use crate::requirement::{Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
+use crate::requirement::{Allowed, Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -13,8 +15,10 @@ pub enum Verdict {
     OnlyLower,
     OnlyLaterMajor,
     OtherCudaMajor,
-    /// It is for another CUDA major, but only under a marker, and the wheel has the right one as well.
+    /// It is for another CUDA major, but only under an extra, and the wheel offers the right one as well.
     Alternative,
+    /// Its marker is false on the manifest's platform.
+    Inapplicable,
     /// The manifest has no version to compare it with.
     Unchecked,
 }
@@ -30,60 +34,61 @@ impl Verdict {
 pub struct Judged {
     pub requirement: Requirement,
     pub verdict: Verdict,
-    /// The components that it installs.
-    components: Vec<String>,
-    /// The requirement that the manifest calls for.
-    right: String,
-}
-
-/// Judges the requirements on NVIDIA's wheels, and drops the others.
-pub fn judge(requirements: Vec<Requirement>, manifest: &Manifest, libraries: &Libraries) -> Vec<Judged> {
-    let mut all: Vec<_> = requirements.into_iter().filter_map(|each| Judged::new(each, manifest, libraries)).collect();
-    let base = |judged: &Judged| split_cuda_suffix(&judged.requirement.project).0.to_owned();
-    let for_this_major: Vec<_> = all.iter().filter(|each| each.verdict != Verdict::OtherCudaMajor).map(base).collect();
-    for each in &mut all {
-        if each.verdict == Verdict::OtherCudaMajor
-            && each.requirement.has_marker
-            && for_this_major.contains(&base(each))
-        {
-            each.verdict = Verdict::Alternative;
-        }
-    }
-    all
+    /// The components that it installs, each with the versions that it allows.
+    components: Vec<(String, Allowed)>,
+    /// The requirement that the build calls for.
+    pub right: String,
 }
 
 impl Judged {
-    fn new(requirement: Requirement, manifest: &Manifest, libraries: &Libraries) -> Option<Self> {
+    /// Returns `None` if the project is not one of NVIDIA's.
+    pub fn new(requirement: &Requirement, build: &Build) -> Option<Self> {
         if requirement.project == TOOLKIT_PROJECT {
-            return Some(Self::of_toolkit(requirement, manifest.cuda(), libraries));
+            return Some(Self::of_toolkit(requirement.clone(), build));
         }
         let (base, _) = split_cuda_suffix(&requirement.project);
-        let component = libraries.components().find(|component| component.wheel.project.as_deref() == Some(base));
+        let component = build.libraries.components().find(|component| component.wheel.project.as_deref() == Some(base));
         (component.is_some() || base.starts_with("nvidia-"))
-            .then(|| Self::of_wheel(requirement.clone(), component, manifest))
+            .then(|| Self::of_wheel(requirement.clone(), component, build))
     }
 
-    fn of_toolkit(requirement: Requirement, cuda: Option<&Version>, libraries: &Libraries) -> Self {
-        let is_extra = |component: &&Component| {
-            component.product == Product::CUDA
-                && requirement.extras.iter().any(|extra| extra == "all" || component.is_called(extra))
+    fn of_toolkit(requirement: Requirement, build: &Build) -> Self {
+        let Some(cuda) = build.manifest.cuda() else {
+            return Self { requirement, verdict: Verdict::Unchecked, components: Vec::new(), right: String::new() };
+        };
+        let (allowed, next) = (&requirement.allowed, next_major(cuda));
+        let mut releases: BTreeSet<_> = CATALOG.releases.iter().map(|pin| &pin.cuda).collect();
+        releases.retain(|release| allowed.has(release));
+        let versions_of = |component: &Component| {
+            let built = build.of(component);
+            let pins = CATALOG.releases.iter().filter(|pin| pin.component == component.name);
+            let oldest = pins.filter(|pin| releases.contains(&pin.cuda)).map(|pin| &pin.version).min();
+            // For releases that the catalog lacks, only their order is known.
+            let as_built =
+                built.and_then(|built| built.version.as_ref()).filter(|_| !allowed.has_between(None, Some(cuda)));
+            let ceiling =
+                built.and_then(|built| built.ceiling.as_ref()).filter(|_| !allowed.has_between(Some(&next), None));
+            let floor = if releases.first().is_some_and(|first| first.major() < cuda.major()) {
+                None
+            } else {
+                oldest.or(as_built)
+            };
+            (component.name.clone(), Allowed::between(floor, ceiling))
         };
         let extras =
             if requirement.extras.is_empty() { String::new() } else { format!("[{}]", requirement.extras.join(",")) };
-        let right = |cuda: &Version| format!("{TOOLKIT_PROJECT}{extras}>={cuda},<{}", u64::from(cuda.major()) + 1);
         Self {
-            verdict: cuda.map_or(Verdict::Unchecked, |cuda| compare(&requirement, cuda, true)),
-            components: libraries.components().filter(is_extra).map(|component| component.name.clone()).collect(),
-            right: cuda.map(right).unwrap_or_default(),
+            verdict: compare(&requirement, cuda, &next, true),
+            components: toolkit_components(&requirement.extras, &releases, build).map(versions_of).collect(),
+            right: format!("{TOOLKIT_PROJECT}{extras}>={cuda},<{next}"),
             requirement,
         }
     }
 
     /// `component` is `None` for a wheel that cudapin does not fetch. Then only its name can be checked.
-    fn of_wheel(requirement: Requirement, component: Option<&Component>, manifest: &Manifest) -> Self {
-        let in_manifest = component.and_then(|component| manifest.component(&component.name)?.requirement.as_deref());
-        let in_manifest = in_manifest.and_then(Requirement::parse);
-        let right_project = manifest.cuda().map(Version::major).and_then(|major| {
+    fn of_wheel(requirement: Requirement, component: Option<&Component>, build: &Build) -> Self {
+        let built = component.and_then(|component| build.of(component)).filter(|built| built.requirement.is_some());
+        let right_project = build.manifest.cuda().map(Version::major).and_then(|major| {
             let (base, suffix) = split_cuda_suffix(&requirement.project);
             component.map_or_else(|| suffix.map(|_| format!("{base}-cu{major}")), |known| known.wheel_project(major))
         });
@@ -91,64 +96,72 @@ impl Judged {
         let verdict = if right_project.as_ref().is_some_and(|right| *right != requirement.project) {
             Verdict::OtherCudaMajor
         } else {
-            match in_manifest.as_ref().map(Requirement::lowest) {
-                Some(Some(built)) => compare(&requirement, &built, is_toolkit_component),
-                // A local toolkit does not state the versions of its components, so the name is all there is to check.
+            match built.map(|built| built.version.as_ref().zip(built.ceiling.as_ref())) {
+                Some(Some((version, ceiling))) => compare(&requirement, version, ceiling, is_toolkit_component),
+                // A local toolkit may not state the versions of its components, so the name is all there is to check.
                 Some(None) => Verdict::Agrees,
                 None => Verdict::Unchecked,
             }
         };
+        let right = built.and_then(|built| Some(built.requirement.as_ref()?.text.clone()));
         Self {
             verdict,
-            components: component.map(|component| component.name.clone()).into_iter().collect(),
-            right: in_manifest.map(|right| right.text).or(right_project).unwrap_or_default(),
+            components: component.iter().map(|known| (known.name.clone(), requirement.allowed.clone())).collect(),
+            right: right.or(right_project).unwrap_or_default(),
             requirement,
         }
     }
 
-    pub fn installs(&self, component: &Component) -> bool {
-        self.verdict != Verdict::Alternative && self.components.contains(&component.name)
+    /// The versions of a component that it allows, if it installs that.
+    pub fn versions_of(&self, component: &Component) -> Option<&Allowed> {
+        let installed = self.components.iter().find(|(name, _)| *name == component.name);
+        installed.filter(|_| self.verdict != Verdict::Alternative).map(|(_, allowed)| allowed)
     }
 
-    /// Whether it keeps older versions out even if another requirement on the same component allows them.
-    pub fn settles_the_version(&self) -> bool {
-        self.verdict == Verdict::Agrees && (!self.requirement.has_marker || self.requirement.project == TOOLKIT_PROJECT)
+    /// The project's name without its CUDA major.
+    pub fn base(&self) -> &str {
+        split_cuda_suffix(&self.requirement.project).0
     }
 
-    /// The verdict as a sentence, with the correction if one is needed.
-    pub fn explanation(&self) -> String {
-        let (text, right) = (&self.requirement.text, &self.right);
-        match self.verdict {
-            Verdict::Agrees => format!("`{text}` agrees with the manifest"),
-            Verdict::AllowsLower => {
-                format!("`{text}` allows a lower version than it was built with; require `{right}`")
-            }
-            Verdict::OnlyLower => {
-                format!("`{text}` allows a lower version, and not the one it was built with; require `{right}`")
-            }
-            Verdict::OnlyLaterMajor => format!("`{text}` allows only a later major version; require `{right}`"),
-            Verdict::OtherCudaMajor => format!("`{text}` is for another CUDA major; require `{right}`"),
-            Verdict::Alternative => format!("`{text}` is an alternative for another CUDA major"),
-            Verdict::Unchecked => {
-                format!("the version in `{text}` was not checked, because the manifest does not have it")
-            }
-        }
+    /// What is wrong with it, and the correction.
+    pub fn complaint(&self, verdict: Verdict) -> String {
+        let fault = match verdict {
+            Verdict::OnlyLower => "allows a lower version, and not the one it was built with",
+            Verdict::OnlyLaterMajor => "allows only a later major version",
+            Verdict::OtherCudaMajor => "is for another CUDA major",
+            _ => "allows a lower version than it was built with",
+        };
+        format!("`{}` {fault}; require `{}`", self.requirement.text, self.right)
     }
 }
 
-/// `follows_cuda` says that the project's major version changes with CUDA's.
-fn compare(requirement: &Requirement, built: &Version, follows_cuda: bool) -> Verdict {
-    let lowest = requirement.lowest();
-    if requirement.allows_compatible_with(built) {
-        return if lowest.is_some_and(|lowest| lowest.is_at_least(built)) {
-            Verdict::Agrees
-        } else {
-            Verdict::AllowsLower
-        };
+/// The components that these extras of the toolkit's wheel install in all of `releases`.
+fn toolkit_components<'a>(
+    extras: &[String],
+    releases: &BTreeSet<&Version>,
+    build: &'a Build,
+) -> impl Iterator<Item = &'a Component> {
+    let toolkit = || build.libraries.components().filter(|component| component.product == Product::CUDA);
+    let is_extra = |component: &&Component| extras.iter().any(|extra| extra == "all" || component.is_called(extra));
+    let mut names: BTreeSet<_> = toolkit().filter(is_extra).map(|component| &component.name).collect();
+    let bringing: Vec<_> = PROJECTS.toolkit_extras_bring_needs.iter().filter_map(|text| Allowed::parse(text)).collect();
+    if !releases.is_empty() && releases.iter().all(|release| bringing.iter().any(|allowed| allowed.has(release))) {
+        names.extend(toolkit().filter(is_extra).flat_map(|component| &component.deps.needs));
     }
-    match lowest.map(|lowest| lowest.major()) {
-        major if follows_cuda && major != Some(built.major()) => Verdict::OtherCudaMajor,
-        major if major > Some(built.major()) => Verdict::OnlyLaterMajor,
-        _ => Verdict::OnlyLower,
+    toolkit().filter(move |component| names.contains(&component.name))
+}
+
+/// `follows_cuda` says that the project's major version changes with CUDA's.
+fn compare(requirement: &Requirement, built: &Version, ceiling: &Version, follows_cuda: bool) -> Verdict {
+    let allowed = &requirement.allowed;
+    if allowed.has_between(Some(built), Some(ceiling)) {
+        return if allowed.has_between(None, Some(built)) { Verdict::AllowsLower } else { Verdict::Agrees };
+    }
+    if follows_cuda && requirement.lowest().map(|lowest| lowest.major()) != Some(built.major()) {
+        Verdict::OtherCudaMajor
+    } else if allowed.has_between(Some(ceiling), None) {
+        Verdict::OnlyLaterMajor
+    } else {
+        Verdict::OnlyLower
     }
 }

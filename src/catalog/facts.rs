@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::quirk::Quirk;
-use super::{Part, Version};
+use super::{Part, SharedLibrary, Version};
 
 /// The other components that it brings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +54,9 @@ pub struct WheelFacts {
     /// Parts that the wheel lacks or has only some files of, so that they come from another provider.
     pub lacks: Vec<Part>,
     pub quirks: Vec<Quirk>,
+    pub libraries: Vec<SharedLibrary>,
+    /// Whether no later SONAME exists or is foreseen, so that a requirement with no ceiling is only a risk.
+    pub keeps_soname: bool,
 }
 
 impl Default for WheelFacts {
@@ -67,6 +70,8 @@ impl Default for WheelFacts {
             megabytes: 0,
             lacks: vec![Part::Static],
             quirks: Vec::new(),
+            libraries: Vec::new(),
+            keeps_soname: false,
         }
     }
 }

@@ -1,13 +1,15 @@
-//! Reads ELF files without loading them, and without reading more of them than is needed.
+//! Reads the strings of ELF files, without reading more of them than is needed.
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
 use memchr::memmem;
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable};
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::{Endianness, ReadCache, ReadRef};
+
+use crate::loader::{Object, Unreadable};
 
 type Header = FileHeader64<Endianness>;
 
@@ -16,18 +18,10 @@ pub const MAX_RODATA_BYTES: u64 = 256 << 20;
 
 /// Link stubs are far smaller than this, so larger files need not be searched for a stub's message.
 const MAX_STUB_BYTES: u64 = 4 << 20;
+const MAX_SCRIPT_BYTES: u64 = 4096;
 /// What cudapin's stubs, and NVIDIA's stubs of the math libraries and of NVML, print when they are called.
 const STUB_MESSAGES: [&str; 3] =
     [crate::stub::MARK, "You are running using the stub version of", "in GDK package is a stub library"];
-
-/// What a file tells the dynamic loader.
-#[derive(Debug, Default)]
-pub struct Dynamic {
-    pub soname: Option<String>,
-    pub needed: Vec<String>,
-    /// The folders that the loader searches: `DT_RUNPATH` or, if there is none, `DT_RPATH`.
-    pub search_path: Vec<String>,
-}
 
 /// An open file. Unless it is a 64-bit ELF file, every question about it is answered with `None` or `false`.
 pub struct Elf {
@@ -44,34 +38,20 @@ impl Elf {
         File::open(path).ok().map(Self::new)
     }
 
-    pub fn dynamic(&self) -> Option<Dynamic> {
-        let (sections, endian) = self.sections()?;
-        let (entries, strings) = sections.dynamic(endian, &self.data).ok()??;
-        let strings = sections.strings(endian, &self.data, strings).ok()?;
-        let values = |tag| {
-            let tagged = entries.iter().filter(move |entry| entry.tag(endian) == tag);
-            tagged.filter_map(|entry| entry.string(endian, strings).ok()).map(text)
-        };
-        let search_path = values(DT_RUNPATH).next().or_else(|| values(DT_RPATH).next()).unwrap_or_default();
-        Some(Dynamic {
-            soname: values(DT_SONAME).next(),
-            needed: values(DT_NEEDED).collect(),
-            search_path: search_path.split_terminator(':').map(str::to_owned).collect(),
-        })
+    pub fn object(&self) -> Result<Object, Unreadable> {
+        Object::parse(&self.data)
     }
 
     /// Whether it is a link stub: a library that has a real one's symbols, but none of its code.
-    pub fn is_stub(&self) -> bool {
+    pub fn is_stub(&self, object: &Object) -> bool {
         let has_message =
             |bytes: &[u8]| STUB_MESSAGES.iter().any(|message| memmem::find(bytes, message.as_bytes()).is_some());
         // NVIDIA's stub of the driver has no message. It is known by having no data and needing no other library.
         let is_bare_driver = || {
-            let is_driver =
-                |dynamic: Dynamic| dynamic.soname.as_deref() == Some("libcuda.so.1") && dynamic.needed.is_empty();
-            self.dynamic().is_some_and(is_driver) && !self.has_section(".data")
+            object.soname.as_deref() == Some("libcuda.so.1") && object.needed.is_empty() && !self.has_section(".data")
         };
         self.size <= MAX_STUB_BYTES
-            && self.dynamic().is_some_and(|dynamic| dynamic.soname.is_some())
+            && object.soname.is_some()
             && ((&self.data).read_bytes_at(0, self.size).is_ok_and(has_message) || is_bare_driver())
     }
 
@@ -116,14 +96,20 @@ fn text(bytes: &[u8]) -> String {
 }
 
 pub fn soname(path: &Path) -> Option<String> {
-    Elf::open(path)?.dynamic()?.soname
+    Object::links_of(path)?.soname
 }
 
-/// Whether the file is a link stub, by its folder or by its contents.
+/// Whether the file is a link stub, by its folder or by its contents, or a linker script that stands for one.
 pub fn is_stub(path: &Path) -> bool {
     let is_in_stubs =
         path.canonicalize().is_ok_and(|real| real.parent().is_some_and(|folder| folder.ends_with("stubs")));
-    is_in_stubs || Elf::open(path).is_some_and(|elf| elf.is_stub())
+    let is_script = || {
+        let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SCRIPT_BYTES);
+        is_small && std::fs::read_to_string(path).is_ok_and(|text| text.contains("INPUT(") || text.contains("GROUP"))
+    };
+    is_in_stubs
+        || is_script()
+        || Object::links_of(path).is_some_and(|object| Elf::open(path).is_some_and(|elf| elf.is_stub(&object)))
 }
 
 /// What follows `prefix` in each of the file's constant strings that holds it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::layout::{Layouts, Prefix};
-use super::wanted::{Wanted, version_suffix};
+use super::sought::{Sought, version_suffix};
 use super::{elf, header, python, read_json};
 use crate::catalog::{Platform, Product, Version};
 use crate::report;
@@ -35,9 +35,9 @@ struct Surroundings {
     prefixes: Vec<Prefix>,
 }
 
-/// `path` is a copy of `wanted` that was found in `place`.
-pub fn identify(wanted: &Wanted, place: &Path, path: &Path, platform: Platform) -> Identity {
-    let component = &wanted.component;
+/// `path` is a copy of `sought` that was found in `place`.
+pub fn identify(sought: &Sought, place: &Path, path: &Path, platform: Platform) -> Identity {
+    let component = &sought.component;
     let layouts = Layouts { component, platform };
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     // A distribution may link a library into its usual folder from one that names the CUDA major.
@@ -49,7 +49,7 @@ pub fn identify(wanted: &Wanted, place: &Path, path: &Path, platform: Platform) 
     let headers = component.files.marker.strip_prefix("include/").and_then(|marker| {
         includes.cloned().chain([place.with_file_name("include")]).find(|include| include.join(marker).is_file())
     });
-    let mut wheels = own_prefix.map(|prefix| wheels_of(wanted, prefix)).unwrap_or_default();
+    let mut wheels = own_prefix.map(|prefix| wheels_of(sought, prefix)).unwrap_or_default();
     let warning = (wheels.len() > 1).then(|| {
         let projects = report::join(wheels.drain(..).map(|wheel| wheel.project), " and ");
         format!("{projects} have overwritten each other in {}; uninstall both, then install one", path.display())
@@ -60,10 +60,10 @@ pub fn identify(wanted: &Wanted, place: &Path, path: &Path, platform: Platform) 
     let own_headers = headers.as_ref().filter(|_| component.product != Product::CUDA);
     let by_trust = [
         component.product.version_stamp.as_ref().and_then(|text| stamp(&real, text)),
-        roots().find_map(|root| in_manifest(wanted, root)),
+        roots().find_map(|root| in_manifest(sought, root)),
         only_version(version_suffix(&real).filter(|suffix| suffix.numbers().len() > 2)),
         wheels.pop().map(|wheel| Statement { version: Some(wheel.version), cuda_major: wheel.cuda_major }),
-        roots().find_map(|root| in_installer_record(wanted, root)),
+        roots().find_map(|root| in_installer_record(sought, root)),
         only_version(own_headers.and_then(|include| Some(header::version(component.product, include)?.0))),
     ];
     let statements = || by_trust.iter().flatten();
@@ -93,11 +93,11 @@ impl Surroundings {
     }
 }
 
-/// The installed wheels that put `wanted` into this prefix. More than one means that they have overwritten each other.
-fn wheels_of(wanted: &Wanted, prefix: &Prefix) -> Vec<python::Distribution> {
+/// The installed wheels that put `sought` into this prefix. More than one means that they have overwritten each other.
+fn wheels_of(sought: &Sought, prefix: &Prefix) -> Vec<python::Distribution> {
     let installs_here = |wheel: &python::Distribution| {
         let Some(major) = prefix.cuda_major.or(wheel.cuda_major) else { return false };
-        let component = wanted.component_in(major.to_string().parse().ok().as_ref());
+        let component = sought.component_in(major.to_string().parse().ok().as_ref());
         component.and_then(|component| component.wheel_project(major)).as_ref() == Some(&wheel.project)
     };
     let mut wheels = prefix.site.as_deref().map(python::distributions).unwrap_or_default();
@@ -114,21 +114,21 @@ fn stamp(library: &Path, text: &str) -> Option<Statement> {
 }
 
 /// What the manifest of a fetched tree says. It is not asked about files that were copied from a local installation.
-fn in_manifest(wanted: &Wanted, root: &Path) -> Option<Statement> {
+fn in_manifest(sought: &Sought, root: &Path) -> Option<Statement> {
     let manifest = read_json(&root.join("manifest.json"))?;
     let cuda = version_at(&manifest[Product::CUDA.key()]);
-    let name = wanted.component_in(cuda.as_ref())?.name;
+    let name = sought.component_in(cuda.as_ref())?.name;
     let entry = manifest["components"].as_array()?.iter().find(|entry| entry["name"] == name.as_str())?;
     let statement = Statement { version: version_at(&entry["version"]), cuda_major: cuda.map(|cuda| cuda.major()) };
     entry["local"].is_null().then_some(statement)
 }
 
 /// What the `version.json` of NVIDIA's installer says.
-fn in_installer_record(wanted: &Wanted, root: &Path) -> Option<Statement> {
+fn in_installer_record(sought: &Sought, root: &Path) -> Option<Statement> {
     let record = read_json(&root.join("version.json"))?;
     let cuda = version_at(&record[Product::CUDA.key()]["version"])?;
     let version =
-        wanted.component_in(Some(&cuda))?.redist.keys.iter().find_map(|key| version_at(&record[key]["version"]))?;
+        sought.component_in(Some(&cuda))?.redist.keys.iter().find_map(|key| version_at(&record[key]["version"]))?;
     Some(Statement { version: Some(version), cuda_major: Some(cuda.major()) })
 }
 

@@ -7,7 +7,7 @@ use globset::GlobSet;
 
 use super::identify::identify;
 use super::layout::{Layouts, Prefix};
-use super::wanted::Wanted;
+use super::sought::Sought;
 use super::{entries, file_name, header, read_json};
 use crate::catalog::{Component, Part, Platform, Product, Version, glob};
 use crate::error::{Error, Result};
@@ -57,7 +57,7 @@ impl Installation {
 
     /// Fails if the product's library is known to be built for another CUDA major than `cuda`.
     pub fn check_built_for(&self, cuda: &Version) -> Result<()> {
-        let Some(wanted) = Wanted::library_of(&Component::main_of(self.product)) else { return Ok(()) };
+        let Some(wanted) = Sought::library_of(&Component::main_of(self.product)) else { return Ok(()) };
         let first = self.places("lib").find_map(|place| Some((place, wanted.copies_in(place).into_iter().next()?)));
         let Some((place, library)) = first else { return Ok(()) };
         let (product, variable) = (self.product, self.product.local_variable());

@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::{entries, file_name};
-use crate::catalog::{Component, Platform, glob};
+use crate::catalog::{Component, Platform, Version, glob};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
     prefixes: Vec<String>,
+    hpc_sdk: Vec<String>,
     site_packages: Vec<String>,
     layout: Vec<BTreeMap<String, Vec<String>>>,
 }
@@ -57,11 +58,38 @@ impl Layouts<'_> {
     /// The root's own folders are listed even if they are absent, so that an error can say what was searched.
     pub fn below(&self, root: &Path) -> Vec<Prefix> {
         let mut prefixes = self.at(root);
-        let nested = TABLE.prefixes.iter().flat_map(|folder| self.at(&root.join(self.fill(folder))));
-        prefixes.extend(nested.map(Prefix::without_absent_folders));
+        let nested =
+            |root: &Path| -> Vec<_> { TABLE.prefixes.iter().map(|folder| root.join(self.fill(folder))).collect() };
+        let in_sdk =
+            self.hpc_sdk_folders(root).into_iter().flat_map(|folder| [vec![folder.clone()], nested(&folder)].concat());
+        let others = nested(root).into_iter().chain(in_sdk).flat_map(|folder| self.at(&folder));
+        prefixes.extend(others.map(Prefix::without_absent_folders));
         let sites = TABLE.site_packages.iter().flat_map(|pattern| expand(root, pattern)).chain([root.to_owned()]);
         prefixes.extend(sites.flat_map(|site| self.in_site(&site)));
         prefixes
+    }
+
+    /// The folders of NVIDIA's HPC SDK for one CUDA release, if `root` is the SDK, its `cuda` or a release in that.
+    fn hpc_sdk_folders(&self, root: &Path) -> Vec<PathBuf> {
+        let Ok(root) = root.canonicalize() else { return Vec::new() };
+        let is_sdk = |folder: &&Path| folder.join("math_libs").is_dir() || folder.join("comm_libs").is_dir();
+        let is_above_root = |folder: &&Path| *folder == root || root.starts_with(folder.join("cuda"));
+        let Some(sdk) = root.ancestors().take(3).filter(is_above_root).find(is_sdk) else { return Vec::new() };
+        let release_of = |path: &Path| -> Option<Version> {
+            path.strip_prefix(sdk.join("cuda")).ok()?.iter().next()?.to_str()?.parse().ok()
+        };
+        // `cuda/bin` is a link into the release that is the SDK's default.
+        let default = || release_of(&sdk.join("cuda/bin").canonicalize().ok()?);
+        let newest = || entries(&sdk.join("cuda"), |_| true).iter().filter_map(|folder| release_of(folder)).max();
+        let release = release_of(&root).or_else(default).or_else(newest).map(String::from).unwrap_or_default();
+        let place = |pattern: &String| {
+            let pattern = self.fill(pattern);
+            // The folders with no release lead to the default one, so they serve only where there is no choice.
+            let top = sdk.join(pattern.split('/').next().unwrap_or_default());
+            let has_releases = !entries(&top, |name| name.parse::<Version>().is_ok()).is_empty();
+            sdk.join(pattern.replace("{release}", if has_releases { &release } else { "" }))
+        };
+        TABLE.hpc_sdk.iter().map(place).collect()
     }
 
     /// The prefixes of the wheels in a `site-packages` folder.

@@ -1,15 +1,19 @@
 //! Finds an installed library or tool, in a fixed order, without loading or running it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::identify::identify;
-use super::wanted::Wanted;
+use super::sought::Sought;
 use super::{elf, file_name, python, search};
 use crate::catalog::Platform;
 use crate::error::{Error, Result};
+use crate::hint;
+use crate::loader::{Disk, Fault, NvidiaLibraries, Process, SearchPath};
 use crate::report;
+use crate::stub::Cpu;
 
 /// The result of [`locate`].
 #[derive(Clone, Debug, Serialize)]
@@ -55,7 +59,7 @@ pub struct Library {
 /// # Errors
 /// If there is no copy, in which case the message lists every place searched, or if `python` cannot be run.
 pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
-    let wanted = Wanted::named(component)?;
+    let sought = Sought::named(component)?;
     let mut warnings = Vec::new();
     let portions = match python::portions(&python.map_or_else(python::active, Path::to_owned)) {
         Ok(portions) => Some(portions),
@@ -65,18 +69,19 @@ pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
             None
         }
     };
-    let places = search::places(&wanted, portions.as_ref());
+    let loader = SearchPath::here();
+    let places = search::places(&sought, portions.as_ref(), &loader);
 
     let mut seen = Vec::new();
     let mut copies = Vec::new();
     for place in &places {
-        for path in wanted.copies_in(&place.folder) {
+        for path in sought.copies_in(&place.path) {
             let real = fs_err::canonicalize(&path)?;
             if seen.contains(&real) {
                 continue;
             }
             seen.push(real);
-            let identity = identify(&wanted, &place.folder, &path, Platform::host());
+            let identity = identify(&sought, &place.path, &path, Platform::host());
             warnings.extend(identity.warning);
             copies.push(Library {
                 path,
@@ -88,28 +93,64 @@ pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
         }
     }
     if copies.is_empty() {
-        let searched = places.iter().map(|place| format!("{} ({})", place.folder.display(), place.reason));
+        let searched = places.iter().map(|place| format!("{} ({})", place.path.display(), place.reason));
         let searched = report::lines(searched.chain(warnings));
-        let variable = format!("{}_HOME", wanted.component.product.upper());
-        return Err(Error::not_found(format!("no {} was found; searched:{searched}", wanted.file_name()))
+        let variable = format!("{}_HOME", sought.component.product.upper());
+        return Err(Error::not_found(format!("no {} was found; searched:{searched}", sought.file_name()))
             .with_hint(format!("install its wheel, or run `cudapin fetch` and set {variable} to the folder")));
     }
     let library = copies.remove(0);
-    warnings.extend(other_copy_by_default(&wanted, &library.path));
+    if sought.is_library() {
+        warnings.extend(loading_warnings(&library.path, &loader));
+    } else if sought.top_folder() == "bin" {
+        let on_path = search::paths_in("PATH")
+            .into_iter()
+            .map(|folder| folder.join(sought.file_name()))
+            .find(|path| path.is_file());
+        warnings.extend(on_path.and_then(|other| other_copy(&library.path, &other, "the shell", "on PATH")));
+    }
     Ok(Located { library, shadowed: copies, warnings })
 }
 
-/// A warning if a program that asks for the file by name alone would get another copy than `found`.
-fn other_copy_by_default(wanted: &Wanted, found: &Path) -> Option<String> {
+/// What would go wrong for a program that loads `found`, by its name or by its path.
+fn loading_warnings(found: &Path, search: &SearchPath) -> Vec<String> {
+    let (disk, nvidia) = (Disk::default(), NvidiaLibraries::new(None));
+    let mut process = Process::empty(&disk, search, Cpu::of(Platform::host()));
     let name = elf::soname(found).unwrap_or_else(|| file_name(found).to_owned());
-    let place = search::default_places(wanted).into_iter().find(|place| place.folder.join(&name).is_file())?;
-    let other = place.folder.join(&name);
-    let finder = if wanted.is_library() { "the loader" } else { "the shell" };
+    let by_name = process.search(&name, Process::PROGRAM).and_then(|(other, reason, _)| {
+        other_copy(found, &other, "the loader", &reason.describe(|_| "the program".into()))
+    });
+    let faults = process.import(found).faults;
+    let mut blamed = BTreeSet::new();
+    let mut too_old = |library, lacking: String| {
+        let loaded = process.get(library);
+        let reason = loaded.reason.describe(|owner| process.get(owner).name().to_owned());
+        let path = loaded.path.display();
+        blamed.insert(library).then(|| format!("the loader would take {path} ({reason}), which lacks {lacking}"))
+    };
+    let cause = |fault: &Fault| match fault {
+        Fault::NotFound { name, .. } => nvidia.component_of(name).map(|_| format!("the loader would not find {name}")),
+        Fault::Unreadable { name, path, cause, .. } => {
+            (!name.contains('/')).then(|| format!("the loader would take {}, but {cause}", path.display()))
+        }
+        Fault::MissingVersion { library, version, .. } => too_old(*library, format!("the symbol version {version}")),
+        Fault::UndefinedSymbol { import, is_certain, .. } => {
+            too_old(nvidia.library_for(import, *is_certain, &process)?, format!("the symbol {import}"))
+        }
+    };
+    let cannot_load =
+        |cause| format!("{name} cannot be loaded by itself: {cause}; {} gives the cure", hint::command("doctor"));
+    by_name.into_iter().chain(faults.iter().filter_map(cause).map(cannot_load)).collect()
+}
+
+/// A warning if what asks for a file by its name alone gets another copy than `found`.
+fn other_copy(found: &Path, other: &Path, finder: &str, reason: &str) -> Option<String> {
+    let other = std::path::absolute(other).ok()?;
     (other.canonicalize().ok()? != found.canonicalize().ok()?).then(|| {
         format!(
-            "for the name {name}, {finder} would take another copy: {} ({}); use the full path to get {}",
+            "for the name {}, {finder} would take another copy: {} ({reason}); use the full path to get {}",
+            file_name(&other),
             other.display(),
-            place.reason,
             found.display()
         )
     })

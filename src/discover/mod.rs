@@ -8,12 +8,14 @@ mod layout;
 pub mod locate;
 pub mod python;
 mod python_environment;
+mod python_source;
 mod search;
-mod site;
-mod wanted;
+pub mod site;
+mod sought;
 
 pub use installation::{Installation, LocalFile};
 pub use python_environment::PythonEnvironment;
+pub use python_source::mentions_loading;
 
 use std::path::{Path, PathBuf};
 

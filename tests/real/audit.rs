@@ -4,7 +4,7 @@ use crate::support::archives::{Member, file, wheel};
 use crate::support::kit::{CUDA_13_SET, kit};
 use crate::support::sandbox::{Outcome, Run, Sandbox};
 
-const NCCL: &str = "nvidia-nccl-cu13>=2.28.9";
+const NCCL: &str = "nvidia-nccl-cu13>=2.28.9,<3";
 const NCCL_RPATH: &str = "-Wl,-rpath,'$ORIGIN/../nvidia/nccl/lib'";
 
 struct Build(Sandbox);
@@ -58,11 +58,8 @@ fn a_wheel_that_only_uses_dlopen_is_checked_too() {
     let both = ["nvidia-nccl-cu12; extra == 'cu12'", "nvidia-nccl-cu13>=2.28.9; extra == 'cu13'"];
     build.audit(&silent, &both, "").succeeds();
     build.audit(&silent, &["nvidia-nccl-cu12", NCCL], "").fails().says("is for another CUDA major");
-    build
-        .audit(&silent, &[NCCL, "nvidia-new-cu13", "a b"], "")
-        .succeeds()
-        .says("`nvidia-new-cu13` was not checked")
-        .says("not a valid");
+    build.audit(&silent, &[NCCL, "nvidia-new-cu13"], "").succeeds().says("`nvidia-new-cu13` was not checked");
+    build.audit(&silent, &[NCCL, "a b"], "").fails().says("`a b` is not a valid requirement");
 
     let naming = build.extension(&[], &["libnccl.so.2", "cannot load libcublas.so.13"], "");
     build
@@ -116,7 +113,7 @@ fn a_linked_library_needs_a_requirement_with_the_right_bounds() {
 fn preloaded_libraries_need_no_rpath() {
     let build = Build::new();
     let both = build.extension(&["libcublas.so.13", "libnccl.so.2"], &[], "");
-    let required = [NCCL, "nvidia-cublas>=13.1.0.3"];
+    let required = [NCCL, "nvidia-cublas>=13.1.0.3,<14"];
     build.audit(&both, &required, "").fails().says("add `--preloaded cublas,nccl`");
     build.audit(&both, &required, "--preloaded cublas,nccl").succeeds().says("the package loads it");
     build.audit(&both, &required, "--preloaded NCCL").fails().says("add `--preloaded cublas`");

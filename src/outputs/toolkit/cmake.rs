@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::linked_file;
-use crate::catalog::{Target, glob};
+use crate::catalog::{SharedLibrary, Target, glob};
 use crate::error::Result;
 use crate::outputs::manifest::Manifest;
 use crate::report;
-use crate::resolve::Plan;
+use crate::resolve::{Plan, Planned};
 use crate::tree::Tree;
 
 const PATH: &str = "share/cmake/cudapin/cudapinConfig.cmake";
@@ -17,7 +17,8 @@ const FUNCTIONS: &str = include_str!("config.cmake");
 pub fn add_package(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Result<()> {
     let folders: BTreeSet<_> = manifest.components.iter().filter_map(|entry| entry.rpath.as_deref()).collect();
     let mut lines = vec![format!("set_property(GLOBAL PROPERTY CUDAPIN_WHEEL_LIBRARY_FOLDERS {})", arguments(folders))];
-    for component in plan.components.iter().map(|planned| &planned.component) {
+    for planned in &plan.components {
+        let component = &planned.component;
         for (name, target) in component.targets.iter().filter(|(_, target)| !target.optional) {
             let files = files_to_link(tree, &component.name, target);
             let Some((main, others)) = files.split_first() else { continue };
@@ -31,9 +32,35 @@ pub fn add_package(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Result<
             let linked = other_names.iter().chain(target.siblings.iter().filter(is_present));
             let words = [name.clone(), main.clone()].into_iter().chain(linked.map(|name| format!("CUDA::{name}")));
             lines.push(format!("_cudapin_add_library({})", arguments(words)));
+            for file in unreached_libraries(plan, planned, target).iter().filter_map(|stem| linked_file(tree, stem)) {
+                lines.push(format!("_cudapin_load_with({})", arguments([name, &file])));
+            }
         }
     }
     tree.add_text(PATH, format!("{FUNCTIONS}{}\n", lines.join("\n")))
+}
+
+/// The libraries of other wheels that the target's need or open, and that their own search paths do not lead to.
+fn unreached_libraries(plan: &Plan, planned: &Planned, target: &Target) -> BTreeSet<String> {
+    let (own, mut unreached) = (&planned.component, BTreeSet::new());
+    let Some((version, own_folder)) = planned.version.as_ref().zip(own.wheel_library_folder()) else {
+        return unreached;
+    };
+    let folder_of = |stem: &String| {
+        let mut components = plan.components.iter().map(|other| &other.component);
+        components
+            .find(|other| other.targets.values().any(|target| target.shared.contains(stem)))?
+            .wheel_library_folder()
+    };
+    let mut pending = target.shared.clone();
+    while let Some(name) = pending.pop() {
+        let library = SharedLibrary::describe(&own.wheel.libraries, &name, version);
+        let is_unreached =
+            |stem: &&String| folder_of(stem).is_some_and(|folder| !library.reaches(&own_folder, &folder));
+        unreached.extend(library.needs.iter().chain(&library.may_open).filter(is_unreached).cloned());
+        pending.extend(library.opens);
+    }
+    unreached
 }
 
 /// The target's shared libraries or their stubs. Static libraries count only for a target that has no shared ones.

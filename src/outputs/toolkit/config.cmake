@@ -29,6 +29,16 @@ function(cudapin_add_wheel_rpaths target destination)
     file(RELATIVE_PATH relative "/site-packages/${destination}" "/site-packages/${folder}")
     set_property(TARGET "${target}" APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${relative}")
   endforeach()
+  # NVIDIA's libraries inherit an RPATH, but no RUNPATH. NVRTC 13.0 has neither, and needs one to open its builtins.
+  set_property(TARGET "${target}" APPEND PROPERTY LINK_OPTIONS "$<HOST_LINK:LINKER:--disable-new-dtags>")
+  set_property(TARGET "${target}" PROPERTY CUDAPIN_IN_WHEEL TRUE)
+endfunction()
+
+# Makes a target of a wheel that links CUDA::<name> load <file> too, since the RUNPATH of <name> does not lead to it.
+function(_cudapin_load_with name file)
+  set(option "LINKER:SHELL:--push-state --no-as-needed \"${cudapin_TREE}/${file}\" --pop-state")
+  set_property(TARGET "CUDA::${name}" APPEND PROPERTY INTERFACE_LINK_OPTIONS
+    "$<$<BOOL:$<TARGET_PROPERTY:CUDAPIN_IN_WHEEL>>:$<HOST_LINK:${option}>>")
 endfunction()
 
 # Defines CUDA::<name>, unless FindCUDAToolkit has. <file> is relative to the tree. The other arguments are linked too.

@@ -7,14 +7,14 @@ use crate::catalog::{Component, Part, Version, glob};
 use crate::error::{Error, Result};
 use crate::report;
 
-pub struct Wanted {
+pub struct Sought {
     /// The component that holds it in the newest CUDA release.
     pub component: Component,
     /// Its path in a fetched tree. For a shared library, the path ends at `.so`.
     path: String,
 }
 
-impl Wanted {
+impl Sought {
     pub fn named(typed: &str) -> Result<Self> {
         let name = typed.trim().to_ascii_lowercase();
         let table = Component::table(None);
@@ -22,7 +22,7 @@ impl Wanted {
         let tool = || table.iter().flat_map(Self::tools_of).find(|tool| tool.name() == name);
         library.or_else(tool).ok_or_else(|| {
             let all = table.iter().filter_map(Self::library_of).chain(table.iter().flat_map(Self::tools_of));
-            let names: std::collections::BTreeSet<_> = all.map(|wanted| wanted.name().to_owned()).collect();
+            let names: std::collections::BTreeSet<_> = all.map(|sought| sought.name().to_owned()).collect();
             Error::not_found(format!("{typed:?} is not a library or a tool that cudapin knows"))
                 .with_hint(format!("use one of {}", report::list(names)))
         })

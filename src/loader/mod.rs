@@ -1,0 +1,21 @@
+//! A model of glibc's dynamic loader. It reads files, and never loads one.
+//!
+//! A [`Process`] follows the loader's rules over any [`Files`]: the disk for `doctor` and `locate`, and a wheel's future
+//! installation for `audit`.
+
+mod disk;
+mod image;
+mod nvidia;
+mod object;
+#[cfg(test)]
+mod oracle;
+mod process;
+mod search;
+mod symbols;
+
+pub use disk::Disk;
+pub use nvidia::{NvidiaLibraries, Owner};
+pub use object::{Object, Unreadable};
+pub use process::{Fault, Files, Lookup, ObjectId, Process, Scope};
+pub use search::{Reason, SearchPath, after_origin};
+pub use symbols::Import;
