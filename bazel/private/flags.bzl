@@ -13,6 +13,7 @@ _ATTRS = {
 }
 
 string_flag = rule(_flag, attrs = _ATTRS, build_setting = config.string(flag = True))
+string_list_flag = rule(_flag, attrs = _ATTRS, build_setting = config.string_list(flag = True, repeatable = True))
 _bool_flag = rule(_flag, attrs = _ATTRS, build_setting = config.bool(flag = True))
 
 def switch(name, default, setting):

@@ -1,4 +1,8 @@
-"""Writes BUILD and .bzl text. Every value goes through `repr`, so text stays text."""
+"""Writes BUILD, .bzl and shell text. Every value is quoted, so text stays text."""
+
+def shell_word(word):
+    """A word that the shell takes as it is."""
+    return "'" + word.replace("'", "'\\''") + "'"
 
 def load_statement(file, *symbols):
     """A `load` of symbols from a file, given as a `Label` or a string."""

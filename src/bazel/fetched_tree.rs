@@ -27,14 +27,21 @@ pub fn add_bazel_files(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Res
     tree.add_text("version.bzl", version_bzl(manifest))
 }
 
+/// The archives that the component's own archives need.
+fn static_needs(imports: &mut Imports, all: &[&Component], component: &Component) -> Vec<String> {
+    let needed = all.iter().filter(|other| component.deps.static_needs.contains(&other.name));
+    let targets = needed.flat_map(|other| other.targets.values().map(move |target| (other, target)));
+    targets.flat_map(|(other, target)| imports.archives(other, target)).collect()
+}
+
 fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component) -> Result<()> {
     let name = &component.name;
     let others = |names: &[String], suffix: &str| -> Vec<String> {
         all.iter().filter(|other| names.contains(&other.name)).map(|other| format!(":{}{suffix}", other.name)).collect()
     };
     let (hdrs, includes) = imports.headers(component);
-    let headers = json!({"hdrs": hdrs, "includes": includes, "deps": others(&component.deps.includes, "_headers")});
-    let headers = imports.add("cc_library", &format!("{name}_headers"), headers);
+    let included = others(&component.deps.includes, "_headers");
+    let headers = imports.header_library(&format!("{name}_headers"), &hdrs, &includes, &included);
     if all.iter().any(|other| other.deps.loads.contains(name)) {
         let deps = Vec::from_iter(imports.loaded(component)?);
         imports.add("cc_library", &format!("{name}_loaded"), json!({"deps": deps}));
@@ -43,7 +50,6 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
     let mut targets = Vec::new();
     for (target_name, target) in component.targets.iter().filter(|(_, target)| !target.optional) {
         let mut deps = imports.shared(component, target_name, target)?;
-        let mut linkopts = Vec::new();
         if !deps.is_empty() {
             deps.extend(others(&component.deps.loads, "_loaded"));
         } else {
@@ -52,18 +58,24 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
             deps = if has_static_part && !target.r#static.is_empty() {
                 Vec::new()
             } else {
-                imports.stubs(stub_names(target))
+                imports.stubs(stub_names(target))?
             };
             if deps.is_empty() {
                 deps = imports.archives(component, target);
-                linkopts.extend(static_linkopts(target, false).into_iter().filter(|_| !deps.is_empty()));
+                if !deps.is_empty() {
+                    deps.extend(static_needs(imports, all, component));
+                    let linkopts = static_linkopts(target, false);
+                    if !linkopts.is_empty() {
+                        deps.push(imports.link_options(&format!("{target_name}_linkopts"), &linkopts, &[])?);
+                    }
+                }
             }
         }
-        deps.extend(imports.stubs(target.stub.clone()));
+        deps.extend(imports.stubs(target.stub.clone())?);
         deps.extend(target.siblings.iter().map(|sibling| format!(":{sibling}")));
         deps.extend(others(&component.deps.needs, ""));
         deps.push(headers.clone());
-        targets.push(imports.add("cc_library", target_name, json!({"deps": deps, "linkopts": linkopts})));
+        targets.push(imports.add("cc_library", target_name, json!({"deps": deps})));
     }
     if component.essential_part == Part::Tools {
         // A compiler finds its parts relative to itself, so it brings the toolkit's tools and headers.

@@ -8,6 +8,9 @@ use crate::error::Result;
 use crate::report;
 use crate::tree::Tree;
 
+/// Lets several `cc_shared_library` targets link one library.
+const LINKABLE_MORE_THAN_ONCE: &str = "LINKABLE_MORE_THAN_ONCE";
+
 /// Loads each library that can be loaded. Some need others, so it tries again until a round adds none.
 const PRELOADER: &str = "#include <dlfcn.h>
 
@@ -94,16 +97,36 @@ impl<'a> Imports<'a> {
     }
 
     /// Hands the linker each stub by its path. A `cc_import` would also put the stub's folder into the rpath.
-    pub fn stubs(&mut self, names: impl IntoIterator<Item = String>) -> Vec<String> {
+    pub fn stubs(&mut self, names: impl IntoIterator<Item = String>) -> Result<Vec<String>> {
         let mut labels = Vec::new();
         for path in names.into_iter().map(|name| format!("lib/stubs/{name}")) {
             if self.tree.nodes.contains_key(&path) {
-                let attributes =
-                    json!({"additional_linker_inputs": [path], "linkopts": [format!("$(location {path})")]});
-                labels.push(self.add("cc_library", &import_name(&path), attributes));
+                labels.push(self.link_options(&import_name(&path), &[&format!("$(location {path})")], &[&path])?);
             }
         }
-        labels
+        Ok(labels)
+    }
+
+    /// A library of options for the linker. It has an empty source, since `cc_shared_library` ignores one without code.
+    pub fn link_options(&mut self, name: &str, linkopts: &[&str], inputs: &[&str]) -> Result<String> {
+        let attributes = json!({
+            "srcs": [self.empty_source(name)?], "additional_linker_inputs": inputs, "linkopts": linkopts,
+            "linkstatic": true, "tags": [LINKABLE_MORE_THAN_ONCE],
+        });
+        Ok(self.add("cc_library", name, attributes))
+    }
+
+    /// A library of headers. Newer versions of rules_cc make them system headers only with this feature.
+    pub fn header_library(&mut self, name: &str, hdrs: &[String], includes: &[String], deps: &[String]) -> String {
+        let attributes =
+            json!({"hdrs": hdrs, "includes": includes, "deps": deps, "features": ["system_include_paths"]});
+        self.add("cc_library", name, attributes)
+    }
+
+    fn empty_source(&mut self, name: &str) -> Result<String> {
+        let source = format!("bazel/{name}.c");
+        self.tree.add_text(&source, "typedef int nothing;\n".into())?;
+        Ok(source)
     }
 
     fn libraries(&self, component: &Component, stems: &[String]) -> Vec<String> {
@@ -129,7 +152,7 @@ impl<'a> Imports<'a> {
         self.tree.add_text(&source, PRELOADER.replace("NAMES", &names))?;
         let attributes = json!({
             "srcs": [source], "deps": deps, "linkopts": ["-ldl"], "linkstatic": true, "alwayslink": true,
-            "tags": ["LINKABLE_MORE_THAN_ONCE"],
+            "tags": [LINKABLE_MORE_THAN_ONCE],
         });
         Ok(Some(self.add("cc_library", &format!("{owner}_preload"), attributes)))
     }
@@ -138,8 +161,7 @@ impl<'a> Imports<'a> {
     fn unversioned(&mut self, path: &str) -> Result<String> {
         let link = format!("{}.so", path.rsplit_once(".so").map_or(path, |(stem, _)| stem));
         let (name, filename) = (import_name(&link), link.trim_start_matches("lib/"));
-        let source = format!("bazel/{name}.c");
-        self.tree.add_text(&source, "typedef int nothing;\n".into())?;
+        let source = self.empty_source(&name)?;
         let empty = json!({"srcs": [source], "linkopts": [format!("-Wl,-soname,{filename}")], "linkshared": true});
         let empty = self.add("cc_binary", &format!("lib{name}_name.so"), empty);
         let named = json!({"interface_library": empty, "system_provided": true});

@@ -61,16 +61,30 @@ impl Linker<'_> {
 
         let has_headers = component.parts.contains(&Part::Headers);
         deps.extend(has_headers.then(|| ":headers".into()));
-        let folder = component.wheel_library_folder().filter(|_| !target.shared.is_empty());
-        let rpaths =
-            folder.iter().flat_map(|folder| ["../../", "../"].map(|up| format!("-Wl,-rpath='$$ORIGIN/{up}{folder}'")));
         let linkopts = [
-            select(&self.setting("enable_cuda_rpath"), rpaths.collect::<Vec<_>>(), json!([])),
+            select(&self.setting("enable_cuda_rpath"), self.wheel_rpaths(component, target), json!([])),
             select(&is_static, static_linkopts(target, self.rules_ml_toolchain), json!([])),
         ];
         // A layering check allows only the headers that a direct dependency lists.
         let hdrs: Vec<_> = has_headers.then_some(":header_list").into_iter().collect();
         build.add("cc_library", name, json!({"hdrs": hdrs, "deps": deps, "linkopts": linkopts}));
+    }
+
+    /// The options with which a file in a wheel finds the library, and the library finds what it loads by itself.
+    fn wheel_rpaths(&self, component: &Component, target: &Target) -> Vec<String> {
+        if target.shared.is_empty() {
+            return Vec::new();
+        }
+        let loaded = self.locations.existing(&component.deps.loads);
+        let folders = [component].into_iter().chain(loaded.iter().copied()).filter_map(Component::wheel_library_folder);
+        let mut options: Vec<_> = folders
+            .flat_map(|folder| ["../../", "../"].map(|up| format!("-Wl,-rpath='$$ORIGIN/{up}{folder}'")))
+            .collect();
+        // A library with no RUNPATH, such as NVRTC 13.0, searches the DT_RPATH of its user, but never a DT_RUNPATH.
+        if !loaded.is_empty() || !target.dlopened.is_empty() {
+            options.push("-Wl,--disable-new-dtags".into());
+        }
+        options
     }
 
     /// The shared libraries and what they load, or with `link=stubs` their stubs.

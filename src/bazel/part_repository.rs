@@ -168,7 +168,7 @@ fn add_headers(imports: &mut Imports, component: &Component) -> Result<()> {
         includes.push(root);
     }
     let list = imports.add("filegroup", "header_list", json!({"srcs": hdrs}));
-    imports.add("cc_library", "headers", json!({"hdrs": [list], "includes": includes}));
+    imports.header_library("headers", &[list], &includes, &[]);
     imports.add("filegroup", "license", json!({"srcs": imports.files_below(component, LICENSES)}));
     Ok(())
 }
@@ -178,12 +178,13 @@ fn add_libraries(imports: &mut Imports, component: &Component, part: Part) -> Re
     for (name, target) in &component.targets {
         let deps = match part {
             Part::Libs => imports.shared(component, name, target)?,
-            Part::Stubs => imports.stubs(stub_names(target).chain(target.stub.clone())),
+            Part::Stubs => imports.stubs(stub_names(target).chain(target.stub.clone()))?,
             _ => imports.archives(component, target),
         };
         all.push(imports.add("cc_library", name, json!({"deps": deps})));
     }
     imports.add("cc_library", "everything", json!({"deps": all}));
+    imports.add("filegroup", "files", json!({"srcs": imports.files_below(component, "")}));
     Ok(())
 }
 

@@ -37,12 +37,16 @@ fn expression(value: &Value) -> Option<String> {
 #[derive(Default)]
 pub struct BuildFile {
     loads: BTreeMap<String, BTreeSet<String>>,
+    names: BTreeSet<String>,
     calls: String,
 }
 
 impl BuildFile {
-    /// Adds a target, and returns its label. Empty lists and false flags are left out.
+    /// Adds a target unless it is there, and returns its label. Empty lists and false flags are left out.
     pub fn add(&mut self, kind: &str, name: &str, attributes: Value) -> String {
+        if !self.names.insert(name.to_owned()) {
+            return format!(":{name}");
+        }
         if CC_RULES.contains(&kind) {
             self.load("@rules_cc//cc:defs.bzl", kind);
         }

@@ -50,7 +50,7 @@ fn with_bazel_as_the_downloader_its_distdir_applies() {
     assert_eq!(nginx.take_projects(), ["nvidia_cuda_cccl", "nvidia_cuda_crt", "nvidia_cuda_runtime"]);
 
     drop(nginx);
-    workspace.run("clean --expunge").succeeds();
+    workspace.forget_repositories();
     workspace.sandbox.empty_cache();
     workspace.run("test //nccl --test_arg=22809").succeeds();
 }

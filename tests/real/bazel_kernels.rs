@@ -1,7 +1,7 @@
 //! `cuda_library`, several toolkits, cross builds and laziness, in the workspace tests/e2e/kernels.
 
 use crate::support::bazel::{Flavor, Workspace};
-use crate::support::kit::{kit, wheel};
+use crate::support::kit::kit;
 use crate::support::nginx::Nginx;
 use crate::support::sandbox::Run;
 
@@ -9,18 +9,6 @@ fn kernels(flavor: Flavor, sources: &str) -> Workspace {
     let mut workspace = Workspace::case("kernels", flavor, sources);
     workspace.environment.insert("HERMETIC_CUDA_VERSION", "13.0.2".into());
     workspace
-}
-
-/// The machine code and PTX in a file below bazel-bin, as cuobjdump lists them.
-fn architectures(workspace: &Workspace, path: &str) -> String {
-    let unpack = format!(
-        "[ -d dump ] || {{ python3 -m zipfile -e {:?} dump; chmod -R +x dump; }}",
-        wheel("nvidia_cuda_cuobjdump")
-    );
-    let list = format!(
-        "dump/nvidia/cu13/bin/cuobjdump -lelf -lptx ws/bazel-bin/{path} | grep -o 'sm_[0-9a-z]*\\.[a-z]*$' | sort -u | xargs"
-    );
-    workspace.sandbox.shell(&format!("{unpack}; {list}")).succeeds().stdout.trim().to_owned()
 }
 
 #[test]
@@ -31,8 +19,8 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
     let build =
         format!("test //:all //:static_runtime //toolkits:scale_same --@cudapin//bazel:archs=sm_80 {disk_cache}");
     workspace.run(&build).succeeds().says("4 tests pass");
-    assert_eq!(architectures(&workspace, "thrust"), "sm_80.cubin");
-    assert_eq!(architectures(&workspace, "device_link"), "sm_75.cubin");
+    assert_eq!(workspace.architectures("thrust"), "sm_80.cubin");
+    assert_eq!(workspace.architectures("device_link"), "sm_75.cubin");
     workspace.dynamic_section("static_runtime").never_says("libcudart");
 
     // This one has another output base and another cache folder.
@@ -44,13 +32,13 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
     );
 
     workspace.run("build //:scale --@cudapin//bazel:archs=sm_80,compute_90 -c opt").succeeds();
-    assert_eq!(architectures(&workspace, "libscale.pic.a"), "sm_80.cubin sm_90.cubin sm_90.ptx");
+    assert_eq!(workspace.architectures("libscale.pic.a"), "sm_80.cubin sm_90.cubin sm_90.ptx");
     workspace.sandbox.shell("nm ws/bazel-bin/libscale.pic.a").says("built_without_assertions");
     workspace
         .run("build //:scale //toolkits:scale_same --repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_89 -c dbg")
         .succeeds();
-    assert_eq!(architectures(&workspace, "libscale.a"), "sm_89.cubin");
-    assert_eq!(architectures(&workspace, "toolkits/scale_same/libscale.a"), "sm_86.cubin");
+    assert_eq!(workspace.architectures("libscale.a"), "sm_89.cubin");
+    assert_eq!(workspace.architectures("toolkits/scale_same/libscale.a"), "sm_86.cubin");
     workspace.sandbox.shell("nm ws/bazel-bin/libscale.a").succeeds().never_says("built_without_assertions");
     workspace.run("build //:scale --@cudapin//bazel:archs=80").fails().says("is not an architecture");
     workspace.run("build //:scale --@cudapin//bazel:toolkit=other").fails().says("use one of default, cuda12, same");

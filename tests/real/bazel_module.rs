@@ -137,15 +137,14 @@ fn a_pinned_binary_needs_no_cargo_and_one_of_another_release_is_refused() {
     build_with(&sha256(b"other")).fails().says("Checksum");
     build_with(&sha256(&std::fs::read(binary).unwrap())).succeeds();
 
-    // The first release answers only `--version`.
-    let module = format!("but the Bazel module is cudapin {} (protocol 1)", env!("CARGO_PKG_VERSION"));
+    let release = env!("CARGO_PKG_VERSION");
     for (script, name) in [
         (r#"echo '{"protocol": 1, "release": "9.9.9"}'"#, "is cudapin 9.9.9 (protocol 1)"),
-        ("[ $1 = --version ] && echo cudapin 0.1.0", "is cudapin 0.1.0 (protocol 0)"),
+        ("echo no such command >&2; exit 2", "no such command"),
     ] {
         let other = workspace.sandbox.script("other", script);
         let options = format!("--repo_env=HERMETIC_CUDA_VERSION=13.0.2 --repo_env=CUDAPIN_TOOL={}", other.display());
-        workspace.run(&format!("build @cuda_crt//:headers {options}")).fails().says(name).says(&module);
+        workspace.run(&format!("build @cuda_crt//:headers {options}")).fails().says(name).says(release);
     }
 }
 
@@ -164,20 +163,27 @@ fn two_workspaces_that_share_a_cache_never_make_each_other_refetch() {
         };
         let times = [&first, &second].map(test);
         assert_eq!([&first, &second].map(test), times, "{flavor:?}");
+        let header = format!("{}/include/nccl.h", first.repository("cudapin_nccl_headers"));
+        assert_eq!(first.sandbox.path(&header).metadata().unwrap().nlink(), 1, "{flavor:?}");
     }
 }
 
 #[test]
-fn a_vendored_tree_builds_with_the_cache_deleted_and_the_server_stopped() {
+fn a_vendored_tree_builds_with_other_sources_and_no_cache() {
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
         let nginx = Nginx::serve(&kit("wheels"));
         let workspace = Workspace::case("nccl", flavor, &nginx.url);
         let options = format!("--vendor_dir=vendor {}", versions("13.0.2", "2.28.9"));
         workspace.run(&format!("vendor //nccl {options}")).succeeds();
         drop(nginx);
-        workspace.run("clean --expunge").succeeds();
+        workspace.forget_repositories();
         workspace.sandbox.shell("chmod -R u+w repository-cache || true; rm -rf cache repository-cache").succeeds();
-        workspace.run(&format!("test //nccl --test_arg=22809 {options}")).succeeds();
-        assert!(!workspace.sandbox.path("cache").exists());
+        let elsewhere =
+            "--repo_env=CUDAPIN_SOURCES=nowhere --repo_env=CUDAPIN_CACHE_DIR=../other --repo_env=CUDAPIN_OFFLINE=1";
+        workspace
+            .run(&format!("test //nccl --test_arg=22809 {options} {elsewhere}"))
+            .succeeds()
+            .never_says("out-of-date");
+        assert!(!workspace.sandbox.path("other").exists());
     }
 }

@@ -156,3 +156,29 @@ fn local_installations_link_and_changes_to_them_are_seen() {
     workspace.sandbox.shell("cd toolkit; mkdir -p extras/CUPTI/{include,lib64}; mv include/{cupti*,nvperf*,generated*,cuda_stdint.h,Open*} extras/CUPTI/include; mv lib/lib{cupti,nvperf,pcs,check}* extras/CUPTI/lib64").succeeds();
     workspace.run(&format!("test //cupti {}", options("LOCAL_CUDA_PATH", "toolkit"))).succeeds();
 }
+
+#[test]
+fn the_versions_of_a_dependency_are_the_default_and_those_of_the_root_win() {
+    let workspace = real("nccl", Flavor::Bzlmod7);
+    let dependency = |name: &str, versions: &str| {
+        let extension = "cudapin = use_extension('@cudapin//bazel:extensions.bzl', 'cudapin')";
+        let tags =
+            format!("cudapin.configure({versions})\ncudapin.toolkit(name = 'old', cuda = '12.9.1', nccl = '2.26.2')");
+        workspace.sandbox.write(
+            &format!("{name}/MODULE.bazel"),
+            format!("module(name = '{name}')\nbazel_dep(name = 'cudapin')\n{extension}\n{tags}\n"),
+        );
+        format!("bazel_dep(name = '{name}')\nlocal_path_override(module_name = '{name}', path = '../{name}')\n")
+    };
+    let first = dependency("first", "cuda = '13.0.2', nccl = '2.28.9'");
+    workspace.configure(&first);
+    workspace.run("test //nccl --test_arg=22809").succeeds();
+    workspace.run("test //nccl --test_arg=22602 --@cudapin//bazel:toolkit=old").succeeds();
+
+    let both = first + &dependency("second", "nccl = '2.27.7'");
+    workspace.configure(&both);
+    workspace.run("build //nccl").fails().says("first configures nccl 2.28.9, and second configures nccl 2.27.7");
+    workspace.run("test //nccl --test_arg=22707 --repo_env=HERMETIC_NCCL_VERSION=2.27.7").succeeds();
+    workspace.configure(&format!("{both}cudapin.configure(nccl = '2.27.7')"));
+    workspace.run("test //nccl --test_arg=22707").succeeds();
+}

@@ -8,6 +8,7 @@ mod bazel_caches;
 mod bazel_kernels;
 mod bazel_linking;
 mod bazel_module;
+mod bazel_rules;
 mod bazel_settings;
 mod build_systems;
 mod installed;

@@ -1,16 +1,13 @@
 //! A workspace for real Bazel, which reaches only loopback and an empty registry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use super::kit::kit;
+use super::bazel_servers::Server;
+use super::kit::wheel;
 use super::sandbox::{CUDAPIN, Outcome, Run, Sandbox};
 
 pub const MODULE: &str = env!("CARGO_MANIFEST_DIR");
-
-/// A server that lives for a minute gains nothing from the JVM's optimising compiler, which would take much of the CPU.
-/// Java's SHA-256 is slow without that compiler, so files are hashed with BLAKE3, which Bazel has in native code.
-const QUICK_JVM: &str = "--host_jvm_args=-XX:TieredStopAtLevel=1 --digest_function=blake3";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavor {
@@ -25,14 +22,12 @@ pub struct Workspace {
     pub sandbox: Sandbox,
     pub environment: BTreeMap<&'static str, String>,
     flavor: Flavor,
+    server: Option<Server>,
 }
 
 impl Workspace {
     pub fn new(flavor: Flavor) -> Self {
-        let sandbox = Sandbox::new();
-        let bazel = kit(if flavor == Flavor::Bzlmod9 { "offline9/bazel" } else { "offline7/bazel" });
-        let base = sandbox.path("base");
-        sandbox.script("bazel", &format!("exec {bazel:?} {QUICK_JVM} --output_base={base:?} \"$@\""));
+        let (server, sandbox) = Server::lease(if flavor == Flavor::Bzlmod9 { 9 } else { 7 });
         let config = if flavor == Flavor::Workspace7 { "common --config=workspace\n" } else { "" };
         sandbox.write(
             "ws/.bazelrc",
@@ -47,7 +42,7 @@ impl Workspace {
             sandbox.write("ws/WORKSPACE.bzlmod", "");
         }
         sandbox.write(if flavor == Flavor::Workspace7 { "ws/WORKSPACE" } else { "ws/MODULE.bazel" }, "");
-        Self { sandbox, environment: [("CUDAPIN_TOOL", CUDAPIN.to_owned())].into(), flavor }
+        Self { sandbox, environment: [("CUDAPIN_TOOL", CUDAPIN.to_owned())].into(), flavor, server: Some(server) }
     }
 
     /// A copy of a workspace of the checkout, such as `tests/e2e/nccl`.
@@ -119,9 +114,28 @@ impl Workspace {
         self.command().args(arguments.split_whitespace()).outcome()
     }
 
+    /// As `bazel clean --expunge`, but the server goes on running.
+    pub fn forget_repositories(&self) {
+        super::bazel_servers::clean(&self.sandbox).succeeds();
+    }
+
     /// What `readelf -d` says of a file below bazel-bin.
     pub fn dynamic_section(&self, path: &str) -> Outcome {
         self.sandbox.shell(&format!("readelf -d ws/bazel-bin/{path}")).succeeds()
+    }
+
+    /// Runs cuobjdump on a file below bazel-bin.
+    pub fn cuobjdump(&self, options: &str, path: &str) -> Outcome {
+        let unpack = format!("[ -d dump ] || unzip -q {:?} -d dump", wheel("nvidia_cuda_cuobjdump"));
+        let program = "dump/nvidia/cu13/bin/cuobjdump";
+        self.sandbox.shell(&format!("{unpack}; chmod +x {program}; {program} {options} ws/bazel-bin/{path}")).succeeds()
+    }
+
+    /// The machine code and PTX in a file below bazel-bin, such as `sm_80.cubin sm_90.ptx`.
+    pub fn architectures(&self, path: &str) -> String {
+        let list = self.cuobjdump("-lelf -lptx", path).stdout;
+        let names: BTreeSet<_> = list.lines().filter_map(|line| Some(&line[line.rfind("sm_")?..])).collect();
+        Vec::from_iter(names).join(" ")
     }
 
     /// The folder of a fetched repository, by its apparent name.
@@ -134,7 +148,9 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        self.command().arg("shutdown").output().ok();
+        if let Some(server) = self.server.take() {
+            server.give_back(std::mem::replace(&mut self.sandbox, Sandbox::new()));
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub mod archives;
 pub mod bazel;
+pub mod bazel_servers;
 pub mod conda;
 pub mod elf;
 pub mod kit;

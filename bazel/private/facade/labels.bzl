@@ -1,13 +1,10 @@
 """The targets of the public repositories. They hold no files, so loading and querying them downloads nothing."""
 
-load("@cudapin_cc//:defs.bzl", "cc")
 load("//bazel/private:flags.bzl", "switch")
 load("//bazel/private:tables.bzl", "COMPONENTS")
+load(":forward.bzl", "LINKABLE_TAGS")
 load(":missing.bzl", "optional_file")
-load(":routes.bzl", "ROUTES", "selector_name")
-
-# Several `cc_shared_library` targets may link the same shared library.
-_TAGS = ["LINKABLE_MORE_THAN_ONCE"]
+load(":routes.bzl", "ROUTES")
 
 # buildifier: disable=unnamed-macro
 def manifest_labels(rules):
@@ -36,15 +33,12 @@ def component_labels(component, rules, holds_files):
         for index, name in enumerate(ROUTES[route].targets):
             if holds_files and (name in row["files"] or name in ["bin", "toolkit"]):
                 _own_files(name, row)
-            elif name in row["libraries"] + ["headers"] and not cc.CcInfo:
-                # These C++ rules have no provider that another rule could pass on.
-                native.alias(name = name, actual = "@cudapin_selector//:" + selector_name(route, "", name))
             elif row["is_compiler"] and name in row["exports"] + ["bin"]:
                 # nvcc finds its parts relative to itself, so no link can stand for it. A filegroup can be an executable.
                 forward(name = name + ".files", index = index)
                 native.filegroup(name = name, srcs = [name + ".files"], data = [each + ".optional" for each in single_files] if name == "bin" else [])
             else:
-                forward(name = name, index = index, symlink = name in row["files"], tags = _TAGS)
+                forward(name = name, index = index, symlink = name in row["files"], tags = LINKABLE_TAGS)
 
     for name, path in single_files.items():
         optional_file(name = name + ".optional", src = ":" + path)

@@ -45,6 +45,8 @@ COMPILER_ROUTE = "compiler"
 
 ROUTES = {name: route for component in COMPONENTS for name, route in component_routes(component).items()} | MANIFEST_ROUTES | {
     COMPILER_ROUTE: _route("", ["toolchain"], is_executable = True),
+    "libnvvm": _route("", ["libnvvm"]),
+    "wheel": _route("", ["wheel"]),
 }
 
 def route_type(name):

@@ -3,9 +3,9 @@
 They do not depend on a plan, so they run even when the lock is out of date.
 """
 
-load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
+load("//bazel/private:text.bzl", "call", "load_statement", "shell_word", "write_build_file")
 load(":plan.bzl", "SETTINGS")
-load(":variants.bzl", "has_cuda", "toolkit_environment")
+load(":variants.bzl", "DOWNLOAD_VARIABLES", "has_cuda", "toolkit_environment", "variable")
 
 _SOURCES = "CUDAPIN_SOURCES"
 
@@ -17,9 +17,6 @@ _NEEDS_SOURCES = """\
 _DROP_REPLACE = """\
 for argument; do shift; [ "$argument" = --replace ] || set -- "$@" "$argument"; done
 """
-
-def _quote(word):
-    return "'" + word.replace("'", "'\\''") + "'"
 
 def _line(ctx, environment, words):
     """A run of the binary with one toolkit's variables, and with the arguments of `bazel run` after `words`."""
@@ -33,14 +30,15 @@ def _line(ctx, environment, words):
         environment["CUDAPIN_LOCKED"] = ""
     elif ctx.attr.locked:
         environment["CUDAPIN_LOCKED"] = "1"
-    settings = [_quote(name + "=" + value) for name, value in environment.items()]
-    return " ".join(["env"] + settings + ['"$cudapin"'] + [_quote(word) for word in words] + ['"$@"\n'])
+    settings = [shell_word(name + "=" + value) for name, value in environment.items()]
+    return " ".join(["env"] + settings + ['"$cudapin"'] + [shell_word(word) for word in words] + ['"$@"\n'])
 
 def _has_secret(environment):
     return "@" in environment[_SOURCES] or "?" in environment[_SOURCES]
 
 def _commands_repository(ctx):
-    environments = [toolkit_environment(ctx, toolkit) for toolkit in json.decode(ctx.attr.toolkits)]
+    downloading = {name: variable(ctx, name) for name in DOWNLOAD_VARIABLES}
+    environments = [toolkit_environment(ctx, toolkit) | downloading for toolkit in json.decode(ctx.attr.toolkits)]
     with_cuda = [each for each in environments if has_cuda(each)] or environments[:1]
     overrides = ["--override=" + override for override in ctx.attr.overrides]
     scripts = {name: _DROP_REPLACE.join([_line(ctx, each, [name] + overrides) for each in with_cuda]) for name in ["lock", "prewarm"]}
@@ -53,11 +51,13 @@ commands_repository = repository_rule(
     _commands_repository,
     doc = "The targets `lock` and `prewarm`, for every toolkit, and `cudapin`, for any other command.",
     attrs = SETTINGS | {"toolkits": attr.string(mandatory = True, doc = "Results of `cudapin_toolkit`, as JSON.")},
+    # The scripts hold this machine's paths, so they are never vendored.
+    local = True,
 )
 
 def _command(ctx):
     script = ctx.actions.declare_file(ctx.label.name)
-    start = '#!/bin/sh\nset -e\ncudapin="$PWD"/{}\ncd "$BUILD_WORKSPACE_DIRECTORY"\n'.format(_quote(ctx.file._binary.short_path))
+    start = '#!/bin/sh\nset -e\ncudapin="$PWD"/{}\ncd "$BUILD_WORKSPACE_DIRECTORY"\n'.format(shell_word(ctx.file._binary.short_path))
     ctx.actions.write(script, start + ctx.attr.script, is_executable = True)
     return [DefaultInfo(executable = script, runfiles = ctx.runfiles([ctx.file._binary]))]
 

@@ -2,6 +2,7 @@
 
 load("//bazel/private:tables.bzl", "PRODUCTS")
 load(":declare.bzl", "cudapin_override", "cudapin_toolkit", "declare_repositories")
+load(":variants.bzl", "variable")
 
 _COMPONENT = attr.string(mandatory = True, doc = "A short name, such as `cccl`.")
 
@@ -36,10 +37,34 @@ def _only_one(tags, name):
         fail("cudapin.{} is given {} times; merge them into one".format(name, len(tags)))
     return tags
 
-def _cudapin(module_ctx):
-    arguments = {"patches": {}}
+def _default_version(module_ctx, dependencies, key):
+    """The version of a product that the dependencies configure, or "" if none does."""
+    modules = {getattr(tag, key).strip(): module.name for module in dependencies for tag in module.tags.configure}
+    modules.pop("", None)
+    if len(modules) <= 1:
+        return "".join(modules.keys())
+    product = PRODUCTS[key]
+    if not any([variable(module_ctx, name) for name in product["version_variables"] + [product["local_variable"]]]):
+        wishes = ", and ".join(["{} configures {} {}".format(name, key, version) for version, name in modules.items()])
+        fail('cudapin: {}; choose with cudapin.configure({} = "VERSION") in the root module'.format(wishes, key))
+    return ""
 
-    # Versions and digests are the root module's choice, so a dependency's tags are not read.
+def _default_toolkits(dependencies, taken):
+    """The toolkits that the dependencies declare, but for those whose names the root module has taken."""
+    found = {}
+    for module in dependencies:
+        for tag in [tag for tag in module.tags.toolkit if tag.name not in taken]:
+            toolkit = cudapin_toolkit(**_values(tag, _TOOLKIT))
+            owner, first = found.setdefault(tag.name, (module.name, toolkit))
+            if first != toolkit:
+                fail("cudapin: {} and {} declare different toolkits called {}; declare it in the root module".format(owner, module.name, repr(tag.name)))
+    return [toolkit for _, toolkit in found.values()]
+
+def _cudapin(module_ctx):
+    arguments = {"patches": {}, "toolkits": []}
+    dependencies = [module for module in module_ctx.modules if not module.is_root]
+
+    # Digests, patches and the lock are the root module's choice alone.
     for tags in [module.tags for module in module_ctx.modules if module.is_root]:
         for tag in _only_one(tags.configure, "configure"):
             arguments.update(_values(tag, _CONFIGURE))
@@ -49,6 +74,13 @@ def _cudapin(module_ctx):
             arguments["patches"].setdefault(tag.component, []).extend(tag.patches)
         arguments["overrides"] = [cudapin_override(**_values(tag, _OVERRIDE)) for tag in tags.override]
         arguments["toolkits"] = [cudapin_toolkit(**_values(tag, _TOOLKIT)) for tag in tags.toolkit]
+
+    for key in PRODUCTS:
+        if not arguments.get(key, "").strip():
+            arguments[key] = _default_version(module_ctx, dependencies, key)
+    arguments["toolkits"] += _default_toolkits(dependencies, [toolkit["name"] for toolkit in arguments["toolkits"]])
+    if [tag for module in dependencies for tag in module.tags.configure if tag.rules_cuda]:
+        arguments["rules_cuda"] = True
     declare_repositories(**arguments)
     return module_ctx.extension_metadata(reproducible = True)
 

@@ -29,11 +29,8 @@ def write_part(ctx, plan_repository, name, patches):
     if not plan:
         return False
     patches = [patch for patch, component in patches.items() if component in plan["headers_of"]]
-
-    # Bazel 9 fetches a repository again when a file's ctime changes, which every new hard link does.
-    link_mode = "copy" if hasattr(ctx, "repo_metadata") else "auto"
     ctx.report_progress(plan["progress"])
-    run_tool(ctx, ["files", path, "--link-mode", link_mode] + (["--unshared"] if patches else []))
+    run_tool(ctx, ["files", path, "--link-mode", "copy"] + (["--unshared"] if patches else []))
     if patches:
         ctx.execute(["chmod", "-R", "u+w", "."])
     for patch in patches:

@@ -18,6 +18,14 @@ WITH_MANIFESTS = "-manifests"
 
 _MODULE = str(Label("//:MODULE.bazel")).partition("//")[0]
 
+_ROOT_PACKAGE = """
+exports_files({files})
+
+compiler_targets(archs = COMPUTE_CAPABILITIES, cuda = CUDA_VERSION, suffix = {suffix})
+
+wheel_facts(name = "wheel", manifest = "manifest.json", requirements = {{k: [v] for k, v in REQUIREMENTS.items()}})
+"""
+
 def _write_without_cuda(ctx):
     for path, text in FILES_WITHOUT_CUDA[cpu(ctx, ctx.attr.cross_target)].items():
         ctx.file(path, text, executable = False)
@@ -53,12 +61,12 @@ def _plan_repository(ctx):
         _write_with_cuda(ctx, toolkit["name"], environment)
     else:
         _write_without_cuda(ctx)
-    write_build_file(
-        ctx,
-        "",
-        [load_statement(Label("//bazel/private/toolchain:toolchain.bzl"), "nvcc_toolchain"), load_statement(":version.bzl", "COMPUTE_CAPABILITIES")],
-        ["\nexports_files({})\n".format(MANIFEST_FILES), '\nnvcc_toolchain(name = "toolchain", archs = COMPUTE_CAPABILITIES)\n'],
-    )
+    loads = [
+        load_statement(Label("//bazel/private/toolchain:toolchain.bzl"), "compiler_targets"),
+        load_statement(Label("//bazel/private/wheel:toolkit.bzl"), "wheel_facts"),
+        load_statement(":version.bzl", "COMPUTE_CAPABILITIES", "CUDA_VERSION", "REQUIREMENTS"),
+    ]
+    write_build_file(ctx, "", loads, [_ROOT_PACKAGE.format(files = MANIFEST_FILES, suffix = repr(ctx.attr.suffix))])
     write_feature_package(ctx, ctx.attr.rules_ml_toolchain)
     return reproducible(ctx)
 

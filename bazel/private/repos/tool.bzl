@@ -44,20 +44,14 @@ def _build(ctx):
     ctx.delete("target")
 
 def _check_release(ctx, origin):
-    binary = ctx.path("cudapin")
-    result = ctx.execute([binary, "repository", "version"])
-    if result.return_code == 0:
-        found = json.decode(result.stdout)
-        if found == {"protocol": PROTOCOL, "release": RELEASE}:
-            return
+    result = ctx.execute([ctx.path("cudapin"), "repository", "version"])
+    hint = "hint: use the binary and the module of one release"
+    if result.return_code:
+        stop("{} does not run on this machine, or is not cudapin {}:\n{}\n{}".format(origin, RELEASE, result.stderr.strip(), hint))
+    found = json.decode(result.stdout)
+    if found != {"protocol": PROTOCOL, "release": RELEASE}:
         name = "cudapin {release} (protocol {protocol})".format(**found)
-    else:
-        # The first release has no protocol version, and so no command that prints it.
-        result = ctx.execute([binary, "--version"])
-        if result.return_code:
-            stop("{} does not run on this machine:\n{}".format(origin, result.stderr))
-        name = result.stdout.strip() + " (protocol 0)"
-    stop("{} is {}, but the Bazel module is cudapin {} (protocol {})\nhint: use the binary and the module of one release".format(origin, name, RELEASE, PROTOCOL))
+        stop("{} is {}, but the Bazel module is cudapin {} (protocol {})\n{}".format(origin, name, RELEASE, PROTOCOL, hint))
 
 def _tool_repository(ctx):
     ctx.file("BUILD.bazel", 'exports_files(["cudapin"])\n', executable = False)

@@ -11,6 +11,18 @@ CPUS = ["aarch64", "x86_64"]
 # The first product is CUDA itself, which the others are built for.
 _CUDA = PRODUCTS.values()[0]
 
+# These say only where bytes come from and where they are kept. The binary inherits them, and no repository that holds
+# files watches them, so another mirror or cache leaves fetched and vendored repositories as they are.
+DOWNLOAD_VARIABLES = [
+    "CUDAPIN_CACHE_DIR",
+    "CUDAPIN_DOWNLOADER",
+    "CUDAPIN_LINK_MODE",
+    "CUDAPIN_OFFLINE",
+    "CUDAPIN_READ_ONLY_CACHES",
+    "CUDAPIN_SOURCES",
+    "CUDAPIN_STALL_SECONDS",
+]
+
 def variants(toolkit):
     """The variants of the toolkit of this name. The first is for the host alone."""
     return [
@@ -36,7 +48,7 @@ def variable(ctx, name):
     return ctx.getenv(name, "").strip(" \t\r\n\"'")
 
 def toolkit_environment(ctx, toolkit):
-    """The value of every variable that the binary reads, for one toolkit.
+    """The value of every variable that decides what one toolkit holds.
 
     Args:
       ctx: The repository context.
@@ -46,7 +58,7 @@ def toolkit_environment(ctx, toolkit):
       The variables by name. An empty one counts as unset.
     """
     is_default = toolkit["name"] == DEFAULT_TOOLKIT
-    values = {name: variable(ctx, name) for name in SHARED_VARIABLES}
+    values = {name: variable(ctx, name) for name in SHARED_VARIABLES if name not in DOWNLOAD_VARIABLES}
     values |= {name: variable(ctx, name) if is_default else "" for name in DEFAULT_TOOLKIT_VARIABLES}
     for key, version in toolkit["versions"].items():
         product = PRODUCTS[key]

@@ -7,14 +7,20 @@ def _number(item, prefixes, text):
         fail("cudapin: {} in {} is not an architecture; write, for example, sm_80,sm_90a,compute_120".format(repr(item), repr(text)))
     return number
 
-def gencode_flags(text):
+def names_lto(text):
+    """Whether a list of architectures asks for link-time optimisation."""
+    return "lto_" in text.lower()
+
+def gencode_flags(text, is_link = False):
     """Translates a list of architectures.
 
     `sm_80` is machine code, and `compute_90` is machine code and PTX, as in HERMETIC_CUDA_COMPUTE_CAPABILITIES.
+    `lto_80` is code that the device link optimises, and turns into machine code.
     A group with a colon is read as rules_cuda reads it: `compute_80:sm_80,sm_86;compute_90:compute_90`.
 
     Args:
       text: The architectures, separated by commas or semicolons.
+      is_link: Whether the options are for the device link.
 
     Returns:
       Options for nvcc.
@@ -23,9 +29,8 @@ def gencode_flags(text):
     for group in text.lower().replace(" ", "").split(";"):
         virtual, _, items = group.rpartition(":")
         for item in [item for item in items.split(",") if item]:
-            number = _number(item, ["compute", "sm"], text)
-            if virtual:
-                pairs.append((_number(virtual, ["compute"], text), item))
-            else:
-                pairs += [(number, "sm_" + number), (number, item)]
+            number = _number(item, ["compute", "lto", "sm"], text)
+            if not virtual and item.startswith("compute_"):
+                pairs.append((number, "sm_" + number))
+            pairs.append((_number(virtual, ["compute"], text) if virtual else number, item.replace("lto_", "sm_") if is_link else item))
     return ["-gencode=arch=compute_{},code={}".format(*pair) for pair in {pair: None for pair in pairs}]

@@ -1,198 +1,215 @@
-"""`cuda_library`: compiles CUDA sources with nvcc, for C++ rules to link."""
+"""The rules behind `cuda_library` and `cuda_objects`. macros.bzl declares them, with the targets that they read."""
 
 load("@cudapin_cc//:defs.bzl", "cc")
-load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel/private:flags.bzl", "FlagInfo")
-load(":archs.bzl", "gencode_flags")
-load(":nvcc.bzl", "nvcc_command", "run_nvcc")
+load(":archs.bzl", "names_lto")
+load(":device_link.bzl", "OwnCodeInfo", "code_below_aspect", "device_link", "libraries_below", "link_symbol")
+load(":lto.bzl", "libnvvm_for")
+load(":nvcc.bzl", "CUDA_TOOLCHAIN", "compile_source", "object_file")
+load(":twin.bzl", "HEADER_EXTENSIONS", "LINK_SOURCE", "SOURCE_EXTENSIONS", "UNSUPPORTED_FEATURES", "twin_commands")
 
 _CC_TOOLCHAIN = Label("@bazel_tools//tools/cpp:toolchain_type")
-_CUDA_TOOLCHAIN = Label("//bazel:toolchain_type")
 
-_SOURCES = ["c", "cc", "cpp", "cu", "cxx"]
-_HEADERS = ["cuh", "h", "hh", "hpp", "hxx", "inc", "inl"]
+# rules_cuda gives `linkopts` to nvcc. The host's linker would take some of these for options of its own.
+_DEVICE_LINK_OPTIONS = ("-Xnvlink", "--nvlink-options", "-Xptxas", "-dlto", "--dlink-time-opt", "-gencode", "--generate-code")
 
-# These need outputs or module maps that only Bazel's own compile actions have.
-_UNSUPPORTED_FEATURES = ["header_modules", "layering_check", "module_maps", "parse_headers", "per_object_debug_info", "thin_lto", "use_header_modules"]
-
-_DeviceCodeInfo = provider(
-    "Relocatable device code, for the libraries above to link with their own.",
+_ObjectsInfo = provider(
+    "What a `cuda_objects` target leaves to the library above it.",
     fields = {
-        "objects": "Every object file that holds some.",
-        "optional_objects": "Those of them that are not linked whole through `alwayslink`.",
+        "linker_inputs": "Those of its dependencies, without its own archive.",
+        "units": "A result of `_compile` for it, and for each `cuda_objects` target below it.",
     },
 )
 
+def _dependencies(ctx):
+    return [dep for dep in ctx.attr.deps + ctx.attr.implementation_deps + [ctx.attr._runtime] if cc.CcInfo in dep]
+
+def _prepare(ctx):
+    """Returns what the target's actions have in common."""
+    for dep in _dependencies(ctx):
+        if OutputGroupInfo in dep and hasattr(dep[OutputGroupInfo], "rdc_objects") and not hasattr(dep[OutputGroupInfo], "lib"):
+            fail("cudapin: {} is rules_cuda's cuda_objects; load that rule from @cudapin//bazel:defs.bzl too".format(dep.label), attr = "deps")
+    cuda, cc_toolchain = ctx.toolchains[CUDA_TOOLCHAIN], ctx.toolchains[_CC_TOOLCHAIN].cc
+    features = cc.cc_common.configure_features(
+        ctx = ctx,
+        cc_toolchain = cc_toolchain,
+        requested_features = [feature for feature in ctx.features if feature not in UNSUPPORTED_FEATURES],
+        unsupported_features = ctx.disabled_features + UNSUPPORTED_FEATURES,
+    )
+    sources = [file for file in ctx.files.srcs if file.extension in SOURCE_EXTENSIONS]
+    use_pic, commands = twin_commands(ctx.attr.twin, sources + [ctx.file._link_source], ctx.attr._host_copts[FlagInfo].value)
+    archs = ";".join(ctx.attr.archs) or ctx.attr._archs[FlagInfo].value.strip() or ",".join(cuda.archs)
+    headers = [file for file in ctx.files.srcs if file.extension not in SOURCE_EXTENSIONS]
+    variables = cc.cc_common.create_compile_variables(cc_toolchain = cc_toolchain, feature_configuration = features)
+    return struct(
+        archs = archs,
+        cc_toolchain = cc_toolchain,
+        commands = commands,
+        copts = ctx.attr._copts[FlagInfo].value,
+        ctx = ctx,
+        cuda = cuda,
+        env = cc.cc_common.get_environment_variables(action_name = "c++-compile", feature_configuration = features, variables = variables),
+        features = features,
+        headers = headers,
+        inputs = depset(
+            headers + ctx.files.additional_compiler_inputs,
+            transitive = [cc_toolchain.all_files, ctx.attr.twin[cc.CcInfo].compilation_context.headers],
+        ),
+        sources = sources,
+        use_pic = use_pic,
+        uses_lto = names_lto(archs),
+    )
+
+def _compile(build, kinds):
+    """Compiles the sources as `whole` programs for the device, as `relocatable` code, or in both ways."""
+    objects, notes = {"relocatable": [], "whole": []}, []
+    for kind in kinds:
+        for index, source in enumerate(build.sources):
+            # Each object has a folder of its own, since two sources may share a name and nvcc keeps its temporary files there.
+            output = object_file(build, "{}{}/{}".format(kind[0], index, source.basename.rpartition(".")[0]))
+            objects[kind].append(output)
+            coverage = compile_source(build, source, output, kind == "relocatable")
+            notes.extend(coverage if kind == kinds[0] else [])
+    libnvvm = [file for file in build.ctx.files._libnvvm if file.basename.startswith("libnvvm.so")]
+    return struct(
+        label = build.ctx.label,
+        libnvvm = libnvvm[0] if libnvvm else None,
+        notes = tuple(notes),
+        relocatable = tuple(objects["relocatable"]),
+        whole = tuple(objects["whole"]),
+    )
+
+def _static_library(build, archive):
+    return cc.cc_common.create_library_to_link(actions = build.ctx.actions, cc_toolchain = build.cc_toolchain, feature_configuration = build.features, static_library = archive)
+
 def _archive(build, name, objects, alwayslink = False):
-    """Returns a static library's linking context and files."""
-    objects = depset(objects)
-    context, outputs = cc.cc_common.create_linking_context_from_compilation_outputs(
-        actions = build.ctx.actions,
+    """Returns a library to link, and its files."""
+    ctx = build.ctx
+    if not objects:
+        archive = ctx.actions.declare_file("lib{}.a".format(name))
+        ctx.actions.write(archive, "!<arch>\n")
+        return _static_library(build, archive), [archive]
+    _, outputs = cc.cc_common.create_linking_context_from_compilation_outputs(
+        actions = ctx.actions,
         alwayslink = alwayslink,
         cc_toolchain = build.cc_toolchain,
-        compilation_outputs = cc.cc_common.create_compilation_outputs(**{"pic_objects" if build.use_pic else "objects": objects}),
+        compilation_outputs = cc.cc_common.create_compilation_outputs(objects = depset(objects), pic_objects = depset(objects if build.use_pic else [])),
         disallow_dynamic_library = True,
         feature_configuration = build.features,
         name = name,
     )
     library = outputs.library_to_link
-    return struct(context = context, file = library.pic_static_library or library.static_library)
+    return library, [file for file in [library.static_library, library.pic_static_library] if file]
 
-def _object_file(build, name):
-    return build.ctx.actions.declare_file("_objs/{}/{}{}.o".format(build.ctx.label.name, name, ".pic" if build.use_pic else ""))
+def _linker_inputs_below(ctx):
+    inputs = [dep[_ObjectsInfo].linker_inputs if _ObjectsInfo in dep else dep[cc.CcInfo].linking_context.linker_inputs for dep in _dependencies(ctx)]
+    return depset(transitive = inputs, order = "topological")
 
-def _compile(build):
-    ctx = build.ctx
-    headers = [file for file in ctx.files.srcs if file.extension not in _SOURCES]
-    objects = []
-    for index, source in enumerate([file for file in ctx.files.srcs if file.extension in _SOURCES]):
-        # Each source has a folder of its own, since two may share a name and nvcc keeps its temporary files there.
-        objects.append(_object_file(build, "{}/{}".format(index, source.basename.rpartition(".")[0])))
-        flags = ["-x", "cu", "-dc" if ctx.attr.rdc else "-c"]
-        run_nvcc(ctx, build.command, "CudaCompile", "Compiling " + source.short_path, flags, [source], objects[-1], headers)
-    return objects
+def _units_below(ctx):
+    return depset(transitive = [dep[_ObjectsInfo].units for dep in _dependencies(ctx) if _ObjectsInfo in dep])
 
-def _device_link(build, objects, interface):
-    """Returns an object file with the device code of `objects`, and of the prebuilt archives that they call."""
-    libraries = [library for each in interface.linking_context.linker_inputs.to_list() for library in each.libraries]
-    archives = [library.static_library or library.pic_static_library for library in libraries]
-    runtime = build.ctx.toolchains[_CUDA_TOOLCHAIN].device_runtime
-    prebuilt = [file for file in archives if file and file.is_source and file.basename != runtime.basename]
-    output = _object_file(build, "device_link")
-    run_nvcc(build.ctx, build.command, "CudaDeviceLink", "Linking the device code of %{label}", ["-dlink", "-L" + runtime.dirname], objects + prebuilt, output, [runtime])
-    return output
-
-def _device_runtime(build):
-    ctx = build.ctx
-    library = cc.cc_common.create_library_to_link(
-        actions = ctx.actions,
-        cc_toolchain = build.cc_toolchain,
-        feature_configuration = build.features,
-        static_library = ctx.toolchains[_CUDA_TOOLCHAIN].device_runtime,
-    )
-    return cc.cc_common.create_linking_context(linker_inputs = depset([cc.cc_common.create_linker_input(owner = ctx.label, libraries = depset([library]))]))
-
-def _prepare(ctx):
-    cuda_toolchain, cc_toolchain = ctx.toolchains[_CUDA_TOOLCHAIN], ctx.toolchains[_CC_TOOLCHAIN].cc
-    features = cc.cc_common.configure_features(
-        ctx = ctx,
-        cc_toolchain = cc_toolchain,
-        requested_features = [feature for feature in ctx.features if feature not in _UNSUPPORTED_FEATURES],
-        unsupported_features = ctx.disabled_features + _UNSUPPORTED_FEATURES,
+def _own_linker_input(ctx, libraries, flags = []):
+    """Holds the libraries together with `linkopts`, since `cc_shared_library` ignores options that come alone."""
+    interface = ctx.attr.interface
+    expanded = [each for each in interface[cc.CcInfo].linking_context.linker_inputs.to_list() if each.owner == interface.label]
+    linkopts = [flag for each in expanded for flag in each.user_link_flags]
+    for option in [option for option in linkopts if option.startswith(_DEVICE_LINK_OPTIONS)]:
+        fail("cudapin: {} is an option of nvcc; move it to device_linkopts".format(option), attr = "linkopts")
+    return cc.cc_common.create_linker_input(
+        additional_inputs = depset([file for each in expanded for file in each.additional_inputs]),
+        libraries = depset(libraries),
+        owner = ctx.label,
+        user_link_flags = linkopts + flags,
     )
 
-    # Position-independent code serves programs and shared libraries alike, so each source is compiled once.
-    use_pic = cc_toolchain.needs_pic_for_dynamic_libraries(feature_configuration = features)
-    targets = [ctx.attr.interface] + ctx.attr.local + cuda_toolchain.headers
-    context = cc.cc_common.merge_compilation_contexts(compilation_contexts = [target[cc.CcInfo].compilation_context for target in targets])
-    archs = ";".join(ctx.attr.archs) or ctx.attr._archs[FlagInfo].value.strip() or ",".join(cuda_toolchain.archs)
-    command = nvcc_command(ctx, cuda_toolchain, cc_toolchain, features, context, use_pic, gencode_flags(archs) + ctx.attr.copts, ctx.attr.host_copts)
-    return struct(ctx = ctx, cc_toolchain = cc_toolchain, command = command, features = features, use_pic = use_pic)
+def _providers(build, files, notes, own_inputs, inputs_below):
+    ctx, interface = build.ctx, build.ctx.attr.interface
+    linker_inputs = inputs_below
+    for each in reversed(own_inputs):
+        linker_inputs = depset([each], transitive = [linker_inputs], order = "topological")
 
-def _cuda_library_impl(ctx):
-    build = _prepare(ctx)
-    interface = ctx.attr.interface[cc.CcInfo]
-    objects = _compile(build)
-    below = [dep[_DeviceCodeInfo] for dep in ctx.attr.deps if _DeviceCodeInfo in dep]
-    relocatable = objects if ctx.attr.rdc else []
-    device_code = _DeviceCodeInfo(
-        objects = depset(relocatable, transitive = [info.objects for info in below]),
-        optional_objects = depset([] if ctx.attr.alwayslink else relocatable, transitive = [info.optional_objects for info in below]),
-    )
-
-    archives, runtime = [], []
-    if objects and (ctx.attr.alwayslink or not ctx.attr.rdc):
-        archives.append(_archive(build, ctx.label.name, objects, ctx.attr.alwayslink))
-    if ctx.attr.rdc and device_code.objects:
-        # This archive repeats the objects of the libraries below. The linker meets it first, and so takes all of them from
-        # here, with the one device link that covers them all.
-        linked = _device_link(build, device_code.objects.to_list(), interface)
-        archives.append(_archive(build, ctx.label.name + ("_device" if archives else ""), device_code.optional_objects.to_list() + [linked]))
-        runtime.append(_device_runtime(build))
-
-    own = [each for context in [archive.context for archive in archives] + runtime for each in context.linker_inputs.to_list()]
-    linker_inputs = depset(own, transitive = [interface.linking_context.linker_inputs], order = "topological")
+    # Public headers may include private ones.
+    private = cc.CcInfo(compilation_context = cc.cc_common.create_compilation_context(headers = depset(build.headers)))
+    exported = cc.cc_common.merge_cc_infos(direct_cc_infos = [interface[cc.CcInfo]], cc_infos = [private]) if build.headers else interface[cc.CcInfo]
     return [
-        DefaultInfo(files = depset([archive.file for archive in archives]), runfiles = ctx.attr.interface[DefaultInfo].default_runfiles),
-        cc.CcInfo(compilation_context = interface.compilation_context, linking_context = cc.cc_common.create_linking_context(linker_inputs = linker_inputs)),
-        device_code,
+        DefaultInfo(files = depset(files), runfiles = interface[DefaultInfo].default_runfiles),
+        cc.CcInfo(compilation_context = exported.compilation_context, linking_context = cc.cc_common.create_linking_context(linker_inputs = linker_inputs)),
+        cc.CcSharedLibraryHintInfo(attributes = ["interface"], owners = [ctx.label]),
+        coverage_common.instrumented_files_info(ctx, dependency_attributes = ["interface"], metadata_files = list(notes), source_attributes = ["srcs"]),
     ]
 
-_cuda_library = rule(
-    _cuda_library_impl,
-    attrs = {
-        "alwayslink": attr.bool(),
-        "archs": attr.string_list(),
-        "copts": attr.string_list(),
-        "deps": attr.label_list(),
-        "host_copts": attr.string_list(),
-        "interface": attr.label(doc = "A `cc_library` with all that dependents see: headers, defines, link options and `deps`."),
-        "local": attr.label_list(doc = "A `cc_library` with the defines that only these sources see."),
-        "rdc": attr.bool(),
-        "srcs": attr.label_list(allow_files = ["." + extension for extension in _SOURCES + _HEADERS]),
-        "_archs": attr.label(default = "//bazel:archs"),
-    },
+def _cuda_library(ctx):
+    build = _prepare(ctx)
+    below = libraries_below(ctx.attr.deps + ctx.attr.implementation_deps)
+    archived = {label: None for library in below for label in library.targets}
+    adopted = [unit for unit in _units_below(ctx).to_list() if unit.label not in archived]
+    is_relocatable = ctx.attr.rdc or build.uses_lto or any([unit.libnvvm for unit in adopted])
+    kind = "relocatable" if is_relocatable else "whole"
+    units = [_compile(build, [kind])] + adopted
+    objects = [file for unit in units for file in getattr(unit, kind)]
+    own = OwnCodeInfo(
+        libnvvm = ([unit.libnvvm for unit in units if unit.libnvvm and unit.relocatable] + [None])[0],
+        relocatable = tuple(objects if is_relocatable else []),
+        targets = tuple([unit.label for unit in units]),
+    )
+    inputs_below = _linker_inputs_below(ctx)
+    relocatable_below = [library for library in below if library.relocatable]
+    has_link = is_relocatable and (objects or relocatable_below)
+    if not objects and not has_link:
+        return _providers(build, [], [], [_own_linker_input(ctx, [])], inputs_below) + [own]
+
+    library, archives = _archive(build, ctx.label.name, objects, ctx.attr.alwayslink)
+    if not has_link:
+        return _providers(build, archives, units[0].notes, [_own_linker_input(ctx, [library])], inputs_below) + [own]
+
+    # The link refers to all the objects, and GNU ld does not go back to an earlier archive, so this one repeats them.
+    linked = device_link(build, [own] + relocatable_below, inputs_below)
+    link_library, link_archives = _archive(build, ctx.label.name + ".device", [linked] + objects)
+
+    # A library that joins others must supply the link even if the program calls only those.
+    joins = not objects or len(relocatable_below) > 1
+    own_inputs = [
+        _own_linker_input(ctx, [library], ["-Wl,--undefined=" + link_symbol(ctx.label)] if joins else []),
+        # `cc_shared_library` links the first library on each path whole. With another owner, the link is never that one.
+        cc.cc_common.create_linker_input(owner = ctx.attr.interface.label, libraries = depset([link_library, _static_library(build, build.cuda.device_runtime)])),
+    ]
+    return _providers(build, archives + link_archives, units[0].notes, own_inputs, inputs_below) + [own]
+
+def _cuda_objects(ctx):
+    build = _prepare(ctx)
+
+    # Only the kind that some library takes is ever built.
+    unit = _compile(build, ["relocatable", "whole"])
+    info = _ObjectsInfo(linker_inputs = _linker_inputs_below(ctx), units = depset([unit], transitive = [_units_below(ctx)]))
+
+    # A C++ rule cannot take the objects, so to it this is a library without relocatable code.
+    libraries = [_archive(build, ctx.label.name, unit.whole)[0]] if unit.whole else []
+    inputs_below = depset(transitive = [dep[cc.CcInfo].linking_context.linker_inputs for dep in _dependencies(ctx)], order = "topological")
+    return _providers(build, unit.relocatable, [], [_own_linker_input(ctx, libraries)], inputs_below) + [info]
+
+_ATTRS = {
+    "additional_compiler_inputs": attr.label_list(allow_files = True),
+    "archs": attr.string_list(),
+    "deps": attr.label_list(allow_files = True, aspects = [code_below_aspect]),
+    "implementation_deps": attr.label_list(aspects = [code_below_aspect]),
+    "interface": attr.label(doc = "A `cc_library` with all that dependents see: headers, defines, link options, data and `deps`."),
+    "srcs": attr.label_list(allow_files = ["." + extension for extension in SOURCE_EXTENSIONS + HEADER_EXTENSIONS]),
+    "twin": attr.label(doc = "See twin.bzl."),
+    "_archs": attr.label(default = "//bazel:archs"),
+    "_check_headers": attr.label(allow_single_file = True, default = ":check_headers.sh"),
+    "_copts": attr.label(default = "//bazel:copts"),
+    "_host_copts": attr.label(default = "//bazel:host_copts"),
+    "_libnvvm": attr.label(default = libnvvm_for),
+    "_link_source": attr.label(allow_single_file = True, default = LINK_SOURCE),
+    "_runtime": attr.label(default = "//bazel:runtime"),
+}
+
+cuda_library = rule(
+    _cuda_library,
+    attrs = _ATTRS | {"alwayslink": attr.bool(), "rdc": attr.bool()},
     fragments = ["cpp"],
-    provides = [cc.CcInfo] if cc.CcInfo else [],
-    toolchains = [_CC_TOOLCHAIN, _CUDA_TOOLCHAIN],
+    provides = [cc.CcInfo],
+    toolchains = [_CC_TOOLCHAIN, CUDA_TOOLCHAIN],
 )
 
-def cuda_library(
-        name,
-        srcs = [],
-        hdrs = [],
-        deps = [],
-        copts = [],
-        host_copts = [],
-        defines = [],
-        local_defines = [],
-        includes = [],
-        linkopts = [],
-        alwayslink = False,
-        archs = [],
-        rdc = False,
-        target_compatible_with = [],
-        **common):
-    """Compiles CUDA sources into a static library that C++ rules can depend on.
-
-    Args:
-      name: The target's name.
-      srcs: Sources, which are all compiled as CUDA, and private headers.
-      hdrs: Headers for these sources and for dependents.
-      deps: C++ and CUDA libraries. The CUDA runtime is added.
-      copts: Options for nvcc.
-      host_copts: Options for the host compiler.
-      defines: Macros for these sources and for dependents.
-      local_defines: Macros for these sources alone.
-      includes: Folders to search for headers, for these sources and for dependents.
-      linkopts: Options for linking a program that depends on this library.
-      alwayslink: Link every object file, even if nothing refers to it.
-      archs: The GPUs to compile for, such as `["sm_80", "compute_90"]`. By default, `--@cudapin//bazel:archs`.
-      rdc: Compile relocatable device code, and link it with that of the `cuda_library` targets below.
-      target_compatible_with: As for any rule. With no CUDA version, the target is always incompatible.
-      **common: Attributes that every rule has, such as `visibility`.
-    """
-    common["target_compatible_with"] = target_compatible_with + select({
-        Label("@cudapin_selector//:lacks_cuda"): [Label("@platforms//:incompatible")],
-        "//conditions:default": [],
-    })
-
-    # Real C++ rules take these attributes, so that they mean exactly what they mean in a `cc_library`.
-    helper = common | {"tags": common.get("tags", []) + ["manual"], "visibility": ["//visibility:private"]}
-    runtime = [Label("//bazel:runtime")]
-    cc_library(name = name + ".interface", hdrs = hdrs, deps = deps + runtime, defines = defines, includes = includes, linkopts = linkopts, **helper)
-    if local_defines:
-        cc_library(name = name + ".local", defines = local_defines, **helper)
-    _cuda_library(
-        name = name,
-        srcs = srcs,
-        alwayslink = alwayslink,
-        archs = [archs] if type(archs) == "string" else archs,
-        copts = copts,
-        host_copts = host_copts,
-        interface = name + ".interface",
-        local = [name + ".local"] if local_defines else [],
-        rdc = rdc,
-        deps = deps,
-        **common
-    )
+cuda_objects = rule(_cuda_objects, attrs = _ATTRS, fragments = ["cpp"], provides = [cc.CcInfo], toolchains = [_CC_TOOLCHAIN, CUDA_TOOLCHAIN])

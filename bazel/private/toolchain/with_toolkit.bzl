@@ -1,11 +1,14 @@
 """`with_toolkit`: builds a target with another toolkit, so that one invocation can use several."""
 
 load("@cudapin_cc//:defs.bzl", "cc")
+load("//bazel/private/wheel:toolkit.bzl", "WheelFactsInfo")
 
 _TOOLKIT_FLAG = str(Label("//bazel:toolkit"))
 
 def _choose_toolkit(_settings, attr):
     return {_TOOLKIT_FLAG: attr.toolkit}
+
+_toolkit_transition = transition(implementation = _choose_toolkit, inputs = [], outputs = [_TOOLKIT_FLAG])
 
 def _link_below(ctx, file):
     """Gives a generated file a path that does not depend on the configuration: `<this target>/<its name>`."""
@@ -32,7 +35,10 @@ def _with_toolkit(ctx):
         else:
             ctx.actions.write(executable, "#!/bin/sh\necho 'cudapin: this target is not a program' >&2\nexit 1\n", is_executable = True)
     default = DefaultInfo(executable = executable, files = depset(links.values()), runfiles = info.default_runfiles)
-    return [default] + [actual[provider] for provider in [cc.CcInfo, OutputGroupInfo, RunEnvironmentInfo] if provider and provider in actual]
+
+    # Of two wrappers, the inner one decides.
+    facts = (actual if WheelFactsInfo in actual else ctx.attr._facts[0])[WheelFactsInfo]
+    return [default, facts] + [actual[provider] for provider in [cc.CcInfo, OutputGroupInfo, RunEnvironmentInfo] if provider in actual]
 
 with_toolkit = rule(
     _with_toolkit,
@@ -41,10 +47,11 @@ with_toolkit = rule(
     attrs = {
         "actual": attr.label(
             allow_files = True,
-            cfg = transition(implementation = _choose_toolkit, inputs = [], outputs = [_TOOLKIT_FLAG]),
+            cfg = _toolkit_transition,
             doc = "The target to build.",
             mandatory = True,
         ),
         "toolkit": attr.string(doc = "The name of a `cudapin.toolkit`, or `default`.", mandatory = True),
+        "_facts": attr.label(cfg = _toolkit_transition, default = "//bazel/private/wheel:facts"),
     },
 )

@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Runs nvcc, and fails if it read a header that the rule does not declare, as Bazel does for C++.
+# It uses no other program, so that a remote worker needs only the shell.
+#   usage: check_headers.sh LABEL DECLARED DEPENDENCY_FILE NVCC ARGUMENT...
+# DECLARED has one path on each line. One that ends with a slash is a folder of the toolchain.
+set -eu
+label=$1 list=$2 dependency_file=$3
+shift 3
+"$@"
+
+# Sets `path` to the argument, relative to the working folder if it is inside it, and without `.` and `..`.
+normalise() {
+  path=${1#"$PWD"/}
+  path=${path#/proc/self/cwd/}
+  [[ /$path == *./* || $path == *//* ]] || return 0
+  local IFS=/ name names kept=()
+  read -ra names <<<"$path"
+  for name in "${names[@]}"; do
+    if [[ $name == .. && ${#kept[@]} -gt 0 && ${kept[-1]} != .. ]]; then
+      unset 'kept[-1]'
+    elif [[ -n $name && $name != . ]]; then
+      kept+=("$name")
+    fi
+  done
+  if [[ $path == /* ]]; then path=/${kept[*]}; else path=${kept[*]}; fi
+}
+
+declare -A declared
+folders=()
+mapfile -t lines <"$list"
+for line in "${lines[@]}"; do
+  if [[ $line == */ ]]; then
+    normalise "$line"
+    folders+=("${path%/}/")
+  else
+    declared[$line]=1
+  fi
+done
+
+# Without -r, `read` undoes make's escapes. It reports the end of the file as a failure.
+# shellcheck disable=SC2162
+read -d '' -a words <"$dependency_file" || true
+missing=()
+for word in "${words[@]:1}"; do
+  normalise "$word"
+  # A #line directive can name a file that was never read.
+  [[ -z ${declared[$path]-} && -f $word ]] || continue
+  for folder in "${folders[@]}"; do
+    [[ $path != "$folder"* ]] || continue 2
+  done
+  declared[$path]=1
+  missing+=("$path")
+done
+
+if [[ ${#missing[@]} -gt 0 ]]; then
+  echo "cudapin: error: undeclared inclusion(s) in rule '$label':"
+  printf "  '%s'\n" "${missing[@]}"
+  echo "hint: add each to hdrs or srcs, or the library that has it to deps"
+  exit 1
+fi >&2

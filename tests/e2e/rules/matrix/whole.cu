@@ -1,0 +1,10 @@
+#include <nccl.h>
+
+__global__ void TheKernel(int* value) { *value = 1; }
+
+int nccl_version(int* on_device) {
+  if (on_device) TheKernel<<<1, 1>>>(on_device);
+  int version = 0;
+  ncclGetVersion(&version);
+  return version;
+}

@@ -1,0 +1,1 @@
+#define IN_HIDDEN 6

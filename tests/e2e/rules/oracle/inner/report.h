@@ -1,0 +1,5 @@
+#pragma once
+
+#include "oracle/private.h"
+
+void report();

@@ -1,0 +1,3 @@
+"""Test placeholder for Bazel 9."""
+
+FeatureInfo = provider("A toolchain's feature. There are none here.", fields = [])

@@ -1,0 +1,3 @@
+"""Test placeholder for Bazel 9."""
+
+CcSharedLibraryHintInfo = provider("Nothing here reads it.", fields = ["attributes", "owners"])
