@@ -67,4 +67,5 @@ runs:
         read -r -a arguments <<<"${ARGUMENTS//$'\n'/ }"
         cudapin fetch --lock="$LOCK" --locked --out="$out" "${arguments[@]}"
         cudapin env "$out" --format github >>"$GITHUB_ENV"
+        cudapin env "$out" --format github-path >>"$GITHUB_PATH"
         echo "path=$out" >>"$GITHUB_OUTPUT"

@@ -165,7 +165,9 @@ fn matches(folder: &str, place: &Path, patterns: &GlobSet) -> Vec<(String, PathB
             let path = format!("{folder}/{}", file_name(&source));
             let loops_back =
                 || source.canonicalize().and_then(|real| Ok(place.canonicalize()?.starts_with(real))).unwrap_or(true);
-            if source.is_file() && patterns.is_match(&path) && !path.ends_with("__init__.py") {
+            // A tree of stubs has a linker script under the library's name.
+            let is_stand_in = Part::of(&path) == Part::Libs && path.ends_with(".so") && super::elf::is_stub(&source);
+            if source.is_file() && !is_stand_in && patterns.is_match(&path) && !path.ends_with("__init__.py") {
                 found.push((path, source));
             } else if source.is_dir() && is_reached(&path) && !loops_back() {
                 pending.push((path, source));

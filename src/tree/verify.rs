@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::destination::STAGING;
 use crate::archive::{Entry, Inventory};
 use crate::error::{Error, Result};
 use crate::sys::parallel;
@@ -67,9 +68,13 @@ pub fn verify(root: &Path) -> Result<usize> {
         Ok::<_, Error>(difference(entry, &root.join(path)).map(|difference| format!("{path} is {difference}")))
     };
     let entries: Vec<_> = inventory.files.iter().collect();
-    let changed: Vec<_> = parallel::map(&entries, parallel::cores(), check)?.into_iter().flatten().collect();
+    let mut changed: Vec<_> = parallel::map(&entries, parallel::cores(), check)?.into_iter().flatten().collect();
     let mut added = Vec::new();
-    for found in walkdir::WalkDir::new(root).min_depth(1).same_file_system(true).sort_by_file_name() {
+    if root.join(STAGING).exists() {
+        changed.push(format!("{STAGING} is left from an interrupted fetch"));
+    }
+    let walk = walkdir::WalkDir::new(root).min_depth(1).same_file_system(true).sort_by_file_name().into_iter();
+    for found in walk.filter_entry(|found| found.path() != root.join(STAGING)) {
         let found = found?;
         let path = found.path().strip_prefix(root).unwrap_or(found.path()).to_string_lossy();
         if !found.file_type().is_dir() && path != INVENTORY && !inventory.files.contains_key(&*path) {

@@ -271,3 +271,20 @@ fn filling_the_catalogs_pins_goes_on_where_it_stopped_and_leaves_the_cache_empty
     assert_eq!(["parts", "stubs"].map(|name| sandbox.read(&format!("tables/{name}.tsv")).lines().count()), [3, 3]);
     assert!(sandbox.names_in("cache/parts-v1").is_empty());
 }
+
+#[test]
+fn what_stands_in_for_a_library_links_but_is_never_loaded_or_taken_for_it() {
+    let sandbox = with_library(&LIBRARY);
+    fetch(&sandbox, "--source wheels").succeeds();
+    sandbox.write("main.c", "int answer(void); int main(void) { return answer(); }");
+    sandbox.write(
+        "open.c",
+        "#include <dlfcn.h>\nint main(int count, char** name) { return dlopen(name[1], RTLD_LAZY) != 0; }",
+    );
+    let script = "cc main.c -Lout/lib -lnccl; readelf -d a.out; cc open.c -ldl -o open
+        eval \"$($CUDAPIN env out)\"; LD_LIBRARY_PATH+=:out/lib; export LD_LIBRARY_PATH; ./open libnccl.so; ./open libnccl.so.2";
+    sandbox.shell(script).succeeds().says("[libnccl.so.2]");
+    sandbox.write("out/include/nccl.h", "#define NCCL_MAJOR 2\n#define NCCL_MINOR 99\n#define NCCL_PATCH 0\n");
+    let local = format!("LOCAL_NCCL_PATH=out $CUDAPIN fetch {SELECTION} --component nccl --no-deps --out copy");
+    sandbox.shell(&local).fails().says("has no libnccl.so");
+}

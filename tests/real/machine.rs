@@ -79,9 +79,13 @@ fn a_full_disk_is_named_and_loses_nothing() {
 fn an_output_may_be_on_another_file_system_or_be_a_mount_point() {
     let (sandbox, _) = Sandbox::with_release(100);
     let fetch = format!("$CUDAPIN fetch {SELECTION} --out small");
-    with_small_disk(&sandbox, "3m", &format!("{fetch}; {fetch} --link-mode hardlink; $CUDAPIN verify small"))
-        .succeeds()
-        .says("warning: copying");
+    with_small_disk(
+        &sandbox,
+        "3m",
+        &format!("{fetch} --link-mode hardlink; {fetch} --component nccl; $CUDAPIN verify small"),
+    )
+    .succeeds()
+    .says("warning: copying");
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod bazel_module;
 mod bazel_rules;
 mod bazel_settings;
 mod build_systems;
+mod compiler;
+mod incremental;
 mod installed;
 mod libraries;
 mod limits;

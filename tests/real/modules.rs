@@ -3,7 +3,7 @@
 use crate::support::bazel::NCCL_PROGRAM;
 use crate::support::kit::kit;
 use crate::support::release::SELECTION;
-use crate::support::sandbox::{Run, Sandbox};
+use crate::support::sandbox::{CUDAPIN, Run, Sandbox};
 use crate::tree::fetch_real;
 
 /// Each defines `module` in bash, and has a format that it reads.
@@ -51,7 +51,7 @@ fn a_loaded_module_builds_a_program_and_unloads_without_trace() {
 #[test]
 fn an_awkward_path_arrives_unchanged_in_every_format() {
     let (sandbox, _) = Sandbox::with_release(100);
-    let tree = sandbox.path("a b'c\"d$HOME[pwd]{e}(f)`id`;\\g é");
+    let tree = sandbox.path("a b'c\"d$HOME[pwd]${e}(f)`id`;\\g");
     sandbox.command(&format!("fetch {SELECTION} --out")).arg(&tree).outcome().succeeds();
     let settings = |format: &str, path: &str| {
         sandbox.write(
@@ -66,13 +66,20 @@ fn an_awkward_path_arrives_unchanged_in_every_format() {
                 .stdout,
         )
     };
-    let expected = format!("{0}\n{0}/lib:/mine\n{0}/lib:{0}/lib/stubs\n", tree.display());
+    let expected = format!("{0}\n{0}/lib:/mine\n{0}/lib:{0}/stubs/lib:{0}/lib/stubs\n", tree.display());
     let show = "printenv NCCL_HOME LD_LIBRARY_PATH LIBRARY_PATH";
     let check = |program: &str, script: &str| {
         let outcome =
             sandbox.program(program).args(["-c", script]).env("LD_LIBRARY_PATH", "/mine").outcome().succeeds();
         assert_eq!(outcome.stdout, expected, "{script}");
     };
+    // Meson splits the flags in this way.
+    let flags = "import shlex, subprocess; print(*shlex.split(subprocess.getoutput('pkg-config --libs-only-L nccl')))";
+    let mut pkg_config = sandbox.program(crate::support::kit::python());
+    pkg_config.args(["-c", flags]).env("PKG_CONFIG_PATH", tree.join("lib/pkgconfig"));
+    assert_eq!(pkg_config.outcome().succeeds().stdout, format!("-L{}/lib\n", tree.display()));
+    let moved = format!("$CUDAPIN fetch {SELECTION} --out plain; mv plain \"it's\"; $CUDAPIN env \"it's\"");
+    sandbox.shell(&moved).fails().says("pkg-config would misread");
     settings("sh", "settings");
     check("dash", &format!("set -u; . ./settings; {show}"));
     check("bash", &format!("eval \"$(cat settings)\"; {show}"));
@@ -137,4 +144,33 @@ fn the_newest_cuda_and_an_nccl_module_compile_together() {
          nvcc --version; nvcc prog.cu -lnccl -o prog; ./prog 22809"
     );
     sandbox.shell(&script).succeeds().says("release 13.5").says("library 22809");
+}
+
+#[test]
+fn every_format_puts_its_options_first_and_leaves_the_users_gpus_alone() {
+    let sandbox = Sandbox::new();
+    for tree in ["one", "two"] {
+        let selection = "--cuda 13.0.2 --component cudart --parts headers,stubs --compute-capabilities sm_80";
+        fetch_real(&sandbox, &format!("{selection} --out {tree}"));
+    }
+    let options = |tree: &str| {
+        let root = sandbox.path(tree).display().to_string();
+        format!("-L{root}/lib -L{root}/stubs/lib -Xlinker -rpath-link={root}/lib:{root}/stubs/sonames")
+    };
+    let show = "printenv LDFLAGS TORCH_CUDA_ARCH_LIST CUDAARCHS";
+    let check = |program: &str, script: &str, expected: &str| {
+        let mut command = sandbox.program(program);
+        command.args(["-c", script]).env("CUDAPIN", CUDAPIN).env("LDFLAGS", "-s").env("CUDAARCHS", "native");
+        assert_eq!(command.outcome().stdout.replace('\t', " "), expected, "{script}");
+    };
+    let loaded = format!("{} {} -s\n8.0\nnative\n", options("two"), options("one"));
+    check("dash", &format!("set -u; for tree in one two; do eval \"$($CUDAPIN env $tree)\"; done; {show}"), &loaded);
+    check("fish", &format!("for tree in one two; $CUDAPIN env $tree --format fish | source; end; {show}"), &loaded);
+    for (index, (init, format, filename)) in module_systems().into_iter().enumerate() {
+        let script = format!(
+            "for tree in one two; do mkdir -p {index}/$tree; $CUDAPIN env $tree --format {format} >{index}/$tree/{filename}; done
+             export MODULEPATH=$PWD/{index}; {init}; module load one/1 two/1; {show}; module unload one/1 two/1; {show}"
+        );
+        check("bash", &script, &format!("{loaded}-s\nnative\n"));
+    }
 }

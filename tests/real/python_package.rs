@@ -79,15 +79,18 @@ fn the_steps_of_the_action_set_up_a_later_step() {
     let action = |later_step: &str| {
         let mut runner = sandbox.program(kit("python/bin/python"));
         runner.args([&format!("{MODULE}/tests/e2e/python_package/run_action.py"), MODULE, later_step]);
-        runner.arg(format!("package={}", PACKAGE.display())).args(["lock=my pins.lock", "arguments=--parts\nheaders"]);
+        runner
+            .arg(format!("package={}", PACKAGE.display()))
+            .args(["lock=my pins.lock", "arguments=--parts\nheaders,tools"]);
         runner.env("PATH", format!("{}:/usr/bin:/bin", python().parent().unwrap().display()));
         runner.env("PIP_NO_INDEX", "1").env("CUDAPIN_SOURCES", kit("wheels")).outcome()
     };
     action("true").fails().says("There is no lock at my pins.lock");
-    let lock = "$CUDAPIN lock --lock 'my pins.lock' --cuda 13.0.2 --nccl 2.28.9 --component nccl --no-part-pins";
-    let digest =
-        sandbox.shell(&format!("{lock}; (cat my*.lock; printf -- '--parts\\nheaders\\n') | sha256sum")).succeeds();
-    let later_step = "cudapin verify \"$TREE\"; test \"$NCCL_HOME\" = \"$TREE\"; echo '#include <nccl.h>' | g++ -xc++ -fsyntax-only -";
+    let lock = "$CUDAPIN lock --lock 'my pins.lock' --cuda 13.0.2 --nccl 2.28.9 --component nccl,nvcc --no-part-pins";
+    let digest = sandbox
+        .shell(&format!("{lock}; (cat my*.lock; printf -- '--parts\\nheaders,tools\\n') | sha256sum"))
+        .succeeds();
+    let later_step = "cudapin verify \"$TREE\"; test \"$NCCL_HOME\" = \"$TREE\"; nvcc --version; echo '#include <nccl.h>' | g++ -xc++ -fsyntax-only -";
     let cache = format!("key=cudapin-X64-{} path={}", &digest.stdout[..64], sandbox.path("cache").display());
     action(later_step).succeeds().says(&cache);
 }

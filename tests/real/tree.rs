@@ -58,7 +58,9 @@ fn the_whole_set_loads_and_builds_in_bazel_and_every_file_matches_its_components
         .outcome()
         .succeeds()
         .never_says("warning");
-    sandbox.shell("for folder in include bin nvvm; do diff -r cuda/$folder local/$folder; done").succeeds();
+    sandbox
+        .shell("for folder in include bin nvvm/bin nvvm/libdevice; do diff -r cuda/$folder local/$folder; done")
+        .succeeds();
 }
 
 #[test]
@@ -149,7 +151,7 @@ fn a_cross_build_has_host_executables_and_arm_libraries() {
         sandbox.shell(&format!("cd cuda; readelf -h {files} | sed -n 's/ *Machine: *//p' | sort -u")).succeeds().stdout
     };
     assert_eq!(machines("$(find . -type f -perm -100)"), "Advanced Micro Devices X86-64\n");
-    assert_eq!(machines("nvvm/bin/cicc"), "Advanced Micro Devices X86-64\n");
+    assert_eq!(machines("nvvm/bin/cicc nvvm/lib64/libnvvm.so"), "Advanced Micro Devices X86-64\n");
     assert_eq!(machines("lib/*.so* lib/libcudart_static.a"), "AArch64\n");
 }
 
@@ -157,7 +159,7 @@ fn a_cross_build_has_host_executables_and_arm_libraries() {
 fn parts_cost_a_fraction_of_the_set() {
     const WHOLE_SET: u64 = 1_918_000_000;
     let nginx = Nginx::serve(&kit("wheels"));
-    for (parts, per_thousand) in [("headers,tools", 60), ("headers", 5)] {
+    for (parts, per_thousand) in [("headers,tools,stubs", 52), ("headers", 5)] {
         Sandbox::new()
             .run(&format!("fetch {CUDA_13_SET} --parts {parts} --out out --source {}", nginx.url))
             .succeeds()

@@ -82,19 +82,20 @@ impl Environment {
     /// loader, to the stubs that a shared library needs. So both take options, in a form that nvcc accepts too.
     fn add_linker_options(&mut self, root: &Root) {
         let is_plain = |c: char| c.is_alphanumeric() || "/._-+@~=".contains(c);
-        let quote = match root.0.chars().find(|c| !is_plain(*c) && *c != ' ') {
-            Some(special) => {
-                let consequence = "a program that links CUDA only through a shared library may not link";
-                return report::warn(format!("LDFLAGS cannot hold the `{special}` of {}, so {consequence}", root.0));
-            }
-            None if root.0.contains(' ') => "\"",
-            None => "",
-        };
         let folders = root.existing(&["lib", SYSTEM_STUBS]).into_iter();
-        let mut options: Vec<_> = folders.map(|folder| format!("{quote}-L{folder}{quote}")).collect();
+        // make, CMake and Meson agree on how to quote a space, but on no other special character.
+        let mut options: Vec<_> = match root.0.chars().find(|c| !is_plain(*c) && *c != ' ') {
+            Some(_) => Vec::new(),
+            None if root.0.contains(' ') => folders.map(|folder| format!("\"-L{folder}\"")).collect(),
+            None => folders.map(|folder| format!("-L{folder}")).collect(),
+        };
         if root.has(STUBS_BY_SONAME) {
-            let folders = root.existing(&["lib", STUBS_BY_SONAME]).join(":");
-            let option = format!("-Xlinker {quote}-rpath-link={folders}{quote}");
+            // nvcc hands the option to a shell unquoted. Where no path can be given, the linker is told not to insist
+            // on finding what a shared library needs, which gives the same program.
+            let option = match root.0.chars().all(is_plain) {
+                true => format!("-Xlinker -rpath-link={}", root.existing(&["lib", STUBS_BY_SONAME]).join(":")),
+                false => "-Xlinker --allow-shlib-undefined".to_owned(),
+            };
             self.options.insert("NVCC_APPEND_FLAGS", vec![option.clone()]);
             options.push(option);
         }

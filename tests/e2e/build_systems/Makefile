@@ -1,2 +1,10 @@
+all: versions indirect
+
 versions: main.cu
-	nvcc $< -o $@ -lcublas -lnccl -lcuda
+	nvcc $(LDFLAGS) $< -o $@ -lcublas -lnccl -lcuda
+
+libcore.so: core.cc
+	$(CXX) $(LDFLAGS) -shared -fPIC $< -o $@ -lcublas -lnccl -lcuda -lcudart
+
+indirect: indirect.cc libcore.so
+	$(CXX) $(LDFLAGS) $< -o $@ -L. -lcore

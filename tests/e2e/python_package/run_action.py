@@ -37,8 +37,9 @@ def run(script: str, step_id: str, variables: dict[str, str]) -> None:
     if subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=environment, check=False).returncode:
         sys.exit(1)
     lines = {name: file.read_text().splitlines() for name, file in files.items()}
-    os.environ.update(assignments(lines["GITHUB_ENV"]))
-    os.environ["PATH"] = ":".join([*lines["GITHUB_PATH"], os.environ["PATH"]])
+    # In a container job, the runner takes PATH from GITHUB_PATH alone.
+    path = ":".join([*reversed(lines["GITHUB_PATH"]), os.environ["PATH"]])
+    os.environ.update(assignments(lines["GITHUB_ENV"]), PATH=path)
     context.update(assignments(lines["GITHUB_OUTPUT"], f"steps.{step_id}.outputs."))
 
 
