@@ -1,6 +1,5 @@
 //! The one error type: a cause, kept apart from the advice.
 
-use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::Serialize;
@@ -17,15 +16,7 @@ pub struct Error {
     /// Follows the cause, but can be left out where it would be too long.
     details: String,
     hint: Option<String>,
-    source: Option<Source>,
 }
-
-#[derive(Clone, Debug)]
-struct Source(Arc<dyn std::error::Error + Send + Sync>);
-
-// A source is only ever read, and programs may rely on `Error` being safe across a panic.
-impl std::panic::UnwindSafe for Source {}
-impl std::panic::RefUnwindSafe for Source {}
 
 /// What went wrong, for programs that react to some failures and not to others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -54,7 +45,7 @@ pub enum ErrorKind {
 
 impl Error {
     fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into(), details: String::new(), hint: None, source: None }
+        Self { kind, cause: cause.into(), details: String::new(), hint: None }
     }
 
     pub(crate) fn archive(cause: impl Into<String>) -> Self {
@@ -91,11 +82,6 @@ impl Error {
 
     pub(crate) fn integrity(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::Integrity, cause)
-    }
-
-    /// Keeps the error that the cause was taken from.
-    pub(crate) fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self { source: Some(Source(Arc::new(source))), ..self }
     }
 
     /// What went wrong.
@@ -140,17 +126,13 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&*self.source.as_ref()?.0)
-    }
-}
+impl std::error::Error for Error {}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let kind = error.kind();
-        let plain = Self::io(error.to_string()).with_source(error);
+        let plain = Self::io(error.to_string());
         match kind {
             StorageFull | QuotaExceeded => plain.with_hint(format!(
                 "free some space ({} empties the cache) or choose another {} or {}, then run again",
@@ -176,6 +158,6 @@ impl From<walkdir::Error> for Error {
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::request(error.to_string()).with_source(error)
+        Self::request(error.to_string())
     }
 }

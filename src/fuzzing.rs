@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use crate::archive::{Kind, Staging, conda, tarball, wheel::Zip};
 use crate::catalog::{Layout, Part, Product, RedistribPin, Version, redist};
-use crate::request::{Override, bazelrc, capabilities};
+use crate::selection::{Override, bazelrc, capabilities};
 use crate::stub;
 
 /// Versions, capabilities, overrides, locks and manifests.
@@ -17,12 +17,15 @@ pub fn text(bytes: &[u8]) {
     if let Ok(names) = capabilities::parse(&text) {
         assert_eq!(capabilities::parse(&names.join(",")).ok(), Some(names));
     }
-    if let Ok(replacement) = Override::parse(&text) {
+    if let Ok(replacement) = Override::parse(&text, std::path::Path::new("")) {
         assert!(replacement.shareable().url.is_none_or(|url| url.password().is_none()));
         Kind::of(&replacement.filename).ok();
     }
     if let Ok(lock) = crate::lock::parse(&text) {
-        assert_eq!(crate::lock::parse(&crate::lock::to_text(&lock).unwrap()).ok(), Some(lock));
+        assert_eq!(
+            crate::lock::parse(&crate::lock::to_text(&lock, &text).unwrap()).ok().map(|again| again.sets),
+            Some(lock.sets)
+        );
     }
     let release = "1".parse().unwrap();
     let pin =

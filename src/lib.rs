@@ -18,8 +18,8 @@ mod sys;
 
 mod catalog;
 
-mod request;
 mod requirement;
+mod selection;
 
 mod stub;
 
@@ -33,6 +33,8 @@ mod store;
 
 mod discover;
 mod host_compiler;
+
+mod provider;
 
 mod resolve;
 

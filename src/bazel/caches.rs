@@ -40,7 +40,7 @@ impl BazelCaches {
             // `http_archive` also wants a mark for its canonical id, which is its URLs joined by spaces.
             let mut urls = store.sources.urls(remote);
             let all = crate::report::join(&urls, " ");
-            urls.extend(remote.home_url().as_ref().map(crate::request::without_secrets));
+            urls.extend(remote.home_url().as_ref().map(crate::selection::without_secrets));
             for id in urls.iter().map(ToString::to_string).chain([all]).filter(|id| !id.is_empty()) {
                 fs_err::write(entry.join(format!("id-{}", Sha256::of(id))), "")?;
             }

@@ -2,7 +2,7 @@
 
 use crate::hint::{Hint, Setting};
 use crate::report;
-use crate::request::flags;
+use crate::selection::flags;
 
 pub fn for_bazel(hint: &Hint) -> String {
     match hint {

@@ -15,8 +15,8 @@ use crate::catalog::{Component, Part, Product};
 use crate::discover::LocalFile;
 use crate::error::Result;
 use crate::report;
-use crate::request::flags::{OFFLINE_VARIABLE, SOURCES_VARIABLE};
-use crate::resolve::{Necessity, Origin, Plan};
+use crate::resolve::{Origin, Plan};
+use crate::selection::flags::{OFFLINE_VARIABLE, SOURCES_VARIABLE};
 use crate::store::Store;
 use crate::tree::{self, LinkMode, Tree};
 
@@ -76,7 +76,7 @@ impl PartPlan {
     }
 
     pub fn write_repository(
-        mut self,
+        self,
         store: &Store,
         downloads: Option<&BazelDownloads>,
         out: &Path,
@@ -85,21 +85,17 @@ impl PartPlan {
         let mut answer = Answer::watching(self.local_files());
         for (_, supply) in self.plan.supplies() {
             if let Some((downloads, artifact)) = downloads.zip(supply.artifact()) {
-                answer.download.extend(downloads.request(
-                    &artifact.remote,
-                    artifact.sha256,
-                    supply.necessity != Necessity::Always,
-                )?);
+                answer.download.extend(downloads.request(&artifact.remote, artifact.sha256, supply.mends.is_some())?);
             }
-            if supply.necessity != Necessity::Always || supply.earlier_choice.is_some() {
+            if supply.mends.is_some() {
                 // What is left out for want of a source must be fetched once there is one.
                 answer.watch_variables = vec![OFFLINE_VARIABLE, SOURCES_VARIABLE];
             }
         }
         if answer.download.is_empty() {
             self.plan.warn();
-            let leases = tree::gather(&mut self.plan, store)?;
-            let mut tree = Tree::assemble(&self.plan, &leases)?;
+            let (plan, leases) = tree::gather(&self.plan, store)?;
+            let mut tree = Tree::assemble(&plan, &leases)?;
             self.add_build_file(&mut tree)?;
             tree.write(out, mode)?;
         }

@@ -8,16 +8,15 @@ use serde_json::json;
 use super::labels::{LOADED, Labels, ROOT};
 use super::link::{Linker, Locations};
 use super::part_repository::{PartPlan, RepositoryKind};
-use super::protocol::{Answer, BazelDownloads};
+use super::protocol::Answer;
 use super::starlark::BuildFile;
 use super::version_file::{component_version_files, manifest_files};
 use crate::catalog::{Component, Part, Parts, Product};
 use crate::error::{Error, Result};
 use crate::outputs::manifest::Manifest;
 use crate::report;
-use crate::request::Request;
-use crate::resolve::{PinIndex, Plan, Resolver, Wanted};
-use crate::store::Store;
+use crate::resolve::{Plan, Resolver, Wanted};
+use crate::selection::Request;
 use crate::tree::{LinkMode, Tree};
 
 /// What the module says of the repository.
@@ -35,33 +34,6 @@ pub struct Variant {
     /// Serve that project's toolchains, and select on its flags
     #[arg(long)]
     rules_ml_toolchain: bool,
-}
-
-/// Reads every manifest that some part needs. The answer names one if Bazel has to download it first.
-pub fn read_manifests(
-    request: &Request,
-    index: &mut PinIndex,
-    store: &Store,
-    downloads: Option<&BazelDownloads>,
-) -> Result<Answer> {
-    loop {
-        let resolver = Resolver::new(request, index)?;
-        let plans = resolver
-            .table
-            .iter()
-            .flat_map(|component| component.parts.iter().map(|part| resolver.plan_part(component, *part)));
-        let Some(pin) = plans.flatten().find_map(|plan| plan.unread_redistrib().cloned()) else {
-            return Ok(Answer::default());
-        };
-        if let Some(download) =
-            downloads.map(|downloads| downloads.request(&pin.remote(), pin.sha256, false)).transpose()?.flatten()
-        {
-            let mut answer = Answer::default();
-            answer.download.push(download);
-            return Ok(answer);
-        }
-        index.read_manifest(&pin, &store.redistrib(&pin)?)?;
-    }
 }
 
 /// Downloads nothing.
@@ -249,10 +221,7 @@ fn plan_of(resolver: &Resolver, component: &Component, contents: RepositoryKind)
     let wanted = |parts: Parts| Wanted { required: true, ..Wanted::new(component.clone(), parts) };
     match contents {
         RepositoryKind::Part(part) => resolver.plan_part(component, part),
-        // An older lock or cache may lack these, and has to keep working.
-        RepositoryKind::Loaded => {
-            resolver.plan_of(&[Wanted { dispensable: [Part::Libs].into(), ..wanted([Part::Libs].into()) }])
-        }
+        RepositoryKind::Loaded => resolver.plan_part(component, Part::Libs),
         RepositoryKind::Root | RepositoryKind::LeanRoot => {
             resolver.plan_part(component, Part::Tools)?;
             let mut root = resolver.with_dependencies(vec![wanted([Part::Tools, Part::Headers].into())]);

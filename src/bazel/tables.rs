@@ -12,7 +12,7 @@ use super::version_file::{component_version_files, manifest_files};
 use crate::catalog::{Component, Platform, Product};
 use crate::error::Result;
 use crate::outputs::manifest::Manifest;
-use crate::request::flags;
+use crate::selection::flags::{self, Key};
 
 /// A dictionary with one row on each line. It is JSON, so that buildifier leaves it alone.
 fn table<K: AsRef<str>, V: Serialize>(rows: impl IntoIterator<Item = (K, V)>) -> Result<String> {
@@ -33,7 +33,9 @@ pub fn tables_bzl() -> Result<String> {
     });
     let mut own: BTreeSet<String> = Product::all().flat_map(version_variables).collect();
     own.extend(Product::all().map(Product::local_variable));
-    own.extend([flags::UMD_VARIABLE, flags::PLATFORM_VARIABLE, flags::NVSHMEM_PLATFORM_VARIABLE].map(String::from));
+    let is_own =
+        |key: &Key| matches!(key, Key::Release(_) | Key::Gcc | Key::Glibc | Key::Platform | Key::ProductPlatform(_));
+    own.extend(flags::all().iter().filter(|flag| is_own(&flag.key)).map(|flag| flag.variable.clone()));
     let shared: BTreeSet<_> = flags::variables().filter(|name| !own.contains(*name)).collect();
     let static_flags: BTreeSet<_> =
         Component::table(None).into_iter().map(|component| component.bazel.static_flag).collect();

@@ -12,19 +12,32 @@ use crate::digest::Sha256;
 pub struct Artifact {
     pub remote: Remote,
     pub sha256: Sha256,
-    /// The size in bytes. It is a rough guess unless a pin gives it, which is enough to start large downloads first.
+    /// The size in bytes. A rough guess is enough to start large downloads first.
     pub size_hint: u64,
+    pub is_size_exact: bool,
     pub pinned_by: PinnedBy,
+    /// Its name in part pins and stub pins. It is set only for a file that can be read in part.
+    pub name_in_pins: Option<WheelName>,
     pub part_pins: Option<PartPins>,
     pub layout: Layout,
-    /// For a wheel: whether NVIDIA has an archive that could serve in its place.
-    pub has_archive: bool,
+    /// Advice for when no source has it: the other files that could serve in its place.
+    pub other_ways: Vec<String>,
 }
 
 impl Artifact {
-    /// Its name, if it is one of NVIDIA's wheels and not an override.
-    pub fn wheel_name(&self) -> Option<WheelName> {
-        matches!(self.remote.home, Home::Wheel { .. }).then(|| self.remote.filename.clone().try_into().ok())?
+    /// A file of unknown size, which is read whole.
+    pub fn new(remote: Remote, sha256: Sha256, pinned_by: PinnedBy) -> Self {
+        Self {
+            remote,
+            sha256,
+            size_hint: 0,
+            is_size_exact: false,
+            pinned_by,
+            name_in_pins: None,
+            part_pins: None,
+            layout: Layout::default(),
+            other_ways: Vec::new(),
+        }
     }
 }
 

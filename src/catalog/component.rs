@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::facts::{BazelFacts, Dependencies, KnownFiles, RedistFacts, SystemLibrary, Target, WheelFacts};
-use super::quirk::Quirk;
-use super::{Artifact, Layout, Part, Product, Version};
+use super::{Layout, Part, Product, Version};
 
 type Row = Map<String, Value>;
 
@@ -33,9 +32,9 @@ pub struct Component {
     pub since: Option<Version>,
     /// Fetched only when named.
     pub on_demand: bool,
-    /// Whether older locks and caches know it only as an archive, or not at all. They must keep working.
-    pub added_later: bool,
-    /// Taken from the release in `HERMETIC_CUDA_UMD_VERSION`.
+    /// The keyword of a setting that takes it from another release of its product, such as `cuda_umd`.
+    pub release_setting: Option<String>,
+    /// It is the part of the GPU's driver that programs load.
     pub user_mode_driver: bool,
     /// Its `tools` run on the host, whatever the target.
     pub host_tools: bool,
@@ -66,7 +65,7 @@ impl Default for Component {
             before_version: BTreeMap::new(),
             since: None,
             on_demand: false,
-            added_later: false,
+            release_setting: None,
             user_mode_driver: false,
             host_tools: false,
             parts: Part::ALL.to_vec(),
@@ -110,7 +109,20 @@ impl Component {
     }
 
     pub fn find(name: &str, cuda: Option<&Version>) -> Option<Self> {
-        Self::table(cuda).into_iter().find(|component| component.is_called(name))
+        let (name, row) = TABLE.iter().find(|(own, row)| is_row_called(own, row, name))?;
+        Some(Self::from_row(name, row.clone(), cuda))
+    }
+
+    /// The name that the table, or else a tree, gives to a component however it was typed.
+    pub fn name_of(typed: &str) -> String {
+        let typed = typed.trim().to_ascii_lowercase();
+        let known = TABLE.iter().find(|(own, row)| is_row_called(own, row, &typed));
+        known.map_or_else(|| Self::undescribed(Product::CUDA, &typed).name, |(name, _)| name.clone())
+    }
+
+    /// Each component that has a `release_setting`, with that keyword.
+    pub fn release_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
+        TABLE.iter().filter_map(|(name, row)| Some((name.as_str(), row.get("release_setting")?.as_str()?)))
     }
 
     pub fn main_of(product: Product) -> Self {
@@ -150,9 +162,8 @@ impl Component {
         serde_json::from_value(row.into()).expect("a row has the fields of Component")
     }
 
-    pub fn is_called(&self, name: &str) -> bool {
-        self.name == name
-            || self.aliases.iter().chain(&self.bazel.repository).chain(&self.redist.keys).any(|other| other == name)
+    pub fn is_called(&self, typed: &str) -> bool {
+        self.name == Self::name_of(typed)
     }
 
     pub fn exists_in(&self, cuda: &Version) -> bool {
@@ -210,14 +221,10 @@ impl Component {
         !glob(&loaded.map(|stem| format!("lib/{stem}.so*")).collect::<Vec<_>>()).is_match(path)
     }
 
-    /// The quirks of this file of the component. Only wheels have any.
-    pub fn quirks_of(&self, artifact: &Artifact) -> Vec<&Quirk> {
-        let wheel = artifact.wheel_name();
-        self.wheel
-            .quirks
-            .iter()
-            .filter(|quirk| wheel.as_ref().is_some_and(|wheel| quirk.applies_to(&wheel.version)))
-            .collect()
+    /// The compiler loads its own libraries. Its headers go with the tools too, which spares a second download.
+    pub fn runs_on_host(&self, part: Part) -> bool {
+        let goes_with_tools = matches!(part, Part::Headers | Part::Libs) && self.essential_part == Part::Tools;
+        self.host_tools && (part == Part::Tools || goes_with_tools)
     }
 
     /// The parts that hold its static libraries.
@@ -231,6 +238,13 @@ impl Component {
         let brings = self.also_in.iter().find(|(_, patterns)| glob(patterns).is_match(path));
         brings.map_or_else(|| Part::of(path), |(part, _)| *part)
     }
+}
+
+/// Whether `name` is the row's own, an alias, its Bazel repository or one of NVIDIA's keys.
+fn is_row_called(own: &str, row: &Row, name: &str) -> bool {
+    let field = |group: &str, key: &str| row.get(group)?.get(key);
+    let lists = [row.get("aliases"), field("redist", "keys")].into_iter().flatten().filter_map(Value::as_array);
+    own == name || lists.flatten().chain(field("bazel", "repository")).any(|other| other == name)
 }
 
 fn replace_fields(row: &mut Row, fields: Row) {
@@ -259,7 +273,10 @@ mod tests {
     fn every_row_holds_together_in_every_era() {
         for cuda in ["11.8.0", "12.1.1", "12.9.1", "13.0.2", "13.5.1"] {
             let table = Component::table(Some(&cuda.parse().unwrap()));
-            assert_eq!(table.iter().filter(|row| row.bazel.repository.is_some() && !row.added_later).count(), 24);
+            assert_eq!(
+                table.iter().filter(|row| row.bazel.repository.is_some() && row.bazel.in_rules_ml_toolchain).count(),
+                24
+            );
             for row in &table {
                 assert_eq!(row.at_version(&"0".parse().unwrap()).name, row.name);
                 assert!(row.parts.contains(&row.essential_part), "{}", row.name);

@@ -8,17 +8,27 @@ use super::quirk::Quirk;
 use super::{Part, SharedLibrary, Version};
 
 /// The other components that it brings.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dependencies {
     /// Components that it needs to run, and that are linked with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
     /// Components whose libraries it loads by itself. They come with its own libraries, and are never linked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub loads: Vec<String>,
     /// Components whose static libraries its own static libraries need.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub static_needs: Vec<String>,
     /// Components whose headers it includes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub includes: Vec<String>,
+}
+
+impl Dependencies {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The files by which it is recognised and checked.
@@ -91,6 +101,8 @@ pub struct RedistFacts {
 #[serde(default, deny_unknown_fields)]
 pub struct BazelFacts {
     pub repository: Option<String>,
+    /// Whether rules_ml_toolchain has it too, and so downloads it.
+    pub in_rules_ml_toolchain: bool,
     /// Whether Bazel gets it as one tree with all that it needs, because it finds those files relative to itself.
     pub toolkit_root: bool,
     /// Its headers can also be included below this folder, such as `third_party/nccl`.
@@ -113,6 +125,7 @@ impl Default for BazelFacts {
     fn default() -> Self {
         Self {
             repository: None,
+            in_rules_ml_toolchain: true,
             toolkit_root: false,
             include_prefix: "third_party/gpus/cuda/include".into(),
             static_flag: "cuda".into(),

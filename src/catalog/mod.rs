@@ -21,7 +21,7 @@ mod version;
 pub use artifact::{Artifact, Home, Layout, PinnedBy, Remote};
 pub use component::{Component, glob};
 pub use correction::Correction;
-pub use facts::{SystemLibrary, Target};
+pub use facts::{Dependencies, SystemLibrary, Target};
 pub use part::{Part, Parts};
 pub use pins::{ArchivePin, PartPins, Pins, RedistribPin, ReleasePin, WheelName, WheelPin};
 pub use platform::Platform;

@@ -167,6 +167,21 @@ impl From<WheelName> for String {
 }
 
 impl Pins {
+    /// The names of the fields in a lock.
+    pub const TABLES: &[&str] = &["release", "manifest", "wheel", "parts", "stubs", "archive"];
+
+    /// The files whose digests a server may have given.
+    pub fn server_digests(&self) -> impl Iterator<Item = (String, Sha256)> {
+        let wheels = self.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
+        wheels.chain(self.redistribs.iter().map(|row| (row.remote().filename, row.sha256)))
+    }
+
+    /// The name of every pinned file.
+    pub fn filenames(&self) -> impl Iterator<Item = String> {
+        let archives = self.archives.iter().map(|row| Remote::redist(row.product, &row.path).filename);
+        self.server_digests().map(|(filename, _)| filename).chain(archives)
+    }
+
     /// Adds the rows of `newer`, which replace rows for the same file, and sorts.
     pub fn merge(&mut self, newer: Self) -> Result<()> {
         self.check_agrees(&newer)?;

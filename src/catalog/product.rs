@@ -36,9 +36,8 @@ pub struct ProductRow {
     pub main_component: String,
     /// Read when `HERMETIC_<KEY>_VERSION` is not set.
     pub older_version_variable: Option<String>,
-    /// Whether `NVSHMEM_REDIST_TARGET_PLATFORM` applies to it, as in rules_ml_toolchain.
-    #[serde(default)]
-    pub has_own_platform: bool,
+    /// A variable that gives it another platform than the rest, as in rules_ml_toolchain.
+    pub platform_variable: Option<String>,
     /// What follows `<KEY>_` in the variables that point to its root folder.
     #[serde(default = "usual_root_variables")]
     pub root_variables: Vec<String>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Version, glob};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quirk {
     /// The first version of the wheel that has the quirk.
@@ -23,9 +23,9 @@ pub struct Quirk {
     pub links: BTreeMap<String, String>,
     /// Files that cudapin adds, each with its text. One that starts with `#!` is executable.
     pub written: BTreeMap<String, String>,
-    /// Files that the wheel lacks. They are taken from the archive, if a source has that.
-    pub from_archive: Vec<String>,
-    /// Whether the wheel lacks so much that the archive is taken in its place.
+    /// Files that the wheel lacks. They are taken from another provider, if a source has its file.
+    pub lacks: Vec<String>,
+    /// Whether the wheel lacks so much that another provider is asked in its place.
     pub is_incomplete: bool,
     /// What goes wrong without the files that the wheel lacks.
     pub consequence: String,
@@ -39,7 +39,7 @@ impl Quirk {
 }
 
 /// Says where each file of a wheel belongs in the tree, or `None` if nowhere.
-pub fn relocator<'a>(quirks: &'a [&Quirk]) -> impl Fn(&str) -> Option<String> + 'a {
+pub fn relocator<'a>(quirks: &'a [Quirk]) -> impl Fn(&str) -> Option<String> + 'a {
     let dropped = glob(&quirks.iter().flat_map(|quirk| &quirk.dropped).collect::<Vec<_>>());
     move |path| {
         let moved = quirks.iter().flat_map(|quirk| &quirk.moved).find_map(|(from, to)| {

@@ -2,12 +2,10 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::error::{Error, Result};
 use crate::report;
-use crate::request::flags::SOURCES_VARIABLE;
-use crate::request::{Variables, bazelrc};
-use crate::source::Sources;
+use crate::selection::bazelrc;
 
 /// Run Bazel with the selection as --repo_env options, placed so that they beat --config
 #[derive(clap::Args)]
@@ -17,19 +15,21 @@ pub struct Arguments {
     #[arg(long)]
     print: bool,
     /// The program to run
-    #[arg(long, alias = "bazel_path", env = "BAZEL", default_value = "bazel", value_name = "EXE")]
+    #[arg(long, env = "BAZEL", default_value = "bazel", value_name = "EXE")]
     bazel: OsString,
     /// Bazel's own arguments
     #[arg(last = true, required = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Arguments {
     pub fn run(mut self) -> Result<()> {
-        let settings = self.selection.settings()?;
-        if !(settings.components.is_empty() && settings.parts.is_empty() && settings.overrides.is_empty()) {
+        let operations = self.selection.operations()?;
+        let settings = &operations.settings;
+        operations.request()?;
+        if self.selection.chooses_files() {
             return Err(Error::request(
                 "--component, --parts and --override do not apply to Bazel, which fetches what the targets use",
             )
@@ -38,14 +38,20 @@ impl Arguments {
         let position = self.arguments.iter().position(|argument| argument == "--").unwrap_or(self.arguments.len());
         if settings.variables.bazelrc.is_empty() {
             let bazelrc = bazelrc::of_bazel_command(&self.arguments[..position]);
-            Variables { bazelrc, ..settings.variables.clone() }.warn_where_environment_beats_bazelrc();
+            let has_flag = |key: &_| settings.given.get(key).is_none_or(|given| given.origin.starts_with("--"));
+            for (name, ours, file) in settings.variables.differences_from(&bazelrc, has_flag) {
+                report::warn(format!(
+                    "{name}={} in the environment overrides {} in {}; unset it to take the file's value, as Bazel would",
+                    ours.value, file.value, file.origin
+                ));
+            }
         }
         let mut command = Command::new(&self.bazel);
         let mut variables = settings.variables_for_bazel()?;
-        if !settings.sources.is_empty() {
+        if let Some((name, value)) = settings.sources_for_child()? {
             // By name only, since Bazel logs its options and a source may hold a password.
-            command.env(SOURCES_VARIABLE, Sources::variable_value(&settings.sources)?);
-            variables.push(SOURCES_VARIABLE.into());
+            command.env(name, value);
+            variables.push(name.into());
         }
         self.arguments
             .splice(position..position, variables.iter().map(|variable| format!("--repo_env={variable}").into()));

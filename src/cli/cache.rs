@@ -39,7 +39,7 @@ enum Action {
     #[command(after_help = "Example:\n  cudapin cache prune --max-age 14d --max-size 20GB")]
     Prune {
         /// Remove what has not been used for this long, such as 14d or 12h
-        #[arg(long, alias = "older-than", value_parser = humantime::parse_duration, value_name = "AGE")]
+        #[arg(long, value_parser = humantime::parse_duration, value_name = "AGE")]
         max_age: Option<Duration>,
         /// Remove the least recently used down to this size, such as 20GB
         #[arg(long, value_name = "SIZE")]

@@ -5,8 +5,9 @@ use globset::{Glob, GlobSet};
 use super::options::Access;
 use crate::catalog::{Pins, Product, Version, tables};
 use crate::error::{Error, Result};
-use crate::lock::{self, refresh};
-use crate::request::choice;
+use crate::lock;
+use crate::provider::refresh;
+use crate::selection::choice;
 
 /// Refresh the catalog's tables in a checkout of cudapin
 #[derive(clap::Args)]
@@ -47,7 +48,7 @@ impl Arguments {
             refresh::add_wheels(&mut catalog, &store)?;
         }
         for (product, release) in &self.manifest {
-            refresh::add_manifest(&mut catalog, &store, *product, release)?;
+            refresh::add_redistrib(&mut catalog, &store, *product, release)?;
         }
         if let Some(lock) = &self.part_pins {
             let Pins { wheels, parts, stubs, .. } = lock::read(lock)?.pins;

@@ -1,9 +1,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::ValueEnum;
-
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::error::Result;
 use crate::operations::FetchOptions;
 use crate::report;
@@ -29,15 +27,15 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
         let mut operations = self.selection.operations()?;
-        let link_mode = self.link_mode.and_then(|mode| mode.to_possible_value());
-        operations.settings.variables.set_flag("--link-mode", link_mode.as_ref().map(|mode| mode.get_name()));
+        let options = &mut operations.settings.options;
+        options.link_mode = self.link_mode.or(options.link_mode);
         let fetched = operations.fetch(&FetchOptions {
             out: self.out.clone(),
             bazel_files: !self.no_bazel_files,

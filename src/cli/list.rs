@@ -2,11 +2,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::catalog::{Platform, Product, Version};
 use crate::error::Result;
+use crate::provider::PinIndex;
 use crate::report;
-use crate::resolve::PinIndex;
 
 /// Print the versions that the catalog and the lock know; with --cuda, those for that CUDA and platform
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 #[derive(Serialize)]
@@ -31,14 +31,15 @@ struct Listed {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let settings = self.selection.settings()?;
-        let (request, index) = (settings.request()?, settings.pin_index()?);
+        let operations = self.selection.operations()?;
+        let (request, index) = (operations.request()?, operations.planner()?.index);
         let build = request.versions.get(&Product::CUDA).map(|cuda| (cuda.major(), request.platform));
         let products = Product::all().filter(|product| self.product.is_none_or(|only| only == *product));
         let all: BTreeMap<_, _> = products.map(|product| (product, listed(&index, product, build))).collect();
         if self.json {
             return report::result(report::json(&all)?);
         }
+        let width = all.keys().map(|product| product.key().len()).max().unwrap_or(0);
         let line = |product: &Product, listed: &Listed| {
             let builds = listed.builds.iter().map(|(major, platforms)| {
                 format!(
@@ -46,7 +47,9 @@ impl Arguments {
                     report::join(platforms.iter().map(|platform| platform.variable_value()), " ")
                 )
             });
-            format!("{:8}{:22} {}", product.key(), listed.version, report::join(builds, "; ")).trim_end().to_owned()
+            format!("{:width$} {:22} {}", product.key(), listed.version, report::join(builds, "; "))
+                .trim_end()
+                .to_owned()
         };
         report::result(report::join(
             all.iter().flat_map(|(product, versions)| versions.iter().map(|listed| line(product, listed))),

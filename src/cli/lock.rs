@@ -1,4 +1,4 @@
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::catalog::Product;
 use crate::error::Result;
 use crate::operations::{LockOptions, Locked};
@@ -17,14 +17,14 @@ pub struct Arguments {
     /// Move every set to the newest versions of its CUDA major; name products to move only those
     #[arg(long, num_args = 0.., value_delimiter = ',', ignore_case = true, conflicts_with = "replace", value_name = "PRODUCT")]
     upgrade: Option<Vec<Product>>,
-    /// Drop the other version sets and overrides
+    /// Drop the other sets
     #[arg(long)]
     replace: bool,
     /// Do not download wheels to pin their parts; such wheels are then always fetched whole
     #[arg(long)]
     no_part_pins: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Arguments {
@@ -36,7 +36,7 @@ impl Arguments {
             named => named.unwrap_or_default(),
         };
         let options = LockOptions { replace: self.replace, part_pins: !self.no_part_pins, upgrade };
-        if self.check || (operations.settings.is_locked()? && !self.write) {
+        if self.check || (operations.settings.is_locked() && !self.write) {
             operations.check_lock(&options)?;
             return report::result(format!("{} is up to date", path.display()));
         }
@@ -44,8 +44,7 @@ impl Arguments {
         if !options.upgrade.is_empty() {
             report::result(if moved.is_empty() { "no newer version is known".into() } else { moved.join("\n") })?;
         }
-        let counts =
-            [(new.sets.len(), "version set"), (new.pins.wheels.len(), "wheel"), (new.pins.archives.len(), "archive")];
+        let counts = [(new.sets.len(), "version set"), (new.pins.filenames().count(), "pinned file")];
         report::note(format!(
             "{} holds {}",
             path.display(),

@@ -89,15 +89,30 @@ pub fn run() -> ExitCode {
 
 fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
-        if !(TERMINAL.json && error.use_stderr()) {
+        let text = without_urls(&error.to_string());
+        if !error.use_stderr() || (!TERMINAL.json && text == error.to_string()) {
             error.exit();
         }
         // clap's text is the cause, an empty line, and then the usage.
-        let text = error.to_string();
         let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         TERMINAL.failure(&Error::request(cause).with_hint("run the command with --help to see its flags"));
         std::process::exit(error.exit_code())
     })
+}
+
+/// A usage error repeats the argument, and a URL in the wrong place may hold a password.
+fn without_urls(text: &str) -> String {
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let mut text = text.to_owned();
+    for argument in arguments.filter(|argument| argument.contains("://")) {
+        // clap may show only the value of a flag, or only one item of a list.
+        let value =
+            argument.strip_prefix("--").and_then(|flag| flag.split_once('=')).map_or(&*argument, |(_, value)| value);
+        for shown in [value].into_iter().chain(value.split(',').filter(|item| item.contains([':', '@']))) {
+            text = text.replace(shown, "<URL>");
+        }
+    }
+    text
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

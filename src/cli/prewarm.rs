@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::bazel::caches::BazelCaches;
 use crate::error::{Error, Result};
 use crate::operations::Operations;
@@ -14,7 +14,7 @@ use crate::report;
 )]
 pub struct Arguments {
     /// Also put the whole files in this repository cache of Bazel's
-    #[arg(long, alias = "repository_cache", value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     repository_cache: Option<PathBuf>,
     /// Also put the whole files in this distdir
     #[arg(long, value_name = "DIR")]
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Arguments {

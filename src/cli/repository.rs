@@ -2,17 +2,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::options::{Access, Selection};
-use crate::bazel::plan_repository::{self, Variant};
-use crate::bazel::protocol::{Answer, BazelDownloads, MESSAGES, PROTOCOL, PartPlan, RELEASE};
+use super::options::{Access, SelectionFlags};
+use crate::bazel::plan_repository::Variant;
+use crate::bazel::protocol::{Answer, MESSAGES, PROTOCOL, RELEASE};
 use crate::bazel::tables::tables_bzl;
 use crate::catalog::Platform;
-use crate::error::{Error, Result};
-use crate::operations::Settings;
+use crate::error::Result;
+use crate::operations::{self, BazelPlan, Operations, Repository, Settings};
 use crate::report;
-use crate::request::flags::{DOWNLOADER_VARIABLE, PLATFORM_VARIABLE};
-use crate::resolve::Resolver;
-use crate::store::Store;
 use crate::tree::LinkMode;
 
 /// What the Bazel module runs; see src/bazel/protocol.rs
@@ -54,7 +51,7 @@ pub struct Plan {
     #[command(flatten)]
     folders: Folders,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 #[derive(clap::Args)]
@@ -88,46 +85,27 @@ impl Arguments {
 
 impl Plan {
     fn run(self) -> Result<Answer> {
-        let settings = self.selection.settings()?;
-        let (mut request, mut index) = (settings.request()?, settings.pin_index()?);
-        // Only the host can tell Tegra from an Arm server.
-        let host = request.host;
-        let platform_of = |named: Platform| if named.cpu() == host.cpu() { host } else { named };
-        request.host = platform_of(self.exec_cpu);
-        if settings.variables.value(PLATFORM_VARIABLE).is_none() {
-            request.platform = platform_of(self.target_cpu);
-        }
-        if self.read_manifests {
-            let (store, downloads) = self.folders.store(&settings)?;
-            let answer = plan_repository::read_manifests(&request, &mut index, &store, downloads.as_ref())?;
-            if !answer.download.is_empty() {
-                return Ok(answer);
-            }
-        }
-        plan_repository::write(&Resolver::new(&request, &index)?, &self.variant, &self.folders.out)
+        let Self { target_cpu, exec_cpu, variant, .. } = self;
+        let plan = BazelPlan { target_cpu, exec_cpu, reads_redistribs: self.read_manifests, variant };
+        operations(self.selection.arguments()?)?.write_plan_repository(&plan, &self.folders.into())
     }
 }
 
 impl Files {
     fn run(self) -> Result<Answer> {
-        let settings = self.access.settings()?;
-        let (store, downloads) = self.folders.store(&settings)?;
-        let mode = if self.unshared { LinkMode::Copy } else { settings.link_mode()?.unwrap_or(self.link_mode) };
-        PartPlan::read(&self.plan)?.write_repository(&store, downloads.as_ref(), &self.folders.out, mode)
+        let operations = operations(self.access.arguments())?;
+        let mode =
+            if self.unshared { LinkMode::Copy } else { operations.settings.link_mode().unwrap_or(self.link_mode) };
+        operations.write_part_repository(&self.plan, &self.folders.into(), mode)
     }
 }
 
-impl Folders {
-    fn store(&self, settings: &Settings) -> Result<(Store, Option<BazelDownloads>)> {
-        let mut store = settings.store()?;
-        let downloads =
-            match settings.variables.value(DOWNLOADER_VARIABLE).map(|name| name.to_ascii_lowercase()).as_deref() {
-                None | Some("cudapin") => None,
-                Some("bazel") => Some(BazelDownloads::take_over(&mut store, &self.downloads)?),
-                Some(other) => {
-                    return Err(Error::request(format!("{DOWNLOADER_VARIABLE} is {other:?}; use bazel or cudapin")));
-                }
-            };
-        Ok((store, downloads))
+fn operations(arguments: operations::Arguments) -> Result<Operations> {
+    Ok(Operations::new(Settings::read(operations::Arguments { is_for_bazel: true, ..arguments })?, &MESSAGES))
+}
+
+impl From<Folders> for Repository {
+    fn from(Folders { out, downloads }: Folders) -> Self {
+        Self { out, downloads }
     }
 }

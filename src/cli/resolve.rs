@@ -2,15 +2,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::options::Selection;
+use super::options::SelectionFlags;
 use crate::error::Result;
-use crate::operations::describe_supplies;
+use crate::operations::{Download, describe_supplies};
 use crate::outputs::manifest::Manifest;
 use crate::report;
-use crate::request::Setting;
 use crate::resolve::Origin;
+use crate::selection::Given;
 
-/// Print the plan, and where each value came from; downloads no archive
+/// Print the plan, where each value came from, and how much a fetch would download
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin resolve --bazelrc .bazelrc --config cuda13")]
 pub struct Arguments {
@@ -18,31 +18,35 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 #[derive(Serialize)]
 struct Resolved<'a> {
     #[serde(flatten)]
     manifest: Manifest,
-    settings: &'a BTreeMap<String, Setting>,
+    settings: BTreeMap<&'a str, &'a Given>,
+    download_bytes: u64,
+    downloads: BTreeMap<String, Download>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let (request, plan) = self.selection.operations()?.resolve()?;
+        let operations = self.selection.operations()?;
+        let (_, plan) = operations.resolve()?;
+        let (settings, downloads) = (operations.settings.given_selection(), operations.downloads(&plan)?);
+        let download_bytes = downloads.values().map(|download| download.bytes).sum();
         if self.json {
             return report::result(report::json(&Resolved {
                 manifest: Manifest::of(&plan),
-                settings: &request.settings,
+                settings,
+                download_bytes,
+                downloads,
             })?);
         }
-        let mut lines: Vec<_> = request
-            .settings
-            .iter()
-            .map(|(name, setting)| format!("{name} = {} (from {})", setting.value, setting.origin))
-            .collect();
-        if !request.settings.contains_key("platform") {
+        let mut lines: Vec<_> =
+            settings.iter().map(|(name, given)| format!("{name} = {} (from {})", given.value, given.origin)).collect();
+        if !settings.contains_key("platform") {
             lines.push(format!("platform = {} (this machine)", plan.platform));
         }
         lines.push(String::new());
@@ -52,8 +56,12 @@ impl Arguments {
                 Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
                 Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
             };
-            lines.push(format!("{row} {origin}"));
+            let whole = downloads.get(&supply.name()).and_then(|download| download.whole_since);
+            lines
+                .push(format!("{row} {origin}{}", whole.map(|why| format!(", whole since {why}")).unwrap_or_default()));
         }
+        let about = if downloads.values().all(|download| download.is_exact) { "" } else { "about " };
+        lines.push(format!("\na fetch would download {about}{}", report::bytes(download_bytes)));
         report::result(lines.join("\n"))
     }
 }

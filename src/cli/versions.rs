@@ -1,21 +1,25 @@
-//! One version flag for each product of the table.
+//! One flag for each version that the tables know.
 
 use clap::{Arg, ArgMatches, Command};
 
-use crate::catalog::Product;
+use crate::selection::Given;
+use crate::selection::flags::{self, Flag, Key};
 
 /// The versions that were given, as typed.
-pub struct VersionFlags(pub Vec<(Product, String)>);
+pub struct VersionFlags(pub Vec<(Key, Given)>);
+
+fn rows() -> impl Iterator<Item = (&'static Flag, &'static str)> {
+    let is_version = |flag: &&Flag| matches!(flag.key, Key::Version(_) | Key::Release(_) | Key::Gcc | Key::Glibc);
+    flags::all().iter().filter(is_version).filter_map(|flag| Some((flag, flag.name.as_deref()?)))
+}
 
 impl clap::Args for VersionFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(Product::all().map(|product| {
-            Arg::new(product.key())
-                .long(product.key())
-                // The spelling of JAX's build.py.
-                .visible_alias(format!("{}_version", product.key()))
-                .value_name("V")
-                .help(format!("The {product} version [env: {}]", product.version_variable()))
+        command.args(rows().map(|(flag, name)| {
+            // The spelling of JAX's build.py.
+            let alias = matches!(flag.key, Key::Version(_)).then(|| format!("{}_version", flag.keyword));
+            let help = format!("{} [env: {}]", flag.meaning.replace('`', ""), flag.variable);
+            Arg::new(&flag.keyword).long(name.trim_start_matches('-')).visible_aliases(alias).value_name("V").help(help)
         }))
     }
 
@@ -26,8 +30,10 @@ impl clap::Args for VersionFlags {
 
 impl clap::FromArgMatches for VersionFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |product: Product| Some((product, matches.get_one::<String>(product.key())?.clone()));
-        Ok(Self(Product::all().filter_map(given).collect()))
+        let given = |(flag, name): (&Flag, &str)| {
+            Some((flag.key.clone(), Given::new(matches.get_one::<String>(&flag.keyword)?, name)))
+        };
+        Ok(Self(rows().filter_map(given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -1,7 +1,7 @@
 //! Finds what is already installed: local toolkits, Python environments, and the ELF files in them.
 
 pub mod elf;
-mod header;
+pub mod header;
 mod identify;
 mod installation;
 mod layout;

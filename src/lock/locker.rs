@@ -1,127 +1,78 @@
-//! Builds a lock from version sets, asking servers for what the catalog lacks.
+//! Builds a lock from selections, asking servers for what the catalog lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::learn::{Learner, announce};
-use super::record::{Recorded, everything};
-use super::split::WheelToSplit;
-use crate::catalog::{Component, Pins, Product, ReleasePin, Version};
-use crate::digest::Sha256;
-use crate::error::{Error, Result};
-use crate::report;
-use crate::request::{Override, Request};
-use crate::requirement::TOOLKIT_PROJECT;
-use crate::resolve::{Listing, Lock, PinIndex, Resolver, VersionSet, Wanted, versions};
+use super::Lock;
+use crate::catalog::{Component, Part, Pins, Product, Version};
+use crate::error::{Error, ErrorKind, Result};
+use crate::provider::{self, Learner, PUBLISHED, PinIndex, Query, Release, Splittable, announce, wheels};
+use crate::resolve::{Follow, LockedSet, Resolver, versions};
+use crate::selection::{Override, Request, Selection};
 use crate::store::Store;
 use crate::sys::parallel;
+use crate::{hint, report};
 
 const PART_PIN_JOBS: usize = 4;
 
 pub struct Locker<'a> {
-    store: &'a Store,
-    /// The pins of the catalog, of the old lock, and those learnt from servers.
-    index: PinIndex,
-    /// The catalog alone, to tell which releases are new.
-    catalog: PinIndex,
+    learner: Learner<'a>,
+    old: &'a Lock,
     new: Lock,
-    /// The locked wheels that may be read in part, by name.
-    wheels: BTreeMap<String, WheelToSplit>,
-    /// The files that every release of cudapin locks for these sets. An older lock may lack any others.
-    indispensable: BTreeSet<Sha256>,
-    asked: BTreeSet<String>,
+    /// The locked files that may be read in part, by name.
+    splittable: BTreeMap<String, Splittable>,
+    /// The overrides whose digests were taken from a server.
+    digested: Vec<(Override, Override)>,
 }
 
 impl<'a> Locker<'a> {
-    pub fn new(old: Lock, store: &'a Store) -> Result<Self> {
-        Ok(Self {
-            store,
-            index: PinIndex::new(old, false)?,
-            catalog: PinIndex::default(),
+    pub fn new(old: &'a Lock, index: PinIndex, store: &'a Store) -> Self {
+        Self {
+            learner: Learner::new(store, index),
+            old,
             new: Lock::default(),
-            wheels: BTreeMap::new(),
-            indispensable: BTreeSet::new(),
-            asked: BTreeSet::new(),
-        })
-    }
-
-    /// A later override of a component replaces an earlier one.
-    pub fn add_override(&mut self, replacement: &Override) -> Result<()> {
-        let mut shareable = replacement.shareable();
-        if replacement.url.as_ref().is_some_and(|url| url.query().is_some()) {
-            report::warn(format!(
-                "the lock omits the query of the URL for {}, which may be a secret",
-                replacement.component
-            ));
+            splittable: BTreeMap::new(),
+            digested: Vec::new(),
         }
-        if shareable.sha256.is_none() {
-            let (sha256, source) = Learner(self.store).digest(&replacement.remote())?;
-            announce(&replacement.filename, sha256, &source);
-            let earlier = self
-                .index
-                .lock
-                .overrides
-                .iter()
-                .find(|old| (&old.url, &old.filename) == (&shareable.url, &shareable.filename));
-            if let Some(pinned) = earlier.and_then(|old| old.sha256).filter(|pinned| *pinned != sha256) {
-                return Err(Pins::changed_digest(&replacement.filename, pinned, sha256));
-            }
-            shareable.sha256 = Some(sha256);
-        }
-        self.new.overrides.retain(|other| other.component != shareable.component);
-        self.new.overrides.push(shareable);
-        self.new.overrides.sort_by(|one, other| one.component.cmp(&other.component));
-        Ok(())
     }
 
-    /// Call this after the overrides have been added, since they change which files a set needs.
-    pub fn add_all(&mut self, requests: &[Request]) -> Result<()> {
-        let named = requests.iter().flat_map(|request| &request.components);
-        self.index.named_by_sets = named.map(|name| name.to_ascii_lowercase()).collect();
-        requests.iter().try_for_each(|request| self.add(request))
-    }
-
-    fn add(&mut self, request: &Request) -> Result<()> {
+    /// Plans the request with today's catalog, and records that plan.
+    pub fn add(&mut self, request: &Request) -> Result<()> {
         if let Some((product, _)) = request.locals.first_key_value() {
             return Err(Error::lock(format!("{} is set, and local files cannot be locked", product.local_variable()))
                 .with_hint("unset it"));
         }
-        self.index.lock.overrides = self.new.overrides.clone();
-        let request = &Request { parts: None, overrides: Vec::new(), ..request.clone() };
-        for (product, typed) in request.versions.iter().chain(request.umd.iter().map(|umd| (&Product::CUDA, umd))) {
+        let overrides = request.overrides.iter().map(|each| self.with_digest(each)).collect::<Result<_>>()?;
+        let request = &request.with(Selection { overrides, python: None, ..request.selection.clone() });
+        let other_releases = request.component_releases.values().map(|release| (&Product::CUDA, release));
+        for (product, typed) in request.versions.iter().chain(other_releases) {
             self.learn_release(request, *product, typed)?;
         }
-        self.read_manifests(request)?;
         // A lock for a platform serves a build on it, as well as a cross build from here.
         for host in BTreeSet::from([request.host, request.platform]) {
             let request = &Request { host, ..request.clone() };
-            self.learn_toolkit_wheels(request)?;
+            self.learn_files(request)?;
             self.record(request)?;
         }
         Ok(())
     }
 
-    /// The new lock, less the pins that `old` can do without, so that upgrading cudapin fails no check.
-    pub fn finish_for_check(mut self, old: &Lock) -> Result<Lock> {
-        self.add_checked_pins()?;
-        let known: BTreeSet<_> = old.pins.digests().map(|(_, sha256)| sha256).chain(self.indispensable).collect();
-        let pins = &mut self.new.pins;
-        let count = pins.digests().count();
-        pins.wheels.retain(|row| known.contains(&row.sha256));
-        pins.archives.retain(|row| known.contains(&row.sha256));
-        if pins.digests().count() < count {
-            report::note("the lock works as it is, and `cudapin lock` would add the pins of some corrections to it");
+    /// Keeps a set of the old lock as it is. If the same selection has been added, its other platforms are planned too.
+    pub fn keep(&mut self, set: &LockedSet) -> Result<()> {
+        if self.new.sets.iter().any(|new| new.identity() == set.identity()) {
+            return set.requests(&[]).iter().try_for_each(|request| self.add(request));
         }
-        Ok(self.new)
+        let mut pins = self.old.pins.clone();
+        pins.merge(std::mem::take(&mut self.new.pins))?;
+        self.new.pins = pins;
+        self.new.sets.push(set.clone());
+        Ok(())
     }
 
-    fn add_checked_pins(&mut self) -> Result<()> {
-        self.wheels.values().try_for_each(|wheel| self.new.pins.merge(wheel.checked_pins(self.store)))
-    }
-
-    /// With `derive_part_pins`, downloads each wheel whose parts or stubs have no pins yet.
+    /// With `derive_part_pins`, downloads each file whose parts or stubs have no pins yet.
     pub fn finish(mut self, derive_part_pins: bool) -> Result<Lock> {
-        let unsplit: Vec<_> = self.wheels.values().filter(|wheel| derive_part_pins && wheel.lacks_pins()).collect();
-        let derived = parallel::map(&unsplit, PART_PIN_JOBS, |wheel| Ok::<_, Error>(wheel.derive_pins(self.store)))?;
+        let store = self.learner.store;
+        let unsplit: Vec<_> = self.splittable.values().filter(|file| derive_part_pins && file.lacks_pins()).collect();
+        let derived = parallel::map(&unsplit, PART_PIN_JOBS, |file| Ok::<_, Error>(file.derive_pins(store)))?;
         let failures: Vec<_> = derived.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
         if let Some(first) = failures.first() {
             report::warn(format!(
@@ -129,193 +80,146 @@ impl<'a> Locker<'a> {
                 report::count(failures.len(), "wheel")
             ));
         }
-        self.add_checked_pins()?;
+        self.splittable.values().try_for_each(|file| self.new.pins.merge(file.checked_pins(store)))?;
         derived.into_iter().flatten().try_for_each(|pins| self.new.pins.merge(pins))?;
-        for wheel in self.new.pins.wheels.iter().filter(|wheel| wheel.yanked) {
-            report::warn(format!("{} is yanked: its publisher has withdrawn it", wheel.filename.text));
+        for name in wheels::withdrawn(&self.new.pins) {
+            report::warn(format!("{name} is yanked: its publisher has withdrawn it"));
         }
+        for set in &mut self.new.sets {
+            set.hosts.retain(|host| !set.selection.platforms.contains(host));
+        }
+        self.new.sets.sort_by_cached_key(LockedSet::identity);
         Ok(self.new)
+    }
+
+    fn with_digest(&mut self, replacement: &Override) -> Result<Override> {
+        if let Some((_, done)) = self.digested.iter().find(|(given, _)| given == replacement) {
+            return Ok(done.clone());
+        }
+        let mut shareable = replacement.shareable();
+        if replacement.url.as_ref().is_some_and(|url| url.query().is_some()) {
+            let name = &replacement.component;
+            report::warn(format!("the lock omits the query of the URL for {name}, which may be a secret"));
+        }
+        if shareable.sha256.is_none() {
+            let (sha256, source) = self.learner.digest(&replacement.remote())?;
+            announce(&replacement.filename, sha256, &source);
+            let earlier = self.old.sets.iter().flat_map(|set| &set.selection.overrides);
+            let same = earlier.filter(|old| (&old.url, &old.filename) == (&shareable.url, &shareable.filename));
+            let pinned: Vec<_> = same.filter_map(|old| old.sha256).collect();
+            if let Some(pinned) = pinned.first().filter(|_| !pinned.contains(&sha256)) {
+                return Err(Pins::changed_digest(&replacement.filename, *pinned, sha256));
+            }
+            shareable.sha256 = Some(sha256);
+        }
+        self.digested.push((replacement.clone(), shareable.clone()));
+        Ok(shareable)
     }
 
     /// Asks again for what an earlier lock took from a server, so that a changed digest shows.
     fn learn_release(&mut self, request: &Request, product: Product, typed: &Version) -> Result<()> {
-        let platform = request.platform_of(product);
         let build = match request.versions.get(&Product::CUDA) {
             _ if product == Product::CUDA => None,
-            Some(cuda) => Some((cuda.major(), platform)),
-            None => return Ok(()),
+            Some(cuda) if request.override_of(&product.main_component).is_none() => {
+                Some((cuda.major(), request.platform_of(product)))
+            }
+            _ => return Ok(()),
         };
-        let component = Component::main_of(product);
+        let locked = versions::locked(&self.old.sets, product, build);
         let is_in = |index: &PinIndex| index.versions(product, build).iter().any(|full| typed.may_mean(full));
-        let is_overridden = build.is_some() && self.new.overrides.iter().any(|other| other.component == component.name);
-        let is_new = !is_in(&self.catalog);
-        let chosen = versions::choose(&self.index, request, product, typed, build, |set| set.version(product));
-        let version = chosen.as_ref().unwrap_or(typed).clone();
-        if is_overridden || (chosen.is_err() && !is_new) || !self.asked.insert(format!("{product} {version} {build:?}"))
-        {
+        let in_full = |index: &PinIndex| versions::of_product(index, request, product, typed, build, &locked).ok();
+        let (is_new, known) = (!is_in(&self.learner.catalog), in_full(&self.learner.index));
+        let question = format!("{product} {} {build:?}", known.as_ref().unwrap_or(typed));
+        if (known.is_none() && !is_new) || !self.learner.is_first_to_ask(question) {
             return Ok(());
         }
-        let learner = Learner(self.store);
         let mut failures = Vec::new();
-        let project = build.map_or(Some(TOOLKIT_PROJECT.to_owned()), |(major, _)| component.wheel_project(major));
-        if let Some(project) = project.filter(|_| is_new) {
-            match learner.wheels(&project, Some(&version), platform) {
-                Ok((toolkits, _)) if product == Product::CUDA => {
-                    let releases: Vec<Vec<ReleasePin>> =
-                        toolkits.iter().map(|toolkit| learner.release(toolkit)).collect::<Result<_>>()?;
-                    self.index.lock.pins.merge(Pins { releases: releases.concat(), ..Pins::default() })?;
-                }
-                Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
-                Err(error) => failures.push(error),
+        for provider in PUBLISHED {
+            let version = &in_full(&self.learner.index).unwrap_or(typed.clone());
+            match provider.learn_release(&Release { product, version, build, is_new }, &mut self.learner) {
+                Err(error) if error.kind() == ErrorKind::Integrity => return Err(error),
+                outcome => failures.extend(outcome.err()),
             }
         }
-        let release = versions::choose(&self.index, request, product, typed, build, |set| set.version(product))
-            .unwrap_or(version)
-            .release();
-        if !component.redist.keys.is_empty() && self.catalog.manifest(product, &release).is_none() {
-            match learner.manifest(product, &release) {
-                Ok((pins, source)) => self.accept(pins, &source)?,
-                Err(_) if !is_new && self.index.manifest(product, &release).is_none() => report::note(format!(
-                    "no source has NVIDIA's manifest of {product} {release}, so the lock pins no archive of it"
-                )),
-                Err(error) => failures.push(error),
-            }
-        } else if is_new && let Some((pin, _)) = self.catalog.manifest(product, &release) {
-            match self.store.redistrib(pin) {
-                Ok(json) => self.index.read_manifest(pin, &json)?,
-                Err(error) => failures.push(error),
-            }
+        if !is_in(&self.learner.index) {
+            let source = hint::name("--source");
+            return Err(Error::lock(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n"))).with_hint(format!(
+                "check the version, or run again with a {source} that has it: an index for wheels, `nvidia` or a folder for a manifest"
+            )));
         }
-        if !is_in(&self.index) {
-            let hint = "check the version, or run again with a --source that has it: an index for wheels, `nvidia` or a folder for a manifest";
-            return Err(Error::lock(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n")))
-                .with_hint(hint));
-        }
-        if is_new && chosen.is_ok() && !failures.is_empty() {
+        if is_new && known.is_some() && !failures.is_empty() {
             report::note(format!("not every source answered for {product} {typed}; its earlier pins stay"));
         }
         Ok(())
     }
 
-    fn accept(&mut self, pins: Pins, source: &str) -> Result<()> {
-        let wheels = pins.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
-        let manifests = pins.redistribs.iter().map(|row| (row.remote().filename, row.sha256));
-        let old = &self.index.lock.pins;
-        let is_old = |sha256| {
-            old.wheels.iter().any(|row| row.sha256 == sha256) || old.redistribs.iter().any(|row| row.sha256 == sha256)
-        };
-        let fresh: Vec<_> = wheels.chain(manifests).filter(|(_, sha256)| !is_old(*sha256)).collect();
-        crate::catalog::tables::CATALOG.check_agrees(&pins)?;
-        self.index.lock.pins.merge(pins)?;
-        fresh.iter().for_each(|(file, sha256)| announce(file, *sha256, source));
-        Ok(())
-    }
-
-    /// A pinned manifest that no source has stays pinned, and is read when one of its archives is needed.
-    fn read_manifests(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.index)?;
-        let unread = |wanted: &Wanted| {
-            if let Listing::Unread(pin) = resolver.listing(&wanted.component, request.platform) {
-                Some(pin.clone())
-            } else {
-                None
+    fn learn_files(&mut self, request: &Request) -> Result<()> {
+        // A component's own version may be one that only a source knows, so it is left open until that has been asked.
+        let usual = &request.with(Selection { component_versions: BTreeMap::new(), ..request.selection.clone() });
+        // Backwards, since NVIDIA's manifest tells the versions of the wheels to look for.
+        for provider in PUBLISHED.into_iter().rev() {
+            let resolver = self.resolver(usual)?;
+            let lockable = resolver.lockable()?;
+            let mut queries = Vec::new();
+            for (component, part) in
+                lockable.iter().flat_map(|wanted| wanted.parts.iter().map(|part| (&wanted.component, *part)))
+            {
+                let Query { platform, cuda, release, version, .. } = resolver.query(component, part);
+                let version = request.component_versions.get(&component.name).cloned().or(version);
+                queries.push(Query {
+                    request,
+                    component,
+                    part,
+                    platform,
+                    cuda,
+                    release,
+                    version,
+                    only: &[],
+                    installation: None,
+                });
             }
-        };
-        let pins: BTreeSet<_> = everything(&resolver)?.iter().filter_map(unread).collect();
-        for pin in pins.iter().filter(|pin| self.asked.insert(pin.sha256.to_string())) {
-            match self.store.redistrib(pin) {
-                Ok(json) => self.index.read_manifest(pin, &json)?,
-                Err(_) => report::note(format!(
-                    "no source has {}'s {}, so the lock pins that file but does not list its archives",
-                    pin.product,
-                    pin.remote().filename
-                )),
-            }
+            queries.retain(|query| request.override_of(&query.component.name).is_none());
+            provider.learn_files(&queries, &mut self.learner)?;
         }
         Ok(())
     }
 
-    fn learn_toolkit_wheels(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.index)?;
-        let Some(cuda) = resolver.cuda() else { return Ok(()) };
-        // Of the components that were added later, the catalog has the wheels of only some releases.
-        let is_new_release = !self.catalog.versions(Product::CUDA, None).contains(cuda);
-        let may_be_unknown =
-            |component: &Component| is_new_release || (component.added_later && !request.components.is_empty());
-        let mut questions = BTreeSet::new();
-        for Wanted { component, parts, .. } in everything(&resolver)?
-            .iter()
-            .filter(|wanted| wanted.component.product == Product::CUDA && may_be_unknown(&wanted.component))
-        {
-            let Some((project, version)) = component.wheel_project(cuda.major()).zip(resolver.version_of(component))
-            else {
-                continue;
-            };
-            let platforms = parts.iter().map(|part| resolver.platform_for(component, *part));
-            questions.extend(
-                platforms
-                    .filter(|platform| self.catalog.wheels(&project, version, *platform).is_empty())
-                    .map(|platform| (project.clone(), version.clone(), platform)),
-            );
-        }
-        let mut failures = Vec::new();
-        for (project, version, platform) in questions {
-            if self.asked.insert(format!("{project} {version} {platform}")) {
-                match Learner(self.store).wheels(&project, Some(&version), platform) {
-                    Ok((wheels, source)) => self.accept(Pins { wheels, ..Pins::default() }, &source)?,
-                    Err(error) if self.index.wheels(&project, &version, platform).is_empty() => failures.push(error),
-                    Err(_) => {}
-                }
-            }
-        }
-        if !failures.is_empty() {
-            report::warn(format!(
-                "these components have no wheel in the lock, and will come from their archives:\n{}",
-                report::join(failures, "\n")
-            ));
-        }
-        Ok(())
+    fn resolver<'b>(&'b self, request: &'b Request) -> Result<Resolver<'b>> {
+        Resolver::new(request, &self.learner.index, &self.old.sets, Follow::Never)
     }
 
-    /// Copies every pin that any part or `--from` could use.
     fn record(&mut self, request: &Request) -> Result<()> {
-        let resolver = Resolver::new(request, &self.index)?;
+        let resolver = Resolver::new(request, &self.learner.index, &self.old.sets, Follow::Never)?;
         let plan = resolver.plan()?;
-        if request.host == request.platform {
+        let own = |platform: &_| *platform != request.platform;
+        let mut selection = Selection { platforms: [request.platform].into(), ..resolver.settled.shareable() };
+        selection.product_platforms.retain(|_, platform| own(platform));
+        let mut set = LockedSet { selection, hosts: [request.host].into(), plan: BTreeMap::new() };
+        let is_news = !self.new.sets.iter().any(|other| other.identity() == set.identity());
+        if is_news {
             plan.warn();
         }
-        for wanted in everything(&resolver)?.iter().filter(|wanted| resolver.override_of(&wanted.component).is_none()) {
-            let Recorded { pins, indispensable, wheels } = Recorded::of(wanted, &resolver);
-            self.new.pins.merge(pins)?;
-            self.indispensable.extend(indispensable);
-            self.wheels.extend(wheels.into_iter().map(|wheel| (wheel.artifact.remote.filename.clone(), wheel)));
+        for wanted in resolver.lockable()? {
+            let (component, record) = (&wanted.component, resolver.record(&wanted));
+            let taken: BTreeSet<_> = record.filenames().cloned().collect();
+            let parts = wanted.parts.iter().filter(|_| request.override_of(&component.name).is_none());
+            for recorded in parts.flat_map(|part| pins_for(&resolver, component, *part)) {
+                self.new.pins.merge(recorded.pins)?;
+                let files = recorded.splittable.into_iter().map(|file| (file.artifact.remote.filename.clone(), file));
+                self.splittable.extend(files.filter(|(name, _)| taken.contains(name)));
+            }
+            set.plan.insert(component.name.clone(), record);
         }
-        let set = VersionSet {
-            cuda: resolver.versions[&Product::CUDA].clone(),
-            others: resolver.versions.clone().into_iter().filter(|(product, _)| *product != Product::CUDA).collect(),
-            cuda_umd: resolver.umd.clone(),
-            nvshmem_platform: request.nvshmem_platform.filter(|platform| *platform != request.platform),
-            platforms: [request.platform].into(),
-            hosts: [request.host].into(),
-            components: request
-                .components
-                .iter()
-                .map(|name| Ok(resolver.component_called(name)?.name))
-                .collect::<Result<_>>()?,
-        };
-        add_set(&mut self.new.sets, set);
+        match self.new.sets.iter_mut().find(|other| other.identity() == set.identity()) {
+            Some(other) => other.absorb(set),
+            None => self.new.sets.push(set),
+        }
         Ok(())
     }
 }
 
-fn add_set(sets: &mut Vec<VersionSet>, mut set: VersionSet) {
-    let contents = |set: &VersionSet| VersionSet { platforms: BTreeSet::new(), hosts: BTreeSet::new(), ..set.clone() };
-    if let Some(position) = sets.iter().position(|other| contents(other) == contents(&set)) {
-        let other = sets.remove(position);
-        set.platforms.extend(other.platforms);
-        set.hosts.extend(other.hosts);
-    }
-    set.hosts.retain(|host| !set.platforms.contains(host));
-    sets.push(set);
-    sets.sort();
+/// The pins of every provider, so that the lock also serves a request with another `--from`.
+fn pins_for(resolver: &Resolver, component: &Component, part: Part) -> Vec<provider::Recorded> {
+    let query = resolver.query(component, part);
+    PUBLISHED.iter().map(|provider| provider.record(&query, resolver.index)).collect()
 }

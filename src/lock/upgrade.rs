@@ -1,37 +1,27 @@
-//! Finds the newest versions that a version set can move to.
+//! Finds the newest versions that a set can move to.
 
 use std::collections::BTreeSet;
 
-use crate::catalog::tables::CATALOG;
-use crate::catalog::{Component, Platform, Product, Version, WheelName};
-use crate::report;
-use crate::requirement::TOOLKIT_PROJECT;
-use crate::resolve::{PinIndex, VersionSet};
-use crate::store::Store;
+use crate::catalog::{Platform, Product, Version};
+use crate::provider::{Learner, PUBLISHED};
+use crate::selection::Selection;
 
 /// The newest final version of `product` for the set's CUDA major and for all of its platforms, if that is a newer one.
 ///
-/// The candidates are the versions of the catalog, of the lock, and of the first source that can list wheels.
-pub fn newer_version(set: &VersionSet, product: Product, index: &PinIndex, store: &Store) -> Option<Version> {
-    let current = set.version(product)?;
-    let component = Component::main_of(product);
-    if product != Product::CUDA && index.lock.overrides.iter().any(|row| row.component == component.name) {
+/// The candidates are the versions of the catalog, of the lock, and those that the sources list.
+pub fn newer_version(set: &Selection, product: Product, learner: &Learner) -> Option<Version> {
+    let current = set.versions.get(&product)?;
+    if product != Product::CUDA && set.override_of(&product.main_component).is_some() {
         return None;
     }
-    let major = set.version(Product::CUDA)?.major();
-    let project = if product == Product::CUDA { Some(TOOLKIT_PROJECT.into()) } else { component.wheel_project(major) };
+    let major = set.versions.get(&Product::CUDA)?.major();
     let candidates_on = |platform: &Platform| {
-        let platform = set.nvshmem_platform.filter(|_| product.has_own_platform).unwrap_or(*platform);
-        let mut versions = index.versions(product, Some((major, platform)));
-        if let Some(project) = &project {
-            let listed = listed_wheels(project, platform, store);
-            versions.extend(listed.iter().map(|(name, _)| name.version.clone()));
-            let pinned = CATALOG.wheels.iter().chain(&index.lock.pins.wheels).map(|row| (&row.filename, row.yanked));
-            let wheels = listed.iter().map(|(name, yanked)| (name, *yanked)).chain(pinned);
-            for (name, _) in wheels.filter(|(name, yanked)| *yanked && name.project == *project) {
-                versions.remove(&name.version);
-            }
-        }
+        let build = (major, *set.product_platforms.get(&product).unwrap_or(platform));
+        let listed: Vec<_> =
+            PUBLISHED.iter().flat_map(|provider| provider.listed_versions(product, build, learner)).collect();
+        let mut versions = learner.index.versions(product, Some(build));
+        versions.extend(listed.iter().map(|(version, _)| version.clone()));
+        versions.retain(|version| !listed.contains(&(version.clone(), true)));
         versions
     };
     let on_all =
@@ -41,12 +31,4 @@ pub fn newer_version(set: &VersionSet, product: Product, index: &PinIndex, store
         .rfind(|version| version.is_final() && (product != Product::CUDA || version.major() == major))?;
     let newest = if product == Product::CUDA { newest.release() } else { newest };
     (newest > *current).then_some(newest)
-}
-
-fn listed_wheels(project: &str, platform: Platform, store: &Store) -> Vec<(WheelName, bool)> {
-    let listed = store.sources.listed_wheels(project, platform.cpu());
-    if listed.is_empty() {
-        report::note(format!("no source lists {project} for {platform}, so only the known versions are considered"));
-    }
-    listed
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::Operations;
+use super::{Operations, describe_supplies};
 use crate::error::Result;
 use crate::outputs::manifest::Manifest;
 use crate::outputs::toolkit;
 use crate::report;
-use crate::resolve::{Origin, Plan, Supply};
+use crate::resolve::{Origin, Plan};
 use crate::store::Leases;
 use crate::tree::{self, Destination};
 
@@ -28,11 +28,11 @@ pub struct Fetched {
 
 impl Operations {
     pub fn fetch(&self, options: &FetchOptions) -> Result<Fetched> {
-        let (store, mode) = (self.settings.store()?, self.settings.link_mode()?.unwrap_or_default());
+        let (store, mode) = (self.settings.store()?, self.settings.link_mode().unwrap_or_default());
         // First, since planning may already write to a cache that lies inside the folder.
         let destination = Destination::claim(&options.out)?.discarding_edits(options.force);
-        let (_, mut plan) = self.resolve_with(&store)?;
-        let leases = tree::gather(&mut plan, &store)?;
+        let (_, plan) = self.resolve_with(&store)?;
+        let (plan, leases) = tree::gather(&plan, &store)?;
         let (mut tree, manifest) = toolkit::assemble(&plan, &leases, options.bazel_files)?;
         toolkit::pkg_config::adapt_to(&mut tree, destination.folder());
         let kept = destination.replace(&tree, mode)?;
@@ -54,23 +54,4 @@ pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
         };
         report::note(format!("  {row} from {origin}"));
     }
-}
-
-/// A row for each file or installation that a component comes from: its name, version and parts, in columns.
-pub fn describe_supplies(plan: &Plan) -> Vec<(String, &Supply)> {
-    let mut rows = Vec::new();
-    for planned in &plan.components {
-        let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
-        let mut supplies: Vec<_> = planned.supplies.iter().collect();
-        supplies.sort_by_key(|supply| supply.source_name());
-        for group in supplies.chunk_by(|one, other| one.source_name() == other.source_name()) {
-            let contents = group.iter().map(|supply| match &supply.only[..] {
-                [] => report::join(&supply.parts, ","),
-                files => files.join(","),
-            });
-            let contents = report::join(contents, ",");
-            rows.push((format!("{:13} {version:11} {contents:24}", planned.component.name), group[0]));
-        }
-    }
-    rows
 }

@@ -1,22 +1,27 @@
 //! Adds a request to the lock, or checks that the lock would not change.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Operations;
 use crate::catalog::Product;
 use crate::error::{Error, Result};
-use crate::lock::{self, Locker, upgrade};
-use crate::request::Request;
-use crate::resolve::{Lock, VersionSet};
+use crate::hint::{self, Hint, Setting};
+use crate::lock::{self, Lock, Locker, upgrade};
+use crate::provider::{Learner, PinIndex};
+use crate::report;
+use crate::resolve::LockedSet;
+use crate::selection::Request;
+use crate::selection::flags::Key;
 use crate::store::Store;
 use crate::sys::exclusive::Exclusive;
 use crate::sys::files::write_atomic;
 
 #[derive(Clone)]
 pub struct LockOptions {
-    /// Drops the sets and overrides that the lock has now.
+    /// Drops the sets that the lock has now.
     pub replace: bool,
-    /// Downloads the wheels whose parts have no pins yet, to derive them.
+    /// Downloads the files whose parts have no pins yet, to derive them.
     pub part_pins: bool,
     /// The products to move to their newest versions, in every set.
     pub upgrade: Vec<Product>,
@@ -34,27 +39,36 @@ impl Operations {
         // Working out the new lock may wait for the network, so others are only kept out while it is compared and written.
         loop {
             let old = self.read_lock()?;
-            let new = self.updated_lock(&old, options, |locker| locker.finish(options.part_pins))?;
+            let new = self.updated_lock(&old, options)?;
             if new.lock == old || self.write_unless_changed(&old, &new.lock)? {
                 return Ok(new);
             }
         }
     }
 
-    /// Fails if `lock` would change the lock.
+    /// Fails unless the lock serves the selection, and all of its own sets, as it is.
     pub fn check_lock(&self, options: &LockOptions) -> Result<()> {
         let old = self.read_lock()?;
-        let new = self.updated_lock(&old, options, |locker| locker.finish_for_check(&old))?;
-        let Some(difference) = lock::difference(&old, &new.lock) else { return Ok(()) };
-        let mut request = self.settings.requests()?.swap_remove(0);
-        request.lock_flags.extend(options.replace.then(|| "--replace".into()));
-        if !options.upgrade.is_empty() {
-            request.versions.clear();
-            request.lock_flags.push("--upgrade".into());
-            request.lock_flags.extend(options.upgrade.iter().map(|product| product.key().into()));
-        }
+        let new = self.updated_lock(&old, &LockOptions { part_pins: false, ..options.clone() })?.lock;
+        let Some(difference) = lock::difference(&old, &new) else {
+            if old.sets.iter().map(|set| &set.plan).ne(new.sets.iter().map(|set| &set.plan)) {
+                report::note(format!(
+                    "the lock works as it is, and {} would add some corrections to it",
+                    hint::command("lock")
+                ));
+            }
+            return Ok(());
+        };
+        let request = &self.requests()?[0];
+        let command = if options.upgrade.is_empty() {
+            request.lock_command(&Vec::from_iter(options.replace.then(|| Setting::switch("--replace"))))
+        } else {
+            let products =
+                Setting::new("--upgrade", report::join(options.upgrade.iter().map(|product| product.key()), ","));
+            Hint::Command("lock".into(), request.lock_settings.iter().cloned().chain([products]).collect())
+        };
         Err(Error::lock(format!("{} is out of date: {difference}", self.settings.lock_path().display()))
-            .with_hint(format!("run `{}`", request.lock_command())))
+            .with_hint(format!("run {command}")))
     }
 
     /// False if another process has written the lock since `old` was read.
@@ -68,7 +82,8 @@ impl Operations {
         if self.read_lock()? != *old {
             return Ok(false);
         }
-        write_atomic(lock::to_text(new)?.as_bytes(), &path, 0o644)?;
+        let earlier = if path.exists() { fs_err::read_to_string(&path)? } else { String::new() };
+        write_atomic(lock::to_text(new, &earlier)?.as_bytes(), &path, 0o644)?;
         Ok(true)
     }
 
@@ -77,57 +92,74 @@ impl Operations {
         if path.exists() { lock::read(&path) } else { Ok(Lock::default()) }
     }
 
-    fn updated_lock(
-        &self,
-        old: &Lock,
-        options: &LockOptions,
-        finish: impl FnOnce(Locker) -> Result<Lock>,
-    ) -> Result<Locked> {
-        let (store, selected) = (self.settings.store()?, self.settings.requests()?);
-        let kept = if options.replace { &Lock::default() } else { old };
-        let mut locker = Locker::new(old.clone(), &store)?;
-        for replacement in kept.overrides.iter().chain(&selected[0].overrides) {
-            locker.add_override(replacement)?;
-        }
-        let mut sets = kept.sets.clone();
-        let moved = self.upgrade(&mut sets, &options.upgrade, &store)?;
-        let mut requests: Vec<Request> = sets.iter().flat_map(VersionSet::requests).collect();
+    /// A selection is planned and added, and the other sets stay as they are. With none, every set is planned anew.
+    fn updated_lock(&self, old: &Lock, options: &LockOptions) -> Result<Locked> {
+        let (store, selected) = (self.settings.store()?, self.requests()?);
+        let mut locker = Locker::new(old, PinIndex::new(old.pins.clone())?, &store);
+        let mut sets = if options.replace { Vec::new() } else { old.sets.clone() };
+        let moved = self.upgrade(&mut sets, &options.upgrade, old, &store)?;
         // With nothing selected and nothing locked, the empty request fails with "no version is set".
-        if (!selected[0].is_empty() && options.upgrade.is_empty()) || requests.is_empty() {
-            requests.extend(selected);
+        if (!selected[0].has_no_version() && options.upgrade.is_empty()) || sets.is_empty() {
+            selected.iter().try_for_each(|request| locker.add(request))?;
+            sets.iter().try_for_each(|set| locker.keep(set))?;
+        } else {
+            give_overrides(&mut sets, &selected[0])?;
+            sets.iter()
+                .flat_map(|set| set.requests(&selected[0].lock_settings))
+                .try_for_each(|request| locker.add(&request))?;
         }
-        locker.add_all(&requests)?;
-        Ok(Locked { lock: finish(locker)?, moved })
+        Ok(Locked { lock: locker.finish(options.part_pins)?, moved })
     }
 
-    fn upgrade(&self, sets: &mut [VersionSet], products: &[Product], store: &Store) -> Result<Vec<String>> {
+    fn upgrade(&self, sets: &mut [LockedSet], products: &[Product], old: &Lock, store: &Store) -> Result<Vec<String>> {
         if products.is_empty() {
             return Ok(Vec::new());
         }
-        let flagged =
-            Product::all().find(|product| self.settings.variables.flags.contains_key(&product.version_variable()));
-        if let Some(product) = flagged {
-            return Err(Error::request(format!(
-                "--upgrade moves the sets that the lock holds, so it takes no --{}",
-                product.key()
-            ))
-            .with_hint("lock those versions first, then run `cudapin lock --upgrade`"));
+        let versions = Product::all().filter_map(|product| self.settings.given.get(&Key::Version(product)));
+        let origins: BTreeSet<_> = versions.map(|given| &given.origin).collect();
+        if let Some(flag) = origins.iter().find(|origin| origin.starts_with("--")) {
+            return Err(Error::request(format!("--upgrade moves the sets that the lock holds, so it takes no {flag}"))
+                .with_hint(format!("lock those versions first, then run {}", hint::command("lock --upgrade"))));
         }
-        let index = self.settings.pin_index()?;
+        let learner = Learner::new(store, PinIndex::new(old.pins.clone())?);
         let mut moved = Vec::new();
-        for set in sets {
-            let major = set.cuda.major();
+        for set in sets.iter_mut().map(|set| &mut set.selection) {
             for product in products {
-                let Some(newer) = upgrade::newer_version(set, *product, &index, store) else { continue };
-                let version = set.others.get_mut(product).unwrap_or(&mut set.cuda);
+                let Some(newer) = upgrade::newer_version(set, *product, &learner) else { continue };
+                let major = set.versions[&Product::CUDA].major();
                 let build = if *product == Product::CUDA { String::new() } else { format!(" (for CUDA {major})") };
-                let line = format!("{product} {version} -> {newer}{build}");
+                let line = format!("{product} {} -> {newer}{build}", set.versions[product]);
                 if !moved.contains(&line) {
                     moved.push(line);
                 }
-                *version = newer;
+                set.versions.insert(*product, newer);
             }
+        }
+        if let Some(file) = self
+            .settings
+            .project_file()
+            .filter(|file| !moved.is_empty() && origins.contains(&file.display().to_string()))
+        {
+            report::warn(format!("{} still names the earlier versions; change them there too", file.display()));
         }
         Ok(moved)
     }
+}
+
+/// An override that comes with no version goes to the sets that have its component, if they agree in their versions.
+fn give_overrides(sets: &mut [LockedSet], request: &Request) -> Result<()> {
+    for replacement in &request.overrides {
+        let has_component = |set: &LockedSet| set.plan.contains_key(&replacement.component);
+        let is_known = sets.iter().any(has_component);
+        let mut chosen: Vec<_> = sets.iter_mut().filter(|set| !is_known || has_component(set)).collect();
+        if is_known && chosen.iter().any(|set| set.selection.versions != chosen[0].selection.versions) {
+            return Err(Error::request(format!(
+                "the override of {} could belong to sets of different versions",
+                replacement.component
+            ))
+            .with_hint("give it together with the versions of its set"));
+        }
+        chosen.iter_mut().for_each(|set| set.selection.add_override(replacement.clone()));
+    }
+    Ok(())
 }

@@ -1,20 +1,25 @@
-//! The library's entry point: settings and a reporter go in, and `fetch`, `lock` and `prewarm` do the work.
+//! Every command's work: settings and a reporter go in, and results come out.
 
+mod bazel;
 mod fetch;
 mod lock;
 pub mod packages;
 mod prewarm;
 mod settings;
+mod summary;
 
-pub use fetch::{FetchOptions, describe_supplies};
+pub use bazel::{BazelPlan, Repository};
+pub use fetch::FetchOptions;
 pub use lock::{LockOptions, Locked};
-pub use settings::Settings;
+pub use settings::{Arguments, Settings};
+pub use summary::{Download, describe_supplies};
 
-use crate::catalog::Product;
 use crate::error::{Error, Result};
+use crate::hint;
+use crate::provider::PinIndex;
 use crate::report::{self, Reporter};
-use crate::request::Request;
-use crate::resolve::{Plan, VersionSet};
+use crate::resolve::{Follow, Inherit, Plan, Planner};
+use crate::selection::Request;
 use crate::store::Store;
 
 pub struct Operations {
@@ -34,60 +39,53 @@ impl Operations {
     }
 
     fn resolve_with(&self, store: &Store) -> Result<(Request, Plan)> {
-        let (mut request, mut index) = (self.settings.request()?, self.settings.pin_index()?);
-        if request.is_empty() && index.locked {
-            request = match &merged_by_versions(&index.lock.sets)[..] {
-                [] => request,
-                [only] => with_versions_of(only, request),
-                several => return Err(several_sets(several, &request)),
-            };
-        }
-        let plan = index.plan(&request, store)?;
+        let mut planner = self.planner()?;
+        let request = self.complete(&self.request()?, &planner)?;
+        let plan = planner.plan(&request, store)?;
         plan.warn();
         Ok((request, plan))
     }
-}
 
-/// Locking the same versions again with other components adds a set, but gives a build nothing to choose between.
-fn merged_by_versions(sets: &[VersionSet]) -> Vec<VersionSet> {
-    let mut merged: Vec<VersionSet> = Vec::new();
-    for set in sets {
-        let same_versions = |other: &&mut VersionSet| {
-            (&other.cuda, &other.others, &other.cuda_umd) == (&set.cuda, &set.others, &set.cuda_umd)
-                && other.nvshmem_platform == set.nvshmem_platform
-        };
-        match merged.iter_mut().find(same_versions) {
-            // A set that names no component covers all of them.
-            Some(other) if other.components.is_empty() || set.components.is_empty() => other.components.clear(),
-            Some(other) => other.components.extend(set.components.iter().cloned()),
-            None => merged.push(set.clone()),
+    /// Fills in what the origins leave open: first from the lock's set, and then from the command's defaults.
+    fn complete(&self, request: &Request, planner: &Planner) -> Result<Request> {
+        let mut request = planner.complete(request, Inherit::Everything)?;
+        request.selection.parts = request.selection.parts.or(self.settings.default_parts.clone());
+        Ok(request)
+    }
+
+    /// One request for each platform, and so at least one.
+    pub fn requests(&self) -> Result<Vec<Request>> {
+        Ok(Request::each_of(&self.settings.selection, &self.settings.lock_settings()))
+    }
+
+    pub fn request(&self) -> Result<Request> {
+        let mut requests = self.requests()?;
+        // A project may name several platforms for its lock, and is built for this machine's.
+        if requests.len() > 1 && self.settings.has_platforms_of_project() {
+            requests.retain(|request| request.platform == request.host);
+        }
+        match <[Request; 1]>::try_from(requests) {
+            Ok([request]) => Ok(request),
+            Err(_) => Err(Error::request("this command takes one platform")
+                .with_hint(format!("run it once for each, with {}", hint::name("--platform")))),
         }
     }
-    merged
-}
 
-/// The request with the versions of a set of the lock, and with the set's components unless it names its own.
-fn with_versions_of(set: &VersionSet, request: Request) -> Request {
-    let locked = set.request(request.platform);
-    let components = if request.components.is_empty() { locked.components } else { request.components };
-    Request {
-        versions: locked.versions,
-        umd: locked.umd,
-        nvshmem_platform: locked.nvshmem_platform,
-        components,
-        ..request
+    /// The pins of the catalog and, if there is one, the lock.
+    pub fn planner(&self) -> Result<Planner> {
+        let (path, is_locked) = (self.settings.lock_path(), self.settings.is_locked());
+        if path.exists() {
+            let lock = crate::lock::read(&path)?;
+            let follow = if is_locked { Follow::Strictly } else { Follow::WhereRecorded };
+            return Ok(Planner { index: PinIndex::new(lock.pins)?, sets: lock.sets, follow });
+        }
+        if is_locked || self.settings.options.lock.is_some() {
+            let request = &self.requests()?[0];
+            let example = format!(" with your versions, such as {},", hint::setting("--cuda", "13.0.2"));
+            let versions = if request.has_no_version() { &example } else { "" };
+            return Err(Error::lock(format!("there is no lock at {}", path.display()))
+                .with_hint(format!("run {}{versions} to write it", request.lock_command(&[]))));
+        }
+        Ok(Planner::default())
     }
-}
-
-fn several_sets(sets: &[VersionSet], request: &Request) -> Error {
-    let flags = |set: &VersionSet| {
-        let versions =
-            Product::all().filter_map(|product| Some(format!("--{} {}", product.key(), set.version(product)?)));
-        let umd = set.cuda_umd.as_ref().map(|umd| format!("--cuda-umd {umd}"));
-        let components = (request.components.is_empty() && !set.components.is_empty())
-            .then(|| format!("--component {}", report::join(&set.components, ",")));
-        format!("`{}`", report::join(versions.chain(umd).chain(components), " "))
-    };
-    Error::request(format!("no version is set, and the lock holds {} version sets", sets.len()))
-        .with_hint(format!("run again with {}", report::join(sets.iter().map(flags), " or ")))
 }

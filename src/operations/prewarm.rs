@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::Operations;
 use super::fetch::report_origins;
-use super::{Operations, with_versions_of};
 use crate::bazel::caches::BazelCaches;
-use crate::catalog::{Artifact, Component, Part, Parts, PinnedBy, Platform, RedistribPin, Remote};
+use crate::catalog::{Component, Part, Parts, PinnedBy, RedistribPin, Remote};
 use crate::digest::Sha256;
 use crate::error::Result;
+use crate::provider::redist;
 use crate::report;
-use crate::request::{Packaging, Request};
-use crate::resolve::{Necessity, PinIndex, Plan, Resolver, Wanted};
+use crate::resolve::{LockedSet, Plan, Planner, Resolver, Wanted};
+use crate::selection::Request;
 use crate::sys::parallel;
 use crate::tree::gather;
 
@@ -49,8 +50,8 @@ impl Operations {
             let fill = |(sha256, remote): &(Sha256, Remote)| caches.fill(&store, remote, *sha256, folder);
             downloaded_bytes += parallel::map(&needs.whole_files, DOWNLOAD_JOBS, fill)?.iter().sum::<u64>();
         }
-        for mut plan in needs.plans {
-            let leases = gather(&mut plan, &store)?;
+        for plan in needs.plans {
+            let (plan, leases) = gather(&plan, &store)?;
             report_origins(&plan, &leases);
             downloaded_bytes += leases.downloaded_bytes();
         }
@@ -69,19 +70,12 @@ impl Operations {
         for (planned, supply) in plans.iter().flat_map(Plan::supplies) {
             let Some(artifact) = supply.artifact() else { continue };
             check.parts.extend(planned.parts());
-            let missing = |artifact: &Artifact| store.missing(artifact, &supply.need(&planned.component, artifact));
-            let lacking = missing(artifact);
-            if lacking.is_empty() {
-                continue;
-            }
-            let sentence = format!("the cache lacks the {} of {}", report::list(lacking), artifact.remote.filename);
-            let has_earlier = supply.earlier_choice.iter().any(|earlier| missing(earlier).is_empty());
-            if supply.necessity == Necessity::Always && !has_earlier {
-                check.missing.insert(sentence);
-            } else {
-                report::warn(format!(
-                    "{sentence}, which an offline build goes on without; `cudapin prewarm` adds that"
-                ));
+            let lacking = store.missing(artifact, &supply.need(&planned.component, artifact));
+            let sentence = format!("the cache lacks the {} of {}", report::list(&lacking), artifact.remote.filename);
+            match &supply.mends {
+                _ if lacking.is_empty() => {}
+                Some(consequence) => report::warn(format!("{sentence}, so in an offline build {consequence}")),
+                None => check.missing.extend([sentence]),
             }
         }
         for (sha256, remote) in &whole_files {
@@ -95,16 +89,17 @@ impl Operations {
     fn needs(
         &self,
         caches: &BazelCaches,
-        read_manifest: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
+        read_redistrib: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
     ) -> Result<Needs> {
-        let mut index = self.settings.pin_index()?;
-        let requests = with_lock_sets(self.settings.requests()?, &index, !self.settings.platforms.is_empty());
+        let mut planner = self.planner()?;
+        let requests = with_lock_sets(self.requests()?, &planner);
         let mut plans = Vec::new();
         let mut files = BTreeMap::new();
         for request in &requests {
-            plans.push(index.settle(request, |resolver| resolver.plan(), &read_manifest)?);
+            let request = &self.complete(request, &planner)?;
+            plans.push(planner.settle(request, |resolver| resolver.plan(), &read_redistrib)?);
             if !caches.is_empty() {
-                files.extend(whole_files(&mut index, request, &read_manifest)?);
+                files.extend(whole_files(&mut planner, request, &read_redistrib)?);
             }
         }
         plans.iter().for_each(Plan::warn);
@@ -113,46 +108,44 @@ impl Operations {
 }
 
 /// With no version selected, one request for each set of the lock and each of its platforms.
-fn with_lock_sets(selected: Vec<Request>, index: &PinIndex, platform_is_named: bool) -> Vec<Request> {
+fn with_lock_sets(selected: Vec<Request>, planner: &Planner) -> Vec<Request> {
     let first = &selected[0];
-    if !first.is_empty() {
-        return selected;
-    }
-    let is_wanted =
-        |platform: &&Platform| !platform_is_named || selected.iter().any(|named| named.platform == **platform);
-    let mut requests = Vec::new();
-    for set in &index.lock.sets {
-        for platform in set.platforms.iter().filter(is_wanted) {
-            requests.push(with_versions_of(set, Request { platform: *platform, ..first.clone() }));
-        }
-    }
+    let of_set = |set: &LockedSet| {
+        let selection = first.selection.clone().or(set.selection.clone());
+        let mut requests = Request::each_of(&selection, &first.lock_settings);
+        requests.retain(|request| set.selection.platforms.contains(&request.platform));
+        requests
+    };
+    let requests: Vec<_> = planner.sets.iter().filter(|_| first.has_no_version()).flat_map(of_set).collect();
     if requests.is_empty() { selected } else { requests }
 }
 
 /// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
 fn whole_files(
-    index: &mut PinIndex,
+    planner: &mut Planner,
     request: &Request,
     read: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
-    let as_rules_ml_toolchain = request.packaging == Packaging::Redist;
-    let planner = |resolver: &Resolver| {
+    let as_rules_ml_toolchain = redist::is_only_provider(request.listed_providers());
+    let plan_of = |resolver: &Resolver| {
         if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
         }
-        let is_downloaded = |component: &&Component| component.bazel.repository.is_some() && !component.added_later;
+        let is_downloaded =
+            |component: &&Component| component.bazel.repository.is_some() && component.bazel.in_rules_ml_toolchain;
         let all = resolver.table.iter().filter(is_downloaded).filter(|component| request.has(component.product));
         resolver.plan_of(&all.map(|component| Wanted::new(component.clone(), Part::ALL.into())).collect::<Vec<_>>())
     };
-    let plan = index.settle(request, planner, read)?;
+    let plan = planner.settle(request, plan_of, read)?;
     // Bazel cannot go on without a file, so one that a source may well lack is left out.
-    let certain = plan.supplies().filter(|(_, supply)| supply.necessity != Necessity::IfAvailable);
+    let certain = plan.supplies().filter(|(_, supply)| supply.mends.is_none());
     let artifacts = certain.filter_map(|(_, supply)| supply.artifact());
     let mut files: BTreeMap<_, _> = artifacts.map(|artifact| (artifact.sha256, artifact.remote.clone())).collect();
-    let resolver = Resolver::new(request, index)?;
-    let needs_manifest = |artifact: &&Artifact| as_rules_ml_toolchain || artifact.pinned_by == PinnedBy::Manifest;
-    let manifests = plan.supplies().filter_map(|(planned, supply)| {
-        resolver.manifest_behind(&planned.component, supply.artifact().filter(needs_manifest)?)
+    let resolver = planner.resolver(request)?;
+    let listed =
+        plan.supplies().filter(|(_, supply)| as_rules_ml_toolchain || supply.pinned_by() == PinnedBy::Manifest);
+    let manifests = listed.filter_map(|(planned, supply)| {
+        redist::redistrib_behind(&resolver.query(&planned.component, *supply.parts.first()?), resolver.index, supply)
     });
     files.extend(manifests.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)

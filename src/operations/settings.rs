@@ -1,168 +1,186 @@
-//! What the user chose, and the request, pins and cache that follow from it.
+//! What the user chose, merged from all its origins, and the cache and the lock that follow from it.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use crate::catalog::{Part, Platform};
+use crate::catalog::Parts;
 use crate::error::{Error, Result};
-use crate::request::flags::{
-    self, CACHE_VARIABLE, FROM_VARIABLE, Flag, LINK_MODE_VARIABLE, LOCK_VARIABLE, LOCKED_VARIABLE, OFFLINE_VARIABLE,
-    READ_ONLY_CACHES_VARIABLE, SOURCES_VARIABLE,
-};
-use crate::request::{Override, Request, Variables, choice, without_secrets};
-use crate::resolve::PinIndex;
+use crate::hint::{self, Setting};
+use crate::selection::flags::{self, Key, LOCAL_CCCL_VARIABLE, LOCKED_VARIABLE, NO_PROJECT_VARIABLE, SOURCES_VARIABLE};
+use crate::selection::{Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc, without_secrets};
 use crate::source::Sources;
 use crate::store::Store;
-use crate::tree::LinkMode;
-use crate::{lock, report};
+use crate::{provider, report};
 
 const DEFAULT_LOCK: &str = "cudapin.lock";
 
-#[derive(Clone, Default)]
+/// What a front end was given. The other origins are read from the machine.
+#[derive(Default)]
+pub struct Arguments {
+    pub flags: Layer,
+    /// A file, and its configs.
+    pub bazelrc: Option<(PathBuf, Vec<String>)>,
+    pub no_project: bool,
+    /// Bazel is told its versions by the module alone, so no project file applies.
+    pub is_for_bazel: bool,
+}
+
+#[derive(Clone)]
 pub struct Settings {
-    /// Every choice that a variable can give, whether it came as a flag, as a variable or from a `.bazelrc`.
+    pub selection: Selection,
+    pub options: Options,
+    /// Each setting as it was typed, and where.
+    pub given: BTreeMap<Key, Given>,
     pub variables: Variables,
-    /// Empty for the platform in `variables`.
-    pub platforms: Vec<Platform>,
-    /// As `--component` takes them.
-    pub components: Vec<String>,
-    pub no_deps: bool,
-    /// Empty for the default parts.
-    pub parts: Vec<Part>,
-    /// As `--override` takes them.
-    pub overrides: Vec<String>,
-    /// Empty for the sources in `variables`.
-    pub sources: Vec<String>,
+    /// The parts to take if neither an origin nor the lock's set names any, in place of the usual ones.
+    pub default_parts: Option<Parts>,
+    project_file: Option<PathBuf>,
+    has_no_project_flag: bool,
 }
 
 impl Settings {
-    /// One request for each platform, and so at least one.
-    pub fn requests(&self) -> Result<Vec<Request>> {
-        let mut request = Request {
-            no_deps: self.no_deps,
-            lock_flags: self.lock_flags(),
-            parts: (!self.parts.is_empty()).then(|| self.parts.iter().copied().collect()),
-            overrides: self.overrides.iter().map(|text| Override::parse(text)).collect::<Result<_>>()?,
-            ..Request::read(&self.variables)?
-        };
-        for typed in self.components.iter().filter(|typed| !typed.trim().is_empty()) {
-            request.add_component(typed)?;
+    /// Flags beat a `.bazelrc`, which beats the variables, which beat the project file.
+    pub fn read(arguments: Arguments) -> Result<Self> {
+        let mut variables = Variables::from_environment();
+        let ignores_project = arguments.no_project || arguments.is_for_bazel || variables.is_on(NO_PROJECT_VARIABLE)?;
+        let working = std::env::current_dir().ok().filter(|_| !ignores_project);
+        let project = working.map(|folder| Project::find(&folder)).transpose()?.flatten();
+        let of_project =
+            || project.as_ref().and_then(|project| Some((project.bazelrc.clone()?, project.configs.clone())));
+        if let Some((file, configs)) = arguments.bazelrc.or_else(of_project) {
+            let read = bazelrc::repo_env(&file, &configs)?;
+            variables.add_bazelrc(read, |key| arguments.flags.given.contains_key(key));
         }
-        if self.platforms.is_empty() {
-            return Ok(vec![request]);
+        let mut layer = arguments.flags;
+        layer.fill(&variables.bazelrc, |flag| Some(&flag.variable))?;
+        let named = layer.selection.clone();
+        let is_admitted = |key: &Key| project.as_ref().is_none_or(|project| project.admits(key, &named));
+        layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| is_admitted(&flag.key)))?;
+        layer.fill(&variables.bazelrc, |flag| flag.older_variable.as_ref())?;
+        layer.fill(&variables.environment, |flag| flag.older_variable.as_ref().filter(|_| project.is_none()))?;
+        let project_file = project.as_ref().map(|project| project.file.clone());
+        let Layer { selection, options, given } = layer.or(project.map(|project| project.layer).unwrap_or_default());
+        if let Some(from) = given.get(&Key::From) {
+            provider::listed(selection.listed_providers()).map_err(|error| error.context(&from.origin))?;
         }
-        let on = |platform: &Platform| Request { platform: *platform, nvshmem_platform: None, ..request.clone() };
-        Ok(self.platforms.iter().map(on).collect())
+        if variables.value(LOCAL_CCCL_VARIABLE).is_some() {
+            report::warn("LOCAL_CCCL_PATH is not read; give cccl an override instead");
+        }
+        Ok(Self {
+            selection,
+            options,
+            given,
+            variables,
+            default_parts: None,
+            project_file,
+            has_no_project_flag: arguments.no_project,
+        })
+    }
+
+    pub fn project_file(&self) -> Option<&Path> {
+        self.project_file.as_deref()
+    }
+
+    pub(super) fn has_platforms_of_project(&self) -> bool {
+        self.is_from_project(&Key::Platform)
+    }
+
+    /// The settings of the selection, by their keywords.
+    pub fn given_selection(&self) -> BTreeMap<&'static str, &Given> {
+        let set = flags::all().iter().filter(|flag| self.selection.value_of(&flag.key).is_some());
+        set.filter_map(|flag| Some((flag.keyword.as_str(), self.given.get(&flag.key)?))).collect()
+    }
+
+    /// Whether a setting was given otherwise than by its variable in the environment, which a child inherits.
+    fn is_not_inherited(&self, key: &Key) -> bool {
+        let is_variable = |origin: &String| flags::variables().any(|name| name == origin);
+        self.given.get(key).is_some_and(|given| !is_variable(&given.origin))
+    }
+
+    fn is_from_project(&self, key: &Key) -> bool {
+        self.given.get(key).is_some_and(|given| Some(Path::new(&given.origin)) == self.project_file())
     }
 
     /// The flags that a hinted `cudapin lock` must repeat. It may be run in another shell, or with no `--bazelrc`.
-    fn lock_flags(&self) -> Vec<String> {
-        let mut flags = Vec::new();
-        let mut add = |flag: &str, value: &str| flags.extend([flag.to_owned(), value.to_owned()]);
-        if self.platforms.len() > 1 {
-            add("--platform", &report::join(self.platforms.iter().map(|platform| platform.variable_value()), ","));
-        }
-        if let Some(lock) = self.variables.value(LOCK_VARIABLE) {
-            add("--lock", &lock);
-        }
-        let unless_inherited = |variable| self.variables.setting(variable).filter(|setting| setting.origin != variable);
-        for (flag, variable) in [("--from", FROM_VARIABLE), ("--cache-dir", CACHE_VARIABLE)] {
-            if let Some(setting) = unless_inherited(variable) {
-                add(flag, &setting.value);
-            }
-        }
-        let in_bazelrc =
-            unless_inherited(SOURCES_VARIABLE).filter(|_| self.sources.is_empty()).map(|setting| setting.value);
-        for source in self.sources.iter().map(String::as_str).chain(in_bazelrc.iter().flat_map(|list| list.split(',')))
-        {
-            add("--source", &source_without_secrets(source.trim()));
-        }
-        let is_locked_by_environment =
-            self.is_locked().unwrap_or_default() && unless_inherited(LOCKED_VARIABLE).is_none();
-        flags.extend(is_locked_by_environment.then(|| "--write".to_owned()));
-        flags
-    }
-
-    pub fn request(&self) -> Result<Request> {
-        match <[Request; 1]>::try_from(self.requests()?) {
-            Ok([request]) => Ok(request),
-            Err(_) => Err(Error::request("this command takes one platform").with_hint("run it once for each")),
-        }
+    pub(super) fn lock_settings(&self) -> Vec<Setting> {
+        let is_given = |key: &Key| self.is_not_inherited(key) && !self.is_from_project(key);
+        let mut settings = Vec::from_iter(self.has_no_project_flag.then(|| Setting::switch("--no-project")));
+        let lock = self.options.lock.iter().filter(|_| !self.is_from_project(&Key::Lock));
+        settings.extend(lock.map(|lock| Setting::new("--lock", lock.display())));
+        let cache = self.options.cache_dir.iter().filter(|_| is_given(&Key::CacheDir));
+        settings.extend(cache.map(|cache| Setting::new("--cache-dir", cache.display())));
+        let sources = self.options.sources.iter().flatten().filter(|_| is_given(&Key::Sources));
+        settings.extend(sources.map(|source| Setting::new("--source", source_without_secrets(source.trim()))));
+        let stays_locked = |given: &Given| given.origin == LOCKED_VARIABLE || self.is_from_project(&Key::Locked);
+        let is_locked = self.is_locked() && self.given.get(&Key::Locked).is_some_and(stays_locked);
+        settings.extend(is_locked.then(|| Setting::switch("--write")));
+        settings
     }
 
     pub fn store(&self) -> Result<Store> {
-        let variables = &self.variables;
-        let xdg = variables.value("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let default = || Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("cudapin"));
-        let root = variables.value(CACHE_VARIABLE).map(|folder| expand_home(&folder)).or_else(default);
-        let root = root.ok_or_else(|| {
-            Error::request("there is no home folder to keep the cache in").with_hint("run again with `--cache-dir DIR`")
+        let xdg = self.variables.get(&["XDG_CACHE_HOME"]).map(|given| PathBuf::from(given.as_os_str()));
+        let base = || xdg.filter(|folder| folder.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let root = self.options.cache_dir.clone().or_else(|| Some(base()?.join("cudapin"))).ok_or_else(|| {
+            Error::request("there is no home folder to keep the cache in")
+                .with_hint(format!("run again with {}", hint::setting("--cache-dir", "DIR")))
         })?;
-        let read_only = variables.value(READ_ONLY_CACHES_VARIABLE).unwrap_or_default();
-        let read_only =
-            read_only.split(':').map(str::trim).filter(|folder| !folder.is_empty()).map(expand_home).collect();
         let root = std::path::absolute(root)?;
-        let sources = Sources::new(&self.sources, variables.is_on(OFFLINE_VARIABLE)?, variables, &root)?;
+        let read_only =
+            self.options.read_only_caches.iter().flatten().map(std::path::absolute).collect::<Result<_, _>>()?;
+        let named = self.options.sources.as_deref().unwrap_or_default();
+        let sources = Sources::new(named, self.options.offline.unwrap_or_default(), &self.variables, &root)?;
         Ok(Store { root, read_only, sources })
     }
 
+    /// A project's lock lies beside its project file.
     pub fn lock_path(&self) -> PathBuf {
-        self.variables.value(LOCK_VARIABLE).unwrap_or(DEFAULT_LOCK.into()).into()
+        let beside_project = || Some(self.project_file()?.with_file_name(DEFAULT_LOCK));
+        self.options.lock.clone().or_else(beside_project).unwrap_or(DEFAULT_LOCK.into())
     }
 
-    pub fn is_locked(&self) -> Result<bool> {
-        self.variables.is_on(LOCKED_VARIABLE)
+    pub fn is_locked(&self) -> bool {
+        self.options.locked.unwrap_or_default()
     }
 
-    /// The pins of the catalog and, if there is one, of the lock.
-    pub fn pin_index(&self) -> Result<PinIndex> {
-        let (path, locked) = (self.lock_path(), self.is_locked()?);
-        if path.exists() {
-            return PinIndex::new(lock::read(&path)?, locked);
-        }
-        if locked || self.variables.value(LOCK_VARIABLE).is_some() {
-            let request = &self.requests()?[0];
-            let versions = if request.is_empty() { " with your versions, such as `--cuda 13.0.2`," } else { "" };
-            return Err(Error::lock(format!("there is no lock at {}", path.display()))
-                .with_hint(format!("run `{}`{versions} to write it", request.lock_command())));
-        }
-        Ok(PinIndex::default())
+    pub fn link_mode(&self) -> Option<LinkMode> {
+        self.options.link_mode
     }
 
     /// `NAME=value` for each `--repo_env` option that gives Bazel the same selection.
     ///
-    /// Bazel passes its own environment to repository rules, so `CUDAPIN_` variables are repeated only if a flag set them.
+    /// Bazel passes its own environment to repository rules, so `CUDAPIN_` variables are repeated only if they are not in it.
     pub fn variables_for_bazel(&self) -> Result<Vec<String>> {
-        let request = self.request()?;
+        let absolute = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path)?.display().to_string());
         let mut assignments = Vec::new();
         for flag in flags::all() {
-            let variable = flag.variable.as_str();
-            let value = match variable {
-                // Bazel runs repository rules in another folder.
-                LOCK_VARIABLE if self.variables.value(variable).is_some() => {
-                    Some(std::path::absolute(self.lock_path())?.display().to_string())
+            let given = self.given.get(&flag.key);
+            // Bazel runs repository rules in another folder, so paths are absolute.
+            let value = match &flag.key {
+                Key::Lock if given.is_some() || (self.project_file.is_some() && self.lock_path().exists()) => {
+                    Some(absolute(&self.lock_path())?)
                 }
                 // Bazel reads an older name by itself. Passed on under the newer one, it would beat a config.
-                _ if self.is_inherited_under_older_name(flag) => None,
-                _ => request.value_of(variable).or_else(|| Some(self.variables.flags.get(variable)?.value.clone())),
+                _ if given.is_some_and(|given| Some(&given.origin) == flag.older_variable.as_ref()) => None,
+                key if let Some(value) = self.selection.value_of(key) => Some(value),
+                key if !self.is_not_inherited(key) => None,
+                Key::Sources => None,
+                Key::CacheDir => self.options.cache_dir.as_ref().map(absolute).transpose()?,
+                Key::ReadOnlyCaches => {
+                    let folders = self.options.read_only_caches.iter().flatten().map(absolute);
+                    Some(folders.collect::<Result<Vec<_>>>()?.join(":"))
+                }
+                _ => given.map(|given| given.value.clone()),
             };
-            assignments.extend(value.map(|value| format!("{variable}={value}")));
+            assignments.extend(value.map(|value| format!("{}={value}", flag.variable)));
         }
         Ok(assignments)
     }
 
-    fn is_inherited_under_older_name(&self, flag: &Flag) -> bool {
-        self.variables.setting(&flag.variable).is_some_and(|setting| Some(setting.origin) == flag.older_variable)
+    /// The variable that gives a child process the sources, unless it inherits them.
+    pub fn sources_for_child(&self) -> Result<Option<(&'static str, String)>> {
+        let sources = self.options.sources.as_ref().filter(|_| self.is_not_inherited(&Key::Sources));
+        sources.map(|sources| Ok((SOURCES_VARIABLE, Sources::variable_value(sources)?))).transpose()
     }
-
-    pub fn link_mode(&self) -> Result<Option<LinkMode>> {
-        let setting = self.variables.setting(LINK_MODE_VARIABLE);
-        setting.map(|setting| choice(&setting.value).map_err(|error| error.context(setting.origin))).transpose()
-    }
-}
-
-/// No shell expands the `~` in a `.bazelrc` or in a CI system's variables, so it is expanded here.
-fn expand_home(folder: &str) -> PathBuf {
-    folder.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| folder.into())
 }
 
 /// A value of `--source` that is safe to print. `index+https://…` parses as a URL too.

@@ -6,9 +6,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::catalog::{PinnedBy, Version, WheelName};
+use crate::catalog::{PinnedBy, Version};
 use crate::outputs::manifest::{Archive, Entry, Manifest};
-use crate::report;
+use crate::{provider, report};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -86,10 +86,8 @@ fn package_url(entry: &Entry, archive: Option<&Archive>) -> String {
     let generic = format!("pkg:generic/{}{version}", encode(&entry.name));
     let Some(archive) = archive else { return generic };
     let file_name = encode(&archive.filename);
-    match WheelName::try_from(archive.filename.clone()) {
-        Ok(wheel) => format!("pkg:pypi/{}@{}?file_name={file_name}", wheel.project, wheel.version),
-        Err(_) => format!("{generic}?checksum=sha256:{}&file_name={file_name}", archive.sha256),
-    }
+    let own = provider::PUBLISHED.iter().find_map(|provider| provider.package_url(&archive.filename));
+    own.unwrap_or_else(|| format!("{generic}?checksum=sha256:{}&file_name={file_name}", archive.sha256))
 }
 
 fn license(entry: &Entry) -> &'static str {

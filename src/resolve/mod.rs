@@ -1,15 +1,18 @@
-//! A request and the pins of the lock and the catalog become a plan of pinned files.
+//! A request and the providers become a plan, which nothing changes afterwards.
 
-mod locked;
-mod pin_index;
+mod matching;
 mod plan;
+mod planner;
+mod record;
 mod resolver;
-mod selection;
 mod supplies;
 pub mod versions;
+mod wanted;
 
-pub use locked::{Lock, VersionSet};
-pub use pin_index::{Listing, PinIndex};
-pub use plan::{Necessity, Origin, Plan, Planned, Supply};
+pub use crate::provider::Origin;
+pub use matching::Inherit;
+pub use plan::{Plan, Planned, Supply};
+pub use planner::{Follow, Planner};
+pub use record::{ComponentRecord, FilesByPart, LockedSet};
 pub use resolver::Resolver;
-pub use selection::Wanted;
+pub use wanted::Wanted;

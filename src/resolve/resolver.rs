@@ -3,93 +3,131 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::pin_index::Listing;
-use super::{Origin, PinIndex, Plan, Planned, Supply, Wanted, versions};
-use crate::catalog::{Artifact, Component, Home, Part, Platform, Product, RedistribPin, Version, gpus};
+use super::{ComponentRecord, Follow, LockedSet, Origin, Plan, Planned, Supply, Wanted, versions};
+use crate::catalog::{Component, Dependencies, Part, Platform, Product, Version, gpus};
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
-use crate::request::{Override, Request};
+use crate::hint::{self, Hint, Setting};
+use crate::provider::{self, PinIndex, Provider, Query};
+use crate::report;
+use crate::selection::{Request, Selection};
 
 pub struct Resolver<'a> {
     pub request: &'a Request,
     pub index: &'a PinIndex,
-    /// The full version of each product that has one.
-    pub versions: BTreeMap<Product, Version>,
-    pub umd: Option<Version>,
+    /// The request's selection, with every version in full.
+    pub settled: Selection,
     /// The components of this CUDA release.
     pub table: Vec<Component>,
-    pub(super) installations: BTreeMap<Product, Installation>,
     /// The files and folders of local installations that the result depends on.
     pub local_inputs: Vec<PathBuf>,
+    pub(super) follow: Follow,
+    /// Those that `--from` lists.
+    pub(super) providers: Vec<&'static dyn Provider>,
+    /// The sets whose records may apply, best first.
+    pub(super) sets: Vec<&'a LockedSet>,
+    /// The table's dependencies, where a record has replaced them by others.
+    pub(super) later_deps: BTreeMap<String, Dependencies>,
+    installations: BTreeMap<Product, Installation>,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(request: &'a Request, index: &'a PinIndex) -> Result<Self> {
-        if request.is_empty() {
-            return Err(Error::request("no version is set").with_hint("run again with, for example, `--cuda 13.0.2 --nccl 2.28.9`, or set HERMETIC_CUDA_VERSION; `cudapin list` prints the known versions"));
+    pub fn new(request: &'a Request, index: &'a PinIndex, sets: &'a [LockedSet], follow: Follow) -> Result<Self> {
+        if request.has_no_version() {
+            let example = Hint::Settings(vec![Setting::new("--cuda", "13.0.2"), Setting::new("--nccl", "2.28.9")]);
+            return Err(Error::request("no version is set").with_hint(format!(
+                "run again with, for example, {example}, or set HERMETIC_CUDA_VERSION; {} prints the known versions",
+                hint::command("list")
+            )));
         }
         let mut resolver = Self {
             request,
             index,
-            versions: BTreeMap::new(),
-            umd: None,
+            settled: Selection { versions: BTreeMap::new(), ..request.selection.clone() },
             table: Vec::new(),
-            installations: BTreeMap::new(),
             local_inputs: Vec::new(),
+            follow,
+            providers: provider::listed(request.listed_providers())?,
+            sets: Vec::new(),
+            later_deps: BTreeMap::new(),
+            installations: BTreeMap::new(),
         };
-        for product in Product::all().filter(|product| request.has(*product)) {
-            let version = match request.locals.get(&product) {
-                Some(root) => {
-                    let installation =
-                        Installation::open(product, root, request.platform_of(product), resolver.cuda())?;
-                    resolver.adopt(product, installation)?
-                }
-                None => resolver.choose(product, &request.versions[&product])?,
-            };
-            resolver.versions.insert(product, version);
-        }
-        resolver.umd = request
-            .umd
-            .as_ref()
-            .map(|typed| versions::choose(index, request, Product::CUDA, typed, None, |set| set.cuda_umd.as_ref()))
-            .transpose()?;
+        resolver.settle_products(sets)?;
         let cuda = resolver.cuda();
         resolver.table = Component::table(cuda)
             .into_iter()
             .filter(|component| cuda.is_none_or(|cuda| component.exists_in(cuda)))
-            .map(|component| match resolver.versions.get(&component.product) {
+            .map(|component| match resolver.settled.versions.get(&component.product) {
                 Some(version) if component.product != Product::CUDA => component.at_version(version),
                 _ => component,
             })
             .collect();
+        resolver.settle_components(sets)?;
+        if follow != Follow::Never {
+            resolver.adopt_records(sets)?;
+        }
         Ok(resolver)
     }
 
     pub fn cuda(&self) -> Option<&Version> {
-        self.versions.get(&Product::CUDA)
+        self.settled.versions.get(&Product::CUDA)
     }
 
-    fn choose(&self, product: Product, typed: &Version) -> Result<Version> {
+    fn settle_products(&mut self, sets: &[LockedSet]) -> Result<()> {
+        for product in Product::all().filter(|product| self.request.has(*product)) {
+            let version = match self.request.locals.get(&product) {
+                Some(root) => {
+                    let installation =
+                        Installation::open(product, root, self.request.platform_of(product), self.cuda())?;
+                    self.adopt(product, installation)?
+                }
+                None => self.choose(product, &self.request.versions[&product], sets)?,
+            };
+            self.settled.versions.insert(product, version);
+        }
+        Ok(())
+    }
+
+    fn settle_components(&mut self, sets: &[LockedSet]) -> Result<()> {
+        for (name, typed) in &self.request.component_releases {
+            let locked: Vec<_> = sets.iter().filter_map(|set| set.selection.component_releases.get(name)).collect();
+            let release = versions::of_product(self.index, self.request, Product::CUDA, typed, None, &locked)?;
+            self.settled.component_releases.insert(name.clone(), release);
+        }
+        for (name, typed) in &self.request.component_versions {
+            let component = self.component_called(name)?;
+            let Some(cuda) = self.cuda().filter(|_| self.request.override_of(name).is_none()) else { continue };
+            let version = versions::of_component(self.index, self.request, &component, typed, cuda)?;
+            self.settled.component_versions.insert(name.clone(), version);
+        }
+        Ok(())
+    }
+
+    fn choose(&self, product: Product, typed: &Version, sets: &[LockedSet]) -> Result<Version> {
         if product == Product::CUDA {
-            return versions::choose(self.index, self.request, product, typed, None, |set| Some(&set.cuda));
+            return versions::of_product(
+                self.index,
+                self.request,
+                product,
+                typed,
+                None,
+                &versions::locked(sets, product, None),
+            );
         }
         let cuda = self.cuda().ok_or_else(|| {
             Error::request(format!(
                 "{product} {typed} is set but no CUDA version is, and the CUDA major picks the {product} build"
             ))
-            .with_hint("run again with, for example, `--cuda 13.0.2`, or set HERMETIC_CUDA_VERSION")
+            .with_hint(format!(
+                "run again with, for example, {}, or set HERMETIC_CUDA_VERSION",
+                hint::setting("--cuda", "13.0.2")
+            ))
         })?;
-        if self.override_of(&Component::main_of(product)).is_some() {
+        if self.request.override_of(&product.main_component).is_some() {
             return Ok(typed.clone());
         }
-        versions::choose(
-            self.index,
-            self.request,
-            product,
-            typed,
-            Some((cuda.major(), self.request.platform_of(product))),
-            |set| set.version(product),
-        )
+        let build = Some((cuda.major(), self.request.platform_of(product)));
+        versions::of_product(self.index, self.request, product, typed, build, &versions::locked(sets, product, build))
     }
 
     fn adopt(&mut self, product: Product, installation: Installation) -> Result<Version> {
@@ -106,7 +144,7 @@ impl<'a> Resolver<'a> {
         match self.cuda().map(|cuda| installation.check_built_for(cuda)) {
             Some(Err(mismatch)) if self.request.versions.contains_key(&Product::CUDA) => return Err(mismatch),
             // A site may well have chosen to combine its two installations, and the request contradicts neither.
-            Some(Err(mismatch)) => crate::report::warn(mismatch),
+            Some(Err(mismatch)) => report::warn(mismatch),
             _ => {}
         }
         self.local_inputs.extend(stated_in.into_iter().chain(installation.existing_folders().map(PathBuf::from)));
@@ -114,22 +152,76 @@ impl<'a> Resolver<'a> {
         Ok(real)
     }
 
+    /// Takes each component's dependencies from the set that records it.
+    fn adopt_records(&mut self, sets: &'a [LockedSet]) -> Result<()> {
+        let is_for_build = |set: &&LockedSet| {
+            set.selection.platforms.contains(&self.request.platform) && set.version(Product::CUDA) == self.cuda()
+        };
+        self.sets = sets.iter().filter(is_for_build).collect();
+        self.sets.sort_by_key(|set| !set.is_for(&self.settled));
+        if self.follow == Follow::Strictly {
+            self.check_versions_are_locked()?;
+        }
+        for position in 0..self.table.len() {
+            let recorded = self.records_of(&self.table[position]).next().map(|(_, record)| record.deps.clone());
+            let component = &mut self.table[position];
+            if let Some(deps) = recorded.filter(|deps| *deps != component.deps) {
+                self.later_deps.insert(component.name.clone(), std::mem::replace(&mut component.deps, deps));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_versions_are_locked(&self) -> Result<()> {
+        if let Some((product, _)) = self.request.locals.first_key_value() {
+            let (flag, variable) = (hint::name("--locked"), product.local_variable());
+            return Err(Error::lock(format!("{flag} refuses {variable}, since local files are not pinned"))
+                .with_hint(format!("unset it, or leave out {flag}")));
+        }
+        let is_locked =
+            |product: Product, version: &Version| self.sets.iter().any(|set| set.version(product) == Some(version));
+        match self.settled.versions.iter().find(|(product, version)| !is_locked(**product, version)) {
+            Some((product, version)) => {
+                Err(self.out_of_date(format!("{product} {version} for {}", self.request.platform)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn out_of_date(&self, what: impl std::fmt::Display) -> Error {
+        Error::lock(format!("the lock is out of date: it does not pin {what}"))
+            .with_hint(format!("run {}", self.request.lock_command(&[])))
+    }
+
+    /// The records that were made for the same version and providers, best first.
+    pub(super) fn records_of(
+        &self,
+        component: &Component,
+    ) -> impl Iterator<Item = (&'a LockedSet, &'a ComponentRecord)> {
+        self.sets.iter().filter_map(|set| {
+            let (name, locked) = (&component.name, &set.selection);
+            let applies = |record: &&ComponentRecord| {
+                record.release.as_ref() == self.release_of(component)
+                    && locked.component_versions.get(name) == self.settled.component_versions.get(name)
+                    && locked.listed_providers() == self.request.listed_providers()
+            };
+            Some((*set, set.plan.get(name).filter(applies)?))
+        })
+    }
+
     pub fn plan(&self) -> Result<Plan> {
         let plan = self.plan_of(&self.wanted()?)?;
         if plan.components.is_empty() {
-            return Err(Error::request(format!(
-                "the selection comes to no file{}",
-                crate::report::lines(plan.left_out.values())
-            ))
-            .with_hint("run again with other --parts, or with `--from auto`"));
+            let hint =
+                format!("run again with other {}, or with {}", hint::name("--parts"), hint::setting("--from", "auto"));
+            return Err(Error::request(format!("the selection comes to no file{}", report::lines(plan.warnings)))
+                .with_hint(hint));
         }
         Ok(plan)
     }
 
     /// One part of one component, without what it needs.
     pub fn plan_part(&self, component: &Component, part: Part) -> Result<Plan> {
-        // `plan_of` would only leave the part out, with a warning.
-        self.supply(component, part)?;
         self.plan_of(&[Wanted {
             required: true,
             parts_are_named: true,
@@ -141,21 +233,18 @@ impl<'a> Resolver<'a> {
         let refusal = |name: &String| gpus::refusal(name, self.cuda()?);
         let mut plan = Plan {
             platform: self.request.platform,
-            versions: self.versions.clone(),
-            capabilities: self.request.capabilities.clone(),
+            versions: self.settled.versions.clone(),
+            capabilities: self.request.compute_capabilities.clone(),
             components: Vec::new(),
-            warnings: self.request.capabilities.iter().filter_map(refusal).collect(),
-            left_out: BTreeMap::new(),
+            warnings: self.request.compute_capabilities.iter().filter_map(refusal).collect(),
         };
-        for wanted in wanted {
-            let supplies = self.supplies(wanted, &mut plan)?;
+        for each in wanted {
+            let supplies = self.supplies(each, &mut plan.warnings)?;
             if !supplies.is_empty() {
-                plan.components.push(self.planned(wanted, supplies));
+                plan.components.push(self.planned(each, supplies));
             }
         }
-        if self.index.locked {
-            self.index.lock.confine(self, &mut plan)?;
-        }
+        plan.warnings.extend(self.unrecorded_dependencies(wanted));
         Ok(plan)
     }
 
@@ -165,11 +254,13 @@ impl<'a> Resolver<'a> {
         let local_suffix = supplies.iter().find_map(|supply| {
             if let Origin::Local { files, .. } = &supply.origin { local_suffix(component, files) } else { None }
         });
-        let has_own_version = component.product != Product::CUDA || self.override_of(component).is_none();
+        let is_known = component.product != Product::CUDA
+            || self.request.override_of(&component.name).is_none()
+            || self.request.component_versions.contains_key(&component.name);
         Planned {
             library_suffix: local_suffix.or_else(|| Some(component.library_suffix(version?))).unwrap_or_default(),
             requirement: self.requirement(component),
-            version: version.filter(|_| has_own_version).cloned(),
+            version: version.filter(|_| is_known).cloned(),
             component: component.clone(),
             parts_are_named: wanted.parts_are_named,
             supplies,
@@ -183,56 +274,38 @@ impl<'a> Resolver<'a> {
         if is_local_toolkit { component.wheel_project(major) } else { component.requirement(version, major) }
     }
 
-    pub fn platform_for(&self, component: &Component, part: Part) -> Platform {
-        // The compiler loads its own libraries. Its headers go with the tools too, which spares a second download.
-        let runs_on_host = component.host_tools
-            && (part == Part::Tools
-                || (matches!(part, Part::Headers | Part::Libs) && component.essential_part == Part::Tools));
-        if runs_on_host { self.request.host } else { self.request.platform_of(component.product) }
+    /// What the providers are asked for one part.
+    pub fn query<'b>(&'b self, component: &'b Component, part: Part) -> Query<'b> {
+        Query {
+            request: self.request,
+            component,
+            part,
+            platform: self.platform_for(component, part),
+            cuda: self.cuda().cloned(),
+            release: self.release_of(component).cloned(),
+            version: self.version_of(component).cloned(),
+            only: &[],
+            installation: self.installations.get(&component.product),
+        }
     }
 
-    /// The version of the component's product, which for the driver may be another CUDA release.
+    fn platform_for(&self, component: &Component, part: Part) -> Platform {
+        if component.runs_on_host(part) { self.request.host } else { self.request.platform_of(component.product) }
+    }
+
+    /// The version of the component's product, unless the component comes from another release.
     pub fn release_of(&self, component: &Component) -> Option<&Version> {
-        self.umd.as_ref().filter(|_| component.user_mode_driver).or(self.versions.get(&component.product))
+        self.settled.component_releases.get(&component.name).or(self.settled.versions.get(&component.product))
     }
 
     pub fn version_of(&self, component: &Component) -> Option<&Version> {
         let release = self.release_of(component)?;
-        let is_whole_product = component.product != Product::CUDA || self.installations.contains_key(&Product::CUDA);
-        if is_whole_product { Some(release) } else { self.index.toolkit_version(component, release) }
-    }
-
-    pub fn override_of(&self, component: &Component) -> Option<&Override> {
-        self.request
-            .overrides
-            .iter()
-            .rev()
-            .chain(&self.index.lock.overrides)
-            .find(|other| other.component == component.name)
-    }
-
-    pub fn listing(&self, component: &Component, platform: Platform) -> Listing<'a> {
-        self.release_of(component)
-            .zip(self.cuda())
-            .map_or(Listing::Absent, |(release, cuda)| self.index.archive(component, release, cuda, platform))
-    }
-
-    /// The manifest that lists the artifact, preferring the one that is named as the user typed the version.
-    pub fn manifest_behind(&self, component: &Component, artifact: &Artifact) -> Option<&'a RedistribPin> {
-        let release = self.release_of(component).filter(|_| matches!(artifact.remote.home, Home::Redist { .. }))?;
-        let typed = self.request.versions.get(&component.product).filter(|typed| typed.agrees_with(release));
-        let as_typed = typed.and_then(|typed| self.index.manifest_named(component.product, typed));
-        as_typed.or_else(|| Some(self.index.manifest(component.product, release)?.0))
-    }
-
-    pub(super) fn may_exist(&self, component: &Component) -> bool {
-        let is_listed = self
-            .release_of(component)
-            .is_some_and(|release| self.index.archives_of(component, release).next().is_some());
-        // An override may add a component of its own, if that is also asked for: otherwise it is probably misspelt.
-        let is_named = self.request.components.iter().any(|name| name.eq_ignore_ascii_case(&component.name));
-        let is_overridden = component.product == Product::CUDA && is_named && self.override_of(component).is_some();
-        is_listed || is_overridden || matches!(self.listing(component, self.request.platform), Listing::Unread(_))
+        if component.product != Product::CUDA || self.installations.contains_key(&Product::CUDA) {
+            return Some(release);
+        }
+        let recorded = || self.records_of(component).next()?.1.version.as_ref();
+        let own = self.settled.component_versions.get(&component.name);
+        own.or_else(recorded).or_else(|| self.index.toolkit_version(component, release))
     }
 }
 

@@ -1,328 +1,351 @@
-//! Picks the file that supplies each part.
+//! Picks the files that supply each part: those that the lock records, or else those of the first provider.
 //!
 //! The choice never depends on what else is asked for, so a prewarmed cache serves any smaller request.
 
-use super::{Listing, Necessity, Origin, Plan, Resolver, Supply, Wanted};
-use crate::catalog::tables::CATALOG;
-use crate::catalog::{ArchivePin, Artifact, Component, Layout, Part, PinnedBy, Platform, Remote, WheelPin};
+use std::collections::BTreeMap;
+
+use super::{ComponentRecord, FilesByPart, Follow, Origin, Resolver, Supply, Wanted};
+use crate::catalog::quirk::Quirk;
+use crate::catalog::{Component, Part, PinnedBy, Platform, Version};
 use crate::error::{Error, Result};
+use crate::hint::{self, Setting};
+use crate::provider::{OWN, Offer, PUBLISHED, Provider, Query};
 use crate::report;
-use crate::request::Packaging;
+use crate::selection::AUTO;
+
+/// The files for one part.
+struct Choice<'a> {
+    offers: Vec<Offer>,
+    /// `None` for the user's own files.
+    provider: Option<&'static dyn Provider>,
+    /// The record that they were taken from.
+    record: Option<&'a ComponentRecord>,
+}
 
 impl<'a> Resolver<'a> {
-    /// Adds to the plan's warnings whatever cannot be had but may be left out.
-    pub(super) fn supplies(&self, wanted: &Wanted, plan: &mut Plan) -> Result<Vec<Supply>> {
+    /// Fails unless every wanted part can be had. What a quirk declares to be missing becomes a warning.
+    pub(super) fn supplies(&self, wanted: &Wanted, warnings: &mut Vec<String>) -> Result<Vec<Supply>> {
         let component = &wanted.component;
         let (mut supplies, mut additions) = (Vec::<Supply>::new(), Vec::new());
-        for part in component.parts.iter().copied().filter(|part| wanted.parts.contains(part)) {
-            let is_optional = component.optional_parts.contains_key(&part);
-            let is_essential = part == component.essential_part;
-            let mut supply = match self.supply(component, part) {
-                Ok(supply) if is_optional && !self.may_have(component, part, &supply) => continue,
-                Ok(supply) => supply,
-                Err(error) if wanted.insists_on(part) && (is_essential || wanted.parts_are_named) => return Err(error),
-                Err(error) => {
-                    plan.left_out.entry(component.name.clone()).or_insert(error);
+        let mut parts: Vec<_> = component.parts.iter().copied().filter(|part| wanted.parts.contains(part)).collect();
+        parts.sort_by_key(|part| *part != component.essential_part);
+        for part in parts {
+            let query = self.query(component, part);
+            let mut choice = match self.choose_files(&query) {
+                Ok(choice)
+                    if self.is_recorded_as_absent(wanted) && choice.record.is_none() && choice.provider.is_some() =>
+                {
                     continue;
                 }
-            };
-            if (is_optional && wanted.parts.len() > 1) || wanted.dispensable.contains(&part) {
-                supply.necessity = Necessity::UnlessOffline;
-            }
-            additions.extend(files_of_other_parts(component, part, &supply, wanted));
-            additions.extend(system_stub(component, part, &supply, wanted));
-            additions.extend(self.mend(component, part, &supply, &mut plan.warnings));
-            match supplies.iter_mut().find(|other| is_same_source(other, &supply)) {
-                Some(other) => {
-                    other.parts.extend(supply.parts);
-                    other.stub_pins.extend(supply.stub_pins);
+                Ok(choice) => choice,
+                Err(error)
+                    if !wanted.required && (self.is_recorded_as_absent(wanted) || self.is_unpublished(component)) =>
+                {
+                    let start = format!("{} is incomplete or left out: ", component.name);
+                    let is_new = !warnings.iter().any(|other| other.starts_with(&start));
+                    warnings.extend(is_new.then(|| start + error.without_details()));
+                    continue;
                 }
-                None => supplies.push(supply),
+                Err(error) => return Err(error),
+            };
+            choice.offers.retain(|offer| self.may_have(&query, offer));
+            for (position, offer) in choice.offers.iter().enumerate() {
+                let mut supply =
+                    Supply { parts: [part].into(), platform: query.platform, offer: offer.clone(), mends: None };
+                if position == 0 {
+                    additions.extend(files_of_other_parts(&query, &supply, wanted));
+                    additions.extend(system_stub(&query, &supply, wanted));
+                }
+                additions.extend(self.mend(&query, &choice, offer, warnings));
+                if let Some(other) = supplies.iter_mut().find(|other| {
+                    other.name() == offer.name() && other.quirks == offer.quirks && other.only == offer.only
+                }) {
+                    other.parts.insert(part);
+                    other.offer.stub_pins.extend(supply.offer.stub_pins);
+                } else {
+                    if let (Origin::Pinned(artifact), Some(provider)) = (&mut supply.offer.origin, choice.provider) {
+                        artifact.other_ways = self.other_ways(&query, provider);
+                    }
+                    supplies.push(supply);
+                }
             }
         }
-        additions.dedup_by(|one, other| one.only == other.only);
+        additions.dedup_by(|one, other| one.only == other.only && one.name() == other.name());
         Ok([supplies, additions].concat())
     }
 
-    fn may_have(&self, component: &Component, part: Part, supply: &Supply) -> bool {
-        match &supply.origin {
-            Origin::Local { files, .. } => files.keys().any(|path| Part::of(path) == part),
-            // A lock may have been edited, so only the catalog can say that the part is empty.
-            Origin::Pinned(artifact)
-                if let Some(pins) = artifact.part_pins.as_ref().filter(|pins| CATALOG.parts.contains(pins)) =>
+    /// What a lock records of a component: the files of each part that has any.
+    pub fn record(&self, wanted: &Wanted) -> ComponentRecord {
+        let component = &wanted.component;
+        let mut record = ComponentRecord {
+            release: self.release_of(component).cloned(),
+            version: self.version_of(component).cloned(),
+            deps: component.deps.clone(),
+            ..ComponentRecord::default()
+        };
+        for query in wanted.parts.iter().map(|part| self.query(component, *part)) {
+            let Some(choice) = self.choose_files(&query).ok().filter(|choice| choice.provider.is_some()) else {
+                continue;
+            };
+            let quirks =
+                choice.offers.iter().flat_map(|offer| &offer.quirks).filter(|quirk| lacks_files(quirk, &query));
+            let mending: Vec<_> = quirks.flat_map(|quirk| self.mending(&query, &choice, quirk)).collect();
+            for (table, offers) in [(&mut record.files, choice.offers), (&mut record.mended_by, mending)] {
+                if !offers.is_empty() {
+                    table
+                        .entry(query.platform)
+                        .or_default()
+                        .insert(query.part, offers.iter().map(Offer::name).collect());
+                }
+            }
+        }
+        record
+    }
+
+    fn choose_files(&self, query: &Query) -> Result<Choice<'a>> {
+        let (component, is_strict) = (query.component, self.follow == Follow::Strictly);
+        for provider in OWN {
+            let offers = provider.offers(query, self.index)?;
+            let Some(first) = offers.first() else { continue };
+            let replacement = self.request.override_of(&component.name).map(|replacement| replacement.shareable());
+            if is_strict
+                && replacement.is_some_and(|used| !self.sets.iter().any(|set| set.selection.overrides.contains(&used)))
             {
-                pins.digest(part).is_some()
+                return Err(self.out_of_date(first.name()));
             }
-            _ => self.version_of(component).is_none_or(|version| version.is_at_least(&component.optional_parts[&part])),
+            return Ok(Choice { offers, provider: None, record: None });
+        }
+        for (_, record) in self.records_of(component) {
+            let Some(names) = recorded(&record.files, query) else { continue };
+            match self.recall(query, names) {
+                Ok((provider, offers)) => return Ok(Choice { offers, provider, record: Some(record) }),
+                Err(error) if is_strict => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let mut candidates = Vec::new();
+        for provider in self.providers_for(component) {
+            let offers = provider.offers(query, self.index)?;
+            let is_complete = !offers.is_empty() && offers.iter().all(|offer| offer.flaw().is_none());
+            if is_complete {
+                candidates.clear();
+            }
+            candidates.extend((!offers.is_empty()).then_some(Choice {
+                offers,
+                provider: Some(provider),
+                record: None,
+            }));
+            if is_complete {
+                break;
+            }
+        }
+        let choice = candidates.into_iter().next().ok_or_else(|| self.unavailable(query))?;
+        match choice.offers.iter().find(|offer| is_strict && !self.is_pinned_by_lock(query, offer)) {
+            Some(offer) => Err(self.out_of_date(offer.name())),
+            None => Ok(choice),
         }
     }
 
-    /// The supplies that make up for what a wheel lacks, and a warning where none can.
-    fn mend(&self, component: &Component, part: Part, supply: &Supply, warnings: &mut Vec<String>) -> Vec<Supply> {
-        let Some(wheel) = supply.artifact() else { return Vec::new() };
-        let mut mending = Vec::new();
-        for quirk in component.quirks_of(wheel) {
-            let lacks_files =
-                quirk.from_archive.iter().any(|path| [component.part_of(path), Part::of(path)].contains(&part));
-            let archive =
-                self.archive(component, supply.platform).filter(|_| self.packaging(component) != Packaging::Wheels);
-            match archive {
-                Some(origin @ Origin::Pinned(_)) if lacks_files => {
-                    let only = quirk.from_archive.clone();
-                    let parts = only.iter().map(|path| Part::of(path)).collect();
-                    mending.push(Supply {
-                        parts,
-                        origin,
-                        only,
-                        necessity: Necessity::IfAvailable,
-                        earlier_choice: None,
-                        ..supply.clone()
-                    });
-                }
-                _ if lacks_files || quirk.is_incomplete => {
-                    let what = if lacks_files {
-                        format!("lacks {}", report::list(&quirk.from_archive))
-                    } else {
-                        "is incomplete".into()
-                    };
-                    let way_out = match self.complete_wheel(component, supply.platform) {
-                        Some(_) if quirk.is_incomplete => {
-                            format!("`{}` pins the wheel that replaces it", self.request.lock_command())
-                        }
-                        _ if self.archive(component, supply.platform).is_some() => {
-                            "NVIDIA's archive is complete, so run again with `--from auto` and a source that has it"
-                                .into()
-                        }
-                        _ => format!(
-                            "if NVIDIA has an archive, `{} --source nvidia` pins it",
-                            self.request.lock_command()
-                        ),
-                    };
-                    warnings.push(format!("{} {what} ({}); {way_out}", wheel.remote.filename, quirk.consequence));
-                }
-                _ => {}
-            }
-        }
-        mending
+    fn providers_for(&self, component: &Component) -> Vec<&'static dyn Provider> {
+        let suits = |provider: &&dyn Provider| provider.is_choice_for(component);
+        let listed: Vec<_> = self.providers.iter().copied().filter(suits).collect();
+        if listed.is_empty() { PUBLISHED.into_iter().filter(suits).collect() } else { listed }
     }
 
-    pub(super) fn supply(&self, component: &Component, part: Part) -> Result<Supply> {
-        let platform = self.platform_for(component, part);
-        let (origin, earlier_choice) = match (self.own_archive(component)?, self.installations.get(&component.product))
-        {
-            (Some(artifact), _) => (Origin::Pinned(artifact.into()), None),
-            (None, Some(local)) => (Origin::Local { root: local.root.clone(), files: local.files(component)? }, None),
-            (None, None) => {
-                self.published(component, part, platform).ok_or_else(|| self.unavailable(component, part, platform))?
-            }
+    fn recall(&self, query: &Query, names: &[String]) -> Result<(Option<&'static dyn Provider>, Vec<Offer>)> {
+        let recall = |name: &String| {
+            let found =
+                PUBLISHED.into_iter().find_map(|provider| Some((provider, provider.recall(query, self.index, name)?)));
+            found
+                .filter(|(_, offer)| offer.pinned_by() != PinnedBy::Catalog || self.is_listed_by_lock(query, name))
+                .ok_or_else(|| self.out_of_date(name))
         };
-        let earlier_choice = if let Some(Origin::Pinned(artifact)) = earlier_choice { Some(artifact) } else { None };
-        let stub_pins = match &origin {
-            Origin::Pinned(artifact) if part == Part::Stubs && artifact.wheel_name().is_some() => {
-                self.index.stub_pins(artifact.sha256)
-            }
-            _ => Vec::new(),
+        let (providers, offers): (Vec<_>, _) = names.iter().map(recall).collect::<Result<_>>()?;
+        Ok((providers.first().copied(), offers))
+    }
+
+    /// Whether the lock pins, in place of the file, the list that names it.
+    fn is_listed_by_lock(&self, query: &Query, list: &str) -> bool {
+        self.index
+            .lock
+            .redistribs
+            .iter()
+            .any(|pin| pin.product == query.component.product && pin.remote().filename == list)
+    }
+
+    fn is_pinned_by_lock(&self, query: &Query, offer: &Offer) -> bool {
+        let is_planned = self.sets.iter().any(|set| set.plan.contains_key(&query.component.name));
+        let has_list = |release: &Version| {
+            self.index
+                .lock
+                .redistribs
+                .iter()
+                .any(|pin| pin.product == query.component.product && pin.release.agrees_with(release))
         };
-        Ok(Supply {
-            stub_pins,
-            parts: [part].into(),
-            only: Vec::new(),
-            platform,
-            origin,
-            necessity: Necessity::Always,
-            earlier_choice,
-        })
+        match offer.pinned_by() {
+            PinnedBy::Lock => is_planned,
+            PinnedBy::Manifest => is_planned && query.release.as_ref().is_some_and(has_list),
+            _ => false,
+        }
     }
 
-    fn own_archive(&self, component: &Component) -> Result<Option<Artifact>> {
-        let Some(replacement) = self.override_of(component) else { return Ok(None) };
-        let sha256 = replacement.sha256.ok_or_else(|| {
-            Error::request(format!("the override of {} has no sha256", component.name)).with_hint(
-                "add #sha256=HEX to it, or give it to `cudapin lock`, which takes the digest from the server",
-            )
-        })?;
-        let (remote, layout) = (replacement.remote(), replacement.layout(component));
-        Ok(Some(Artifact {
-            remote,
-            sha256,
-            size_hint: 0,
-            pinned_by: PinnedBy::Override,
-            has_archive: false,
-            part_pins: None,
-            layout,
-        }))
+    /// Whether the release has no such component for this platform, from any provider.
+    fn is_unpublished(&self, component: &Component) -> bool {
+        let query = self.query(component, component.essential_part);
+        let mut all = OWN.into_iter().chain(PUBLISHED);
+        all.all(|provider| provider.offers(&query, self.index).is_ok_and(|offers| offers.is_empty()))
     }
 
-    /// The one of NVIDIA's files that is taken, and the one that earlier releases of cudapin took if that differs.
-    fn published(&self, component: &Component, part: Part, platform: Platform) -> Option<(Origin, Option<Origin>)> {
-        let packaging = self.packaging(component);
-        // Wheels for Arm are built for servers.
-        let wheels_suit =
-            packaging == Packaging::Wheels || (packaging == Packaging::Auto && platform != Platform::Tegra);
-        let archive = self.archive(component, platform).filter(|_| packaging != Packaging::Wheels);
-        let wheels = self.wheels(component, platform);
-        let Some(&(wheel, by)) = wheels.first().filter(|_| wheels_suit && !component.wheel.lacks.contains(&part))
-        else {
-            return Some((archive?, None));
+    /// Whether the set was locked with every component that its release had, and this one was not among them.
+    fn is_recorded_as_absent(&self, wanted: &Wanted) -> bool {
+        let component = &wanted.component;
+        let Some(set) = self.sets.first().filter(|_| self.follow == Follow::Strictly && !wanted.required) else {
+            return false;
         };
-        let origin =
-            |&(wheel, by): &(&WheelPin, PinnedBy)| Origin::Pinned(self.wheel_artifact(component, wheel, by).into());
-        let chosen = origin(&(wheel, by));
-        Some(match archive {
-            Some(archive) if self.complete_wheel(component, platform).is_none() => (archive, Some(chosen)),
-            Some(archive) if component.added_later && by != PinnedBy::Lock && self.lock_means(&archive) => {
-                (archive, None)
-            }
-            // The stubs of the driver and of NVML used to come only from the archive.
-            Some(archive) if part == Part::Stubs && component.system_library.is_some() => (chosen, Some(archive)),
-            Some(archive) if component.added_later => (chosen, Some(archive)),
-            _ => {
-                let withdrawn =
-                    wheels.iter().find(|(other, _)| other.yanked && other.filename.version < wheel.filename.version);
-                (chosen, withdrawn.map(origin))
-            }
-        })
+        let query = self.query(component, component.essential_part);
+        set.selection.components.is_empty()
+            && set.selection.listed_providers() == self.request.listed_providers()
+            && set.selection.override_of(&component.name).is_none()
+            && set.plan.get(&component.name).is_none_or(|record| {
+                record.release == query.release && record.files.values().all(|files| !files.contains_key(&query.part))
+            })
     }
 
-    /// Whether the lock pins this archive, itself or by way of its manifest.
-    fn lock_means(&self, archive: &Origin) -> bool {
-        match archive {
-            Origin::Pinned(artifact) if artifact.pinned_by != PinnedBy::Manifest => {
-                artifact.pinned_by == PinnedBy::Lock
-            }
-            _ => self.index.locked,
+    /// False if the part is one that only some versions have, and this file is known to lack it.
+    fn may_have(&self, query: &Query, offer: &Offer) -> bool {
+        let Some(since) = query.component.optional_parts.get(&query.part) else { return true };
+        // A lock may have been edited, so only the catalog can say that the part is empty.
+        let pins = offer.artifact().and_then(|artifact| artifact.part_pins.as_ref());
+        match (&offer.origin, pins.filter(|pins| self.index.catalog.parts.contains(pins))) {
+            (Origin::Local { files, .. }, _) => files.keys().any(|path| Part::of(path) == query.part),
+            (_, Some(pins)) => pins.digest(query.part).is_some(),
+            _ => query.version.as_ref().is_none_or(|version| version.is_at_least(since)),
         }
     }
 
-    fn packaging(&self, component: &Component) -> Packaging {
-        if component.redist.keys.is_empty() { Packaging::Wheels } else { self.request.packaging }
+    /// The supplies that make up for what the offer lacks, and a warning where none can.
+    fn mend(&self, query: &Query, choice: &Choice, offer: &Offer, warnings: &mut Vec<String>) -> Vec<Supply> {
+        let mut supplies = Vec::new();
+        for quirk in offer.quirks.iter().filter(|quirk| quirk.is_incomplete || lacks_files(quirk, query)) {
+            let mending = if quirk.is_incomplete { Vec::new() } else { self.mending(query, choice, quirk) };
+            if mending.is_empty() {
+                let what = if quirk.is_incomplete {
+                    "is incomplete".into()
+                } else {
+                    format!("lacks {}", report::list(&quirk.lacks))
+                };
+                let way_out = self.way_to_complete(&Query { only: &quirk.lacks, ..query.clone() }, choice);
+                let warning = format!("{} {what} ({}); {way_out}", offer.name(), quirk.consequence);
+                warnings.extend((!warnings.contains(&warning)).then_some(warning));
+            }
+            supplies.extend(mending.into_iter().map(|offer| Supply {
+                parts: quirk.lacks.iter().map(|path| Part::of(path)).collect(),
+                platform: query.platform,
+                offer: Offer { only: quirk.lacks.clone(), ..offer },
+                mends: Some(quirk.consequence.clone()),
+            }));
+        }
+        supplies
     }
 
-    /// Every file that could serve as the component's wheel, best first.
-    pub fn wheels(&self, component: &Component, platform: Platform) -> Vec<(&'a WheelPin, PinnedBy)> {
-        let project = self.cuda().and_then(|cuda| component.wheel_project(cuda.major()));
-        let wanted = project.zip(self.version_of(component));
-        wanted.map(|(project, version)| self.index.wheels(&project, version, platform)).unwrap_or_default()
+    /// The files of another provider that hold what the quirk says is missing.
+    fn mending(&self, query: &Query, choice: &Choice, quirk: &Quirk) -> Vec<Offer> {
+        let query = &Query { only: &quirk.lacks, ..query.clone() };
+        if let Some(record) = choice.record {
+            let names = recorded(&record.mended_by, query).map_or(&[][..], Vec::as_slice);
+            return self.recall(query, names).map(|(_, offers)| offers).unwrap_or_default();
+        }
+        let is_usable = |offer: &Offer| {
+            offer.artifact().is_some() && (self.follow != Follow::Strictly || self.is_pinned_by_lock(query, offer))
+        };
+        let others =
+            self.providers.iter().filter(|other| choice.provider.is_none_or(|chosen| chosen.name() != other.name()));
+        let mut all = others.filter_map(|other| other.offers(query, self.index).ok());
+        all.find(|offers| !offers.is_empty() && offers.iter().all(is_usable)).unwrap_or_default()
     }
 
-    pub fn complete_wheel(&self, component: &Component, platform: Platform) -> Option<(&'a WheelPin, PinnedBy)> {
-        self.wheels(component, platform).into_iter().find(|(wheel, _)| {
-            !component.wheel.quirks.iter().any(|quirk| quirk.is_incomplete && quirk.applies_to(&wheel.filename.version))
-        })
-    }
-
-    pub fn wheel_artifact(&self, component: &Component, wheel: &WheelPin, pinned_by: PinnedBy) -> Artifact {
-        let part_pins = self.index.part_pins(wheel).cloned();
-        let size_hint = part_pins.as_ref().map_or(component.wheel.megabytes * 1_000_000, |pins| pins.size);
-        Artifact {
-            remote: wheel.filename.remote(),
-            sha256: wheel.sha256,
-            size_hint,
-            pinned_by,
-            has_archive: !matches!(
-                self.listing(component, self.request.platform_of(component.product)),
-                Listing::Absent
-            ),
-            part_pins,
-            layout: component.wheel_layout(),
+    fn way_to_complete(&self, query: &Query, choice: &Choice) -> String {
+        let is_complete =
+            |offer: &Offer| offer.flaw().is_none() && !offer.quirks.iter().any(|quirk| lacks_files(quirk, query));
+        let has_it = |provider: &&dyn Provider| {
+            provider.offers(query, self.index).is_ok_and(|offers| !offers.is_empty() && offers.iter().all(is_complete))
+        };
+        let lock = |more: &[Setting]| self.request.lock_command(more);
+        match (self.providers.iter().copied().find(has_it), PUBLISHED.into_iter().find(has_it)) {
+            (Some(provider), _) if choice.record.is_some() => {
+                format!("{} pins the {} that replaces it", lock(&[]), provider.noun())
+            }
+            (None, Some(provider)) => {
+                format!(
+                    "the {} is complete, so run again with {} and a source that has it",
+                    provider.noun(),
+                    hint::setting("--from", AUTO)
+                )
+            }
+            _ => format!("if NVIDIA has an archive, {} pins it", lock(&[Setting::new("--source", "nvidia")])),
         }
     }
 
-    fn archive(&self, component: &Component, platform: Platform) -> Option<Origin> {
-        match self.listing(component, platform) {
-            Listing::Found(row, pinned_by) => Some(Origin::Pinned(archive_artifact(row, pinned_by).into())),
-            Listing::Unread(pin) => Some(Origin::Unread(pin.clone())),
-            Listing::Absent => None,
-        }
+    /// What to try if no source gives the chosen file: each later provider that has the part too.
+    fn other_ways(&self, query: &Query, chosen: &dyn Provider) -> Vec<String> {
+        let earlier: Vec<_> =
+            self.providers.iter().map(|provider| provider.name()).take_while(|name| *name != chosen.name()).collect();
+        let is_other = |other: &&dyn Provider| other.name() != chosen.name() && !earlier.contains(&other.name());
+        let has_it = |other: &&dyn Provider| other.offers(query, self.index).is_ok_and(|offers| !offers.is_empty());
+        let way = |other: &dyn Provider| {
+            let from = hint::setting("--from", report::join(earlier.iter().chain([&other.name()]), ","));
+            format!("if a source has the {} instead, add {from}", other.noun())
+        };
+        PUBLISHED.into_iter().filter(is_other).filter(has_it).map(way).collect()
     }
 
     /// The hint names only what can help.
-    fn unavailable(&self, component: &Component, part: Part, platform: Platform) -> Error {
-        let (name, release) = (&component.name, self.release_of(component));
-        let of_release = release.map(|release| format!("{} {release}", component.product)).unwrap_or_default();
-        let unlisted_since = component.redist.unlisted_since.as_ref();
-        if let Some(since) = unlisted_since.filter(|since| release.is_some_and(|release| release.is_at_least(since))) {
-            let listing = self.index.versions(component.product, None).into_iter();
-            let last = listing
-                .rev()
-                .find(|earlier| earlier < since && self.index.manifest(component.product, earlier).is_some());
-            let last = last.map(String::from).unwrap_or_default();
-            return Error::request(format!(
-                "{of_release} has no {name}: NVIDIA's manifests no longer list it from {since} on"
-            ))
-            .with_hint(format!(
-                "take that of an earlier release with `--cuda-umd {last}`, or use the installed driver"
-            ));
-        }
-        let packaging = self.packaging(component);
-        let has_wheel = !component.wheel.lacks.contains(&part) && !self.wheels(component, platform).is_empty();
-        let has_manifest = release.is_some_and(|release| self.index.manifest(component.product, release).is_some());
-        let lock = self.request.lock_command();
-        let hint = match packaging {
-            Packaging::Wheels if self.archive(component, platform).is_some() => {
-                "only NVIDIA's archive has it; run again with `--from auto`".to_owned()
-            }
-            Packaging::Redist if has_wheel => "its wheel has it; run again with `--from auto`".to_owned(),
-            Packaging::Auto if has_wheel => {
-                "only the wheel for Arm servers has it; to take that, run again with `--from wheels`".to_owned()
-            }
-            _ if has_manifest || component.redist.keys.is_empty() => {
-                "leave it out, choose another version, or give an archive of your own as an override".to_owned()
-            }
-            Packaging::Wheels => format!(
-                "only NVIDIA's archive can have it; run `{lock} --source nvidia`, and then again with `--from auto`"
-            ),
-            _ => format!(
-                "only NVIDIA's archive can have it; `{lock} --source nvidia` pins the manifest that lists the archives"
-            ),
-        };
-        let kind = match packaging {
-            Packaging::Wheels => "wheel",
-            Packaging::Redist => "archive",
-            Packaging::Auto => "wheel or archive",
-        };
-        Error::request(format!("no known {kind} of {of_release} holds the {part} of {name} for {platform}"))
-            .with_hint(hint)
+    fn unavailable(&self, query: &Query) -> Error {
+        let (component, listed) = (query.component, self.providers_for(query.component));
+        let has_it = |other: &&dyn Provider| other.offers(query, self.index).is_ok_and(|offers| !offers.is_empty());
+        let hint = (PUBLISHED.into_iter().find(has_it))
+            .map(|other| format!("only the {} has it; run again with {}", other.noun(), hint::setting("--from", AUTO)))
+            .or_else(|| PUBLISHED.into_iter().find_map(|provider| provider.way_to_offer(query, self.index)))
+            .unwrap_or_else(|| {
+                "leave it out, choose another version, or give an archive of your own as an override".into()
+            });
+        let kinds = report::join(listed.iter().map(|provider| provider.noun()), " or ");
+        let of_release = query.release.as_ref().map(|release| format!(" of {} {release}", component.product));
+        Error::request(format!(
+            "no known {kinds}{} holds the {} of {} for {}",
+            of_release.unwrap_or_default(),
+            query.part,
+            component.name,
+            query.platform
+        ))
+        .with_hint(hint)
     }
 }
 
-fn archive_artifact(row: &ArchivePin, pinned_by: PinnedBy) -> Artifact {
-    let remote = Remote::redist(row.product, &row.path);
-    Artifact {
-        remote,
-        sha256: row.sha256,
-        size_hint: row.size,
-        pinned_by,
-        has_archive: false,
-        part_pins: None,
-        layout: Layout::default(),
-    }
+fn recorded<'a>(table: &'a BTreeMap<Platform, FilesByPart>, query: &Query) -> Option<&'a Vec<String>> {
+    table.get(&query.platform)?.get(&query.part).filter(|names| !names.is_empty())
 }
 
-/// What the row says that `part` brings from other parts of the same file, unless those are taken anyway.
-fn files_of_other_parts(component: &Component, part: Part, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
-    let patterns = component.also_in.get(&part)?.iter().filter(|pattern| !wanted.parts.contains(&Part::of(pattern)));
-    let only: Vec<_> = patterns.cloned().collect();
+fn lacks_files(quirk: &Quirk, query: &Query) -> bool {
+    quirk.lacks.iter().any(|path| [query.component.part_of(path), Part::of(path)].contains(&query.part))
+}
+
+/// What the row says that the part brings from other parts of the same file, unless those are taken anyway.
+fn files_of_other_parts(query: &Query, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
+    let patterns = query.component.also_in.get(&query.part)?.iter();
+    let only: Vec<_> = patterns.filter(|pattern| !wanted.parts.contains(&Part::of(pattern))).cloned().collect();
     let parts = only.iter().map(|pattern| Part::of(pattern)).collect();
-    (!only.is_empty()).then(|| Supply { parts, only, necessity: Necessity::UnlessOffline, ..supply.clone() })
+    (!only.is_empty()).then(|| supply.narrowed(parts, only))
 }
 
 /// The stub of the driver or of NVML for a tree with real libraries. It is made from the headers, so it costs no download.
-fn system_stub(component: &Component, part: Part, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
+fn system_stub(query: &Query, supply: &Supply, wanted: &Wanted) -> Option<Supply> {
+    let component = query.component;
     let is_for_linking = match component.parts.contains(&Part::Libs) {
         true => wanted.parts.contains(&Part::Libs),
         false => !wanted.parts_are_named,
     };
-    let is_needed = part == Part::Headers && is_for_linking && !wanted.parts.contains(&Part::Stubs);
+    let is_needed = query.part == Part::Headers && is_for_linking && !wanted.parts.contains(&Part::Stubs);
     let library = component.system_library.as_ref().filter(|_| is_needed)?;
-    Some(Supply { parts: [Part::Stubs].into(), only: vec![library.stub_path()], ..supply.clone() })
-}
-
-fn is_same_source(one: &Supply, other: &Supply) -> bool {
-    one.necessity == other.necessity
-        && match (&one.origin, &other.origin) {
-            (Origin::Pinned(one), Origin::Pinned(other)) => one.sha256 == other.sha256,
-            (Origin::Unread(_), Origin::Unread(_)) | (Origin::Local { .. }, Origin::Local { .. }) => true,
-            _ => false,
-        }
+    Some(supply.narrowed([Part::Stubs].into(), vec![library.stub_path()]))
 }

@@ -2,47 +2,92 @@
 
 use std::collections::BTreeSet;
 
-use super::{PinIndex, VersionSet};
-use crate::catalog::{Platform, Product, Version};
+use super::LockedSet;
+use crate::catalog::{Component, Platform, Product, Version};
 use crate::error::{Error, Result};
-use crate::report;
-use crate::request::Request;
+use crate::provider::{PUBLISHED, PinIndex};
+use crate::selection::Request;
+use crate::{hint, report};
 
 const NEIGHBOURS: usize = 2;
 
-/// `build` is the CUDA major and the platform, for products other than CUDA. `locked` reads this version from a set.
-pub fn choose(
+/// The CUDA major and the platform, for products other than CUDA.
+type BuiltFor = Option<(u32, Platform)>;
+
+/// The product's version in each set of that CUDA major.
+pub fn locked(sets: &[LockedSet], product: Product, build: BuiltFor) -> Vec<&Version> {
+    let major_of = |set: &LockedSet| set.version(Product::CUDA).map(Version::major);
+    let of_major = sets.iter().filter(|set| build.is_none_or(|(major, _)| major_of(set) == Some(major)));
+    of_major.filter_map(|set| set.version(product)).collect()
+}
+
+/// A version among `locked` settles a short one.
+pub fn of_product(
     index: &PinIndex,
     request: &Request,
     product: Product,
     typed: &Version,
-    build: Option<(u32, Platform)>,
-    locked: impl Fn(&VersionSet) -> Option<&Version>,
+    build: BuiltFor,
+    locked: &[&Version],
 ) -> Result<Version> {
     let all = index.versions(product, build);
+    match meanings(typed, &all, locked)[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(unknown(index, request, product, typed, build, &all)),
+        ref several @ [.., newest] => {
+            Err(Error::request(format!("{product} {typed} could mean {}", report::join(several, " or "))).with_hint(
+                format!(
+                    "give the full version, such as {}; a lock that holds one of them settles it too",
+                    hint::setting(format!("--{}", product.key()), newest)
+                ),
+            ))
+        }
+    }
+}
+
+/// The version that a component of the toolkit is given as its own.
+pub fn of_component(
+    index: &PinIndex,
+    request: &Request,
+    component: &Component,
+    typed: &Version,
+    cuda: &Version,
+) -> Result<Version> {
+    let known = PUBLISHED.iter().flat_map(|provider| provider.component_versions(component, cuda, index));
+    let (all, name): (BTreeSet<_>, _) = (known.cloned().collect(), &component.name);
+    match meanings(typed, &all, &[])[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::request(format!(
+            "{name} {typed} is not known for CUDA {}{}",
+            cuda.major(),
+            nearest(typed, &all)
+        ))
+        .with_hint(format!("to pin a newer version, run {}", request.lock_command(&[])))),
+        ref several @ [.., newest] => {
+            Err(Error::request(format!("{name} {typed} could mean {}", report::join(several, " or "))).with_hint(
+                format!("give the full version, such as {}", hint::setting("--component", format!("{name}=={newest}"))),
+            ))
+        }
+    }
+}
+
+fn meanings<'a>(typed: &Version, all: &'a BTreeSet<Version>, locked: &[&Version]) -> Vec<&'a Version> {
     let mut matches: Vec<&Version> = all.iter().filter(|full| typed.may_mean(full)).collect();
-    let is_locked = |full: &Version| {
-        index
-            .lock
-            .sets
-            .iter()
-            .any(|set| locked(set) == Some(full) && build.is_none_or(|(major, _)| set.cuda.major() == major))
-    };
-    let preferences: [&dyn Fn(&Version) -> bool; 3] = [&|full| full == typed, &is_locked, &Version::is_final];
+    let preferences: [&dyn Fn(&Version) -> bool; 3] =
+        [&|full| full == typed, &|full| locked.contains(&full), &Version::is_final];
     for prefer in preferences {
         if matches.iter().any(|full| prefer(full)) {
             matches.retain(|full| prefer(full));
         }
     }
-    match matches[..] {
-        [only] => Ok(only.clone()),
-        [] => Err(unknown(index, request, product, typed, build, &all)),
-        [.., newest] => Err(Error::request(format!("{product} {typed} could mean {}", report::join(&matches, " or ")))
-            .with_hint(format!(
-                "give the full version, such as --{} {newest}; a lock that holds one of them settles it too",
-                product.key()
-            ))),
-    }
+    matches
+}
+
+/// The end of a sentence that names the neighbours of `typed`, if it has any.
+fn nearest(typed: &Version, all: &BTreeSet<Version>) -> String {
+    let near: BTreeSet<_> =
+        all.range(..typed).rev().take(NEIGHBOURS).chain(all.range(typed..).take(NEIGHBOURS)).collect();
+    if near.is_empty() { String::new() } else { format!("; the nearest known versions are {}", report::list(near)) }
 }
 
 fn unknown(
@@ -50,7 +95,7 @@ fn unknown(
     request: &Request,
     product: Product,
     typed: &Version,
-    build: Option<(u32, Platform)>,
+    build: BuiltFor,
     all: &BTreeSet<Version>,
 ) -> Error {
     let mut cause = match build {
@@ -66,15 +111,9 @@ fn unknown(
         });
         cause += &format!("; it exists for {}", report::list(builds));
     }
-    let mut nearest: Vec<_> =
-        all.range(..typed).rev().take(NEIGHBOURS).chain(all.range(typed..).take(NEIGHBOURS)).collect();
-    nearest.sort();
-    if !nearest.is_empty() {
-        cause += &format!("; the nearest known versions are {}", report::list(nearest));
-    }
-    Error::request(cause).with_hint(format!(
-        "`cudapin list {}` prints all known versions; to pin a newer release, run `{}`",
-        product.key(),
-        request.lock_command()
+    Error::request(cause + &nearest(typed, all)).with_hint(format!(
+        "{} prints all known versions; to pin a newer release, run {}",
+        hint::command(format!("list {}", product.key())),
+        request.lock_command(&[])
     ))
 }

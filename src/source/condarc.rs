@@ -6,7 +6,7 @@ use serde_yaml::Value;
 
 use super::defaults::{Configured, config_home};
 use crate::catalog::conda::CHANNEL;
-use crate::request::Variables;
+use crate::selection::Variables;
 
 pub fn configured_channel(variables: &Variables) -> Option<Configured> {
     let variable = |name| Configured::by_variable(variables, name);

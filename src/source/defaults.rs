@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use configparser::ini::Ini;
 use toml::{Table, Value};
 
-use crate::request::Variables;
+use crate::selection::Variables;
 
 /// A setting of another tool.
 pub struct Configured {
@@ -208,7 +208,7 @@ mod tests {
         let mut variables = Variables::default();
         for (name, value) in [("HOME", "~")].iter().chain(environment) {
             let value = value.replace('~', home.path().to_str().unwrap());
-            variables.environment.insert(name.to_string(), crate::request::Setting { value, origin: name.to_string() });
+            variables.environment.insert(name.to_string(), crate::selection::Given::new(value, *name));
         }
         let indexes = indexes(&variables, &PipSettings::read(&variables), &home.path().join("project/src"));
         indexes.into_iter().next().map(|index| index.value)

@@ -16,8 +16,8 @@ use crate::catalog::conda::channel_url;
 use crate::catalog::{Home, Remote, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::request::flags::SOURCES_VARIABLE;
-use crate::request::{Variables, has_unencoded_password, without_secrets};
+use crate::selection::flags::SOURCES_VARIABLE;
+use crate::selection::{Variables, has_unencoded_password, without_secrets};
 use crate::sys::locks::Locks;
 use crate::{hint, report};
 
@@ -55,13 +55,8 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// `named` replaces the variable, which replaces the default list.
+    /// `named` replaces the default list.
     pub fn new(named: &[String], offline: bool, variables: &Variables, cache: &Path) -> Result<Self> {
-        let mut texts = named.to_vec();
-        if texts.is_empty() {
-            let listed = variables.value(SOURCES_VARIABLE).unwrap_or_default();
-            texts.extend(listed.split(',').map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned));
-        }
         let stall = match variables.value("CUDAPIN_STALL_SECONDS") {
             None => DEFAULT_STALL,
             Some(text) => {
@@ -72,13 +67,18 @@ impl Sources {
             }
         };
         let pip = defaults::PipSettings::read(variables);
-        let list = match &texts[..] {
+        let list = match named {
             [] => default_list(variables, &pip),
             texts => texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?,
         };
         let mut http = Http::new(stall, Locks::of_cache(cache));
         http.extra_roots = pip.cert();
-        Ok(Self { list, offline, avoids_indexes: texts.is_empty() && pip.has_no_index(), http })
+        Ok(Self { list, offline, avoids_indexes: named.is_empty() && pip.has_no_index(), http })
+    }
+
+    /// False if the first source for the file is a program, which gives only whole files.
+    pub fn may_serve_ranges(&self, remote: &Remote) -> bool {
+        !matches!(self.serving(remote).first(), Some(Source::Pip))
     }
 
     pub fn is_offline(&self) -> bool {

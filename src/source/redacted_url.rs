@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use url::{Origin, Url};
 
-use crate::request::without_secrets;
+use crate::selection::without_secrets;
 
 /// A shorter name below `/t/` is taken for a folder.
 const SHORTEST_TOKEN: usize = 16;

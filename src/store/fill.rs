@@ -12,7 +12,7 @@ use super::names::{DOWNLOADS, PARTS, STAGING};
 use super::{pins, stubs};
 use crate::archive::wheel::{Digests, Start, Zip};
 use crate::archive::{ArchiveError, Entry, Inventory, Kind, Staging, conda, tarball, xz};
-use crate::catalog::{Artifact, Home, Part, PartPins, Parts, StubPin};
+use crate::catalog::{Artifact, Part, PartPins, Parts, StubPin};
 use crate::error::Result;
 use crate::source::{Fault, Receipt, Transfer};
 use crate::stub;
@@ -99,10 +99,8 @@ impl Store {
 impl Job<'_> {
     fn unpack(&self, transfer: &Transfer) -> Result<Unpacked, Fault> {
         let pins = self.artifact.part_pins.as_ref();
-        let is_sized = matches!(self.artifact.remote.home, Home::Redist { .. } | Home::Conda { .. })
-            && self.artifact.size_hint > 0;
-        if let Some(size) = pins.map(|pins| pins.size).or(is_sized.then_some(self.artifact.size_hint)) {
-            transfer.expect_size(size);
+        if self.artifact.is_size_exact {
+            transfer.expect_size(self.artifact.size_hint);
         }
         let is_from_lock = |pins| !pins::is_in_catalog(pins) || !stubs::are_in_catalog(self.missing_stubs);
         let no_pins = format!("its parts have no pins ({} records them)", hint::command("lock"));
@@ -115,7 +113,7 @@ impl Job<'_> {
                 None => Some("it is not of the pinned size"),
                 why => why,
             },
-            None if matches!(self.artifact.remote.home, Home::Wheel { .. })
+            None if self.artifact.name_in_pins.is_some()
                 && !self.missing.contains(&Part::Libs)
                 && self.artifact.size_hint > NOTABLE_BYTES =>
             {

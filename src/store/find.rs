@@ -23,7 +23,7 @@ impl Need {
         Self { parts, stubs: None }
     }
 
-    pub(super) fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         self.parts.extend(&other.parts);
         if let Some(pins) = &other.stubs {
             self.stubs.get_or_insert_default().extend(pins.iter().cloned());

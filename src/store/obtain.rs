@@ -54,7 +54,7 @@ impl Store {
         self.check_part_pins(artifact, &key)?;
         let found = self.find(artifact, need);
         if found.lacks_something() {
-            self.sources.check_may_serve(&artifact.remote).map_err(|error| self.suggest_archive(artifact, error))?;
+            self.sources.check_may_serve(&artifact.remote).map_err(|error| self.suggest_other_ways(artifact, error))?;
         }
         entry::mark_used(&self.root.join(PARTS).join(&key));
         let is_complete = !found.lacks_something() && found.unconfirmed.is_empty();
@@ -71,7 +71,7 @@ impl Store {
         let is_complete = wanted.is_empty() && found.missing_stubs.is_empty();
         if !is_complete {
             found.damage.iter().for_each(|damage| report::warn(format!("{damage}; fetching it again")));
-            if wanted.contains(&Part::Libs) && !need.parts.contains(&Part::Libs) && artifact.wheel_name().is_some() {
+            if wanted.contains(&Part::Libs) && !need.parts.contains(&Part::Libs) && artifact.name_in_pins.is_some() {
                 report::note(format!(
                     "taking the libraries of {}, since their stubs have no pins ({} records them)",
                     artifact.remote.filename,
@@ -88,7 +88,7 @@ impl Store {
                 // The cache has all that the pins promise, and must serve it also with no network or no write access.
                 Err(error)
                     if !found.lacks_something() && matches!(error.kind(), ErrorKind::Download | ErrorKind::Io) => {}
-                Err(error) => return Err(self.suggest_archive(artifact, error)),
+                Err(error) => return Err(self.suggest_other_ways(artifact, error)),
             }
         }
         if receipt.is_some() || is_complete {
@@ -98,15 +98,12 @@ impl Store {
         Ok(CacheLease { receipt, ..found.into_lease(artifact, need)? })
     }
 
-    /// Adds a second way out to the error of a wheel that no source gave, if NVIDIA has an archive of that version.
-    fn suggest_archive(&self, artifact: &Artifact, error: Error) -> Error {
-        let could_help = error.kind() == ErrorKind::Download && artifact.has_archive && !self.sources.is_offline();
+    /// Adds further ways out to the error of a file that no source gave.
+    fn suggest_other_ways(&self, artifact: &Artifact, error: Error) -> Error {
+        let could_help = error.kind() == ErrorKind::Download && !self.sources.is_offline();
         match error.hint().filter(|_| could_help) {
             Some(hint) => {
-                let hint = format!(
-                    "{hint}; if a source has NVIDIA's archive instead, add {}",
-                    hint::setting("--from", "redist")
-                );
+                let hint = report::join([hint].into_iter().chain(artifact.other_ways.iter().map(String::as_str)), "; ");
                 error.with_hint(hint)
             }
             None => error,

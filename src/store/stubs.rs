@@ -54,7 +54,7 @@ pub(super) fn are_in_catalog(pins: &[StubPin]) -> bool {
 }
 
 pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec<StubPin>> {
-    let Some(wheel) = artifact.wheel_name() else { return Ok(Vec::new()) };
+    let Some(wheel) = &artifact.name_in_pins else { return Ok(Vec::new()) };
     let is_library =
         |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && stub::library_stem(path).is_some();
     let paths: Vec<_> = libraries.inventory.files.iter().filter(is_library).map(|(path, _)| path).collect();

@@ -2,21 +2,22 @@
 
 use super::Tree;
 use crate::archive::LICENSES;
-use crate::catalog::{Component, Part, PinnedBy, glob};
+use crate::catalog::{Component, Part, Parts, PinnedBy, glob};
 use crate::error::{Error, Result};
 use crate::report;
-use crate::resolve::{Planned, Supply};
+use crate::resolve::Planned;
 
 impl Tree {
     /// Fails if the component would be useless, and warns of any other file that it lacks.
     pub(super) fn check(&self, planned: &Planned) -> Result<()> {
         let component = &planned.component;
+        let mut checked = Parts::new();
         for supply in planned.supplies.iter().filter(|supply| supply.only.is_empty()) {
             // The run has already said what a quirk takes from elsewhere, or says is missing.
-            let quirks = supply.artifact().map(|artifact| component.quirks_of(artifact)).unwrap_or_default();
             let is_reported =
-                |path: &String| quirks.iter().any(|quirk| quirk.is_incomplete || quirk.from_archive.contains(path));
-            for part in supply.parts.iter().copied() {
+                |path: &String| supply.quirks.iter().any(|quirk| quirk.is_incomplete || quirk.lacks.contains(path));
+            // Several files may make up a part, and the first of them answers for it.
+            for part in supply.parts.iter().copied().filter(|part| checked.insert(*part)) {
                 let mut missing = promised(component, part);
                 missing.retain(|pattern| !self.holds(component, pattern) && !is_reported(pattern));
                 if missing.is_empty() {
@@ -27,9 +28,9 @@ impl Tree {
                 // An override may hold less on purpose, and the default parts then take what there is.
                 let is_override = supply.artifact().is_some_and(|artifact| artifact.pinned_by == PinnedBy::Override);
                 if self.is_useless(planned, part) && (planned.parts_are_named || !is_override) {
-                    return Err(Error::tree(cause).with_hint(way_out(component, supply)));
+                    return Err(Error::tree(cause).with_hint(&supply.if_incomplete));
                 }
-                report::warn(format!("{cause}; {}", way_out(component, supply)));
+                report::warn(format!("{cause}; {}", supply.if_incomplete));
             }
         }
         Ok(())
@@ -79,17 +80,4 @@ fn promised(component: &Component, part: Part) -> Vec<String> {
     paths.sort();
     paths.dedup();
     paths
-}
-
-fn way_out(component: &Component, supply: &Supply) -> String {
-    match supply.artifact() {
-        None => format!("complete that installation, or unset {}", component.product.local_variable()),
-        Some(artifact) if artifact.pinned_by == PinnedBy::Override => {
-            "correct the override, or take only the parts that it has".into()
-        }
-        Some(artifact) if artifact.wheel_name().is_some() && !component.redist.keys.is_empty() => {
-            "NVIDIA's archive may be complete, so run again with `--from redist`".into()
-        }
-        Some(_) => "choose another version, or give a complete archive as an override".into(),
-    }
 }

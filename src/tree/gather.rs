@@ -1,85 +1,100 @@
-//! Brings a plan's files into the cache, and goes on without those that the plan can spare.
+//! Brings a plan's files into the cache. Only a file that mends a quirk may be missing.
 
-use crate::catalog::{Artifact, Component};
-use crate::error::{ErrorKind, Result};
-use crate::report;
-use crate::resolve::{Necessity, Origin, Plan, Supply};
-use crate::store::{Leases, Store};
+use crate::catalog::{Artifact, Component, Part, PinnedBy};
+use crate::discover::header;
+use crate::error::{Error, ErrorKind, Result};
+use crate::resolve::{Plan, Planned, Supply};
+use crate::store::{Leases, Need, Store};
+use crate::{hint, report};
 
-const PREWARM: &str = "with a network, `cudapin prewarm` with the same selection adds what is missing";
-
-/// Afterwards the plan names only files that were had, so that a manifest made from it is true.
-pub fn gather(plan: &mut Plan, store: &Store) -> Result<Leases> {
-    let is_offline = store.sources.is_offline();
-    let has_no_way_round = |supply: &Supply| match supply.necessity {
-        Necessity::Always => !is_offline || supply.earlier_choice.is_none(),
-        Necessity::UnlessOffline => !is_offline,
-        Necessity::IfAvailable => false,
-    };
-    let certain = plan.supplies().filter(|(_, supply)| has_no_way_round(supply));
-    let needs = certain.filter_map(|(planned, supply)| {
-        supply.artifact().map(|artifact| (artifact, supply.need(&planned.component, artifact)))
-    });
-    let mut leases = store.obtain_all(&needs.collect::<Vec<_>>())?;
-    let mut failure = None;
-    plan.retain(|component, supply| {
-        if !has_no_way_round(supply) && failure.is_none() {
-            match obtain_or_do_without(component, supply, store) {
-                Ok(Some(more)) => leases.merge(more),
-                Ok(None) => return false,
-                Err(error) => failure = Some(error),
+/// Also returns the plan less what turned out to be absent, so that a manifest made from it is true.
+pub fn gather(plan: &Plan, store: &Store) -> Result<(Plan, Leases)> {
+    let needed = plan.supplies().filter(|(_, supply)| supply.mends.is_none());
+    let needs: Vec<_> = needed.filter_map(|(planned, supply)| need(&planned.component, supply)).collect();
+    let mut leases = store.obtain_all(&needs).map_err(|error| name_missing_parts(error, &needs, store))?;
+    let mut had = plan.clone();
+    for planned in &mut had.components {
+        check_version_of_override(plan, planned, &leases)?;
+        for mut supply in std::mem::take(&mut planned.supplies) {
+            if let (Some(consequence), Some(need)) = (&supply.mends, need(&planned.component, &supply)) {
+                match store.obtain_all(&[need]) {
+                    Err(error) if error.kind() == ErrorKind::Download => {
+                        warn_of_absence(&planned.component, &supply, consequence, store);
+                        continue;
+                    }
+                    more => leases.merge(more?),
+                }
             }
+            // Whether a file has an optional part may show only once it is unpacked.
+            let is_absent = |part: &Part| {
+                let is_empty =
+                    |artifact| leases.part(artifact, *part).is_none_or(|stored| stored.inventory.files.is_empty());
+                planned.component.optional_parts.contains_key(part) && supply.offer.artifact().is_some_and(is_empty)
+            };
+            supply.parts.retain(|part| !is_absent(part));
+            planned.supplies.extend((!supply.parts.is_empty()).then_some(supply));
         }
-        !is_absent_optional_part(component, supply, &leases)
-    });
-    failure.map_or(Ok(leases), Err)
+    }
+    had.components.retain(|planned| !planned.parts().is_empty());
+    Ok((had, leases))
 }
 
-/// `None` if the run goes on without the supply.
-fn obtain_or_do_without(component: &Component, supply: &mut Supply, store: &Store) -> Result<Option<Leases>> {
-    let obtain = |artifact: &Artifact| store.obtain_all(&[(artifact, supply.need(component, artifact))]);
-    let Some(chosen) = supply.artifact() else { return Ok(Some(Leases::default())) };
-    let error = match obtain(chosen) {
-        Err(error) if error.kind() == ErrorKind::Download => error,
-        outcome => return outcome.map(Some),
-    };
-    if let Some(earlier) = supply.earlier_choice.clone()
-        && let Ok(leases) = obtain(&earlier)
-    {
-        let flaws = component.quirks_of(&earlier).into_iter().filter(|quirk| quirk.is_incomplete);
-        let flaws: String = flaws.map(|quirk| format!(", which is incomplete ({})", quirk.consequence)).collect();
-        let (missing, taken) = (&chosen.remote.filename, &earlier.remote.filename);
-        report::warn(format!("{missing} is not at hand, so {} comes from {taken}{flaws}; {PREWARM}", component.name));
-        supply.origin = Origin::Pinned(earlier);
-        return Ok(Some(leases));
-    }
-    if supply.necessity == Necessity::Always {
-        return Err(error);
-    }
-    warn_of_absence(component, supply, chosen, store);
-    Ok(None)
+fn need<'a>(component: &Component, supply: &'a Supply) -> Option<(&'a Artifact, Need)> {
+    let artifact = supply.artifact()?;
+    let mut need = supply.need(component, artifact);
+    need.parts.extend(states_version(component, artifact).then_some(Part::Headers));
+    Some((artifact, need))
 }
 
-fn warn_of_absence(component: &Component, supply: &Supply, artifact: &Artifact, store: &Store) {
-    let way_out = if store.sources.is_offline() {
-        format!("the cache lacks it; {PREWARM}")
-    } else {
-        format!(
-            "no source gave {}; run again with a source that has it, such as `--source nvidia`",
+/// Whether the file is the user's own, and its headers tell which version of the product it really is.
+fn states_version(component: &Component, artifact: &Artifact) -> bool {
+    artifact.pinned_by == PinnedBy::Override && component.product.main_component == component.name
+}
+
+/// The manifest, the SBOM and the requirements name the version that was asked for, so an override must be that one.
+fn check_version_of_override(plan: &Plan, planned: &Planned, leases: &Leases) -> Result<()> {
+    let (component, product) = (&planned.component, planned.component.product);
+    let artifact = planned.supplies[0].artifact().filter(|artifact| states_version(component, artifact));
+    let headers = artifact.and_then(|artifact| leases.part(artifact, Part::Headers));
+    let stated = headers.and_then(|headers| header::version(product, &headers.folder.join("include")));
+    match (artifact, stated, plan.versions.get(&product)) {
+        (Some(artifact), Some((real, _)), Some(asked)) if !real.agrees_with(asked) => Err(Error::request(format!(
+            "{product} {asked} is asked for, but the headers of the override {} are those of {real}",
             artifact.remote.filename
-        )
-    };
-    report::warn(format!(
-        "going on without {}{}: {way_out}",
-        supply.describe(component),
-        supply.consequence(component)
-    ));
+        ))
+        .with_hint(format!(
+            "run again with {}, or correct the override",
+            hint::setting(format!("--{}", product.key()), real)
+        ))),
+        _ => Ok(()),
+    }
 }
 
-/// Whether a file has an optional part may show only once it is unpacked.
-fn is_absent_optional_part(component: &Component, supply: &Supply, leases: &Leases) -> bool {
-    supply.parts.iter().all(|part| component.optional_parts.contains_key(part))
-        && supply
-            .artifact()
-            .is_some_and(|artifact| leases.parts(artifact, &supply.parts).all(|part| part.inventory.files.is_empty()))
+/// Offline, the error of one file becomes one that names all that the cache lacks.
+fn name_missing_parts(error: Error, needs: &[(&Artifact, Need)], store: &Store) -> Error {
+    if error.kind() != ErrorKind::Download || !store.sources.is_offline() {
+        return error;
+    }
+    let missing = needs.iter().map(|(artifact, need)| (store.missing(artifact, need), &artifact.remote.filename));
+    let lines = missing
+        .filter(|(parts, _)| !parts.is_empty())
+        .map(|(parts, file)| format!("the {} of {file}", report::list(parts)));
+    let hint =
+        format!("{}; a cache that an earlier cudapin filled may need that too", error.hint().unwrap_or_default());
+    Error::download(format!("{error}\nthe cache lacks:{}", report::lines(lines))).with_hint(hint)
+}
+
+fn warn_of_absence(component: &Component, supply: &Supply, consequence: &str, store: &Store) {
+    let way_out = match store.sources.is_offline() {
+        true => {
+            format!("the cache lacks it; with a network, {} with the same selection adds it", hint::command("prewarm"))
+        }
+        false => format!(
+            "no source gave {}; run again with a source that has it, such as {}",
+            supply.name(),
+            hint::setting("--source", "nvidia")
+        ),
+    };
+    let files = report::join(&supply.only, " and ");
+    report::warn(format!("going on without {files} of {} ({consequence}): {way_out}", component.name));
 }

@@ -24,9 +24,9 @@ use crate::error::{Error, Result};
 use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 
+pub use crate::selection::LinkMode;
 pub use destination::Destination;
 pub use gather::gather;
-pub use place::LinkMode;
 
 const MAX_LINK_HOPS: usize = 16;
 
@@ -101,8 +101,8 @@ impl Tree {
             }
         }
         let Some(artifact) = supply.artifact() else { return Ok(()) };
-        let quirks = component.quirks_of(artifact);
-        let relocate = relocator(&quirks);
+        let quirks = &supply.quirks;
+        let relocate = relocator(quirks);
         let parts = &supply.parts & &supply.need(component, artifact).parts;
         for part in leases.parts(artifact, &parts) {
             for (path, entry) in part.inventory.files.iter().filter(|(path, _)| is_taken(path)) {

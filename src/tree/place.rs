@@ -12,22 +12,10 @@ use super::{Node, Tree, is_script};
 use crate::archive::FileFacts;
 use crate::error::Result;
 use crate::report;
+use crate::selection::LinkMode;
 use crate::sys::parallel;
 
 const MAX_THREADS: usize = 8;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum LinkMode {
-    /// A reflink, else a copy
-    #[default]
-    Auto,
-    /// A reflink, else a copy and a warning
-    Reflink,
-    /// For a new tree, hard links that share the cache's files and times; else a copy and a warning
-    Hardlink,
-    /// Files of its own
-    Copy,
-}
 
 struct Placer {
     mode: LinkMode,

@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::learn::{Learner, announce};
-use super::split::WheelToSplit;
-use crate::catalog::{
-    Artifact, Component, PinnedBy, Pins, Platform, Product, StubPin, Version, WheelPin, redist, tables,
-};
+use super::{Learner, PinIndex, Splittable, announce, wheels};
+use crate::catalog::{Component, PinnedBy, Pins, Platform, Product, Version, WheelPin, redist, tables};
 use crate::error::{ErrorKind, Result};
 use crate::report;
 use crate::requirement::TOOLKIT_PROJECT;
@@ -15,10 +12,10 @@ use crate::store::Store;
 
 /// Adds the releases and wheels that an index lists, and updates what is yanked.
 pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
-    let learner = Learner(store);
-    for toolkit in learner.wheels(TOOLKIT_PROJECT, None, Platform::X86_64)?.0 {
+    let learner = Learner::new(store, PinIndex::default());
+    for toolkit in wheels::survey(&learner, TOOLKIT_PROJECT, None, Platform::X86_64)?.0 {
         // Known releases are read again, since the table may have gained a component.
-        catalog.merge(Pins { releases: learner.release(&toolkit)?, ..Pins::default() })?;
+        catalog.merge(Pins { releases: wheels::components_of(&learner, &toolkit)?, ..Pins::default() })?;
     }
     let releases: BTreeSet<&Version> = catalog.releases.iter().map(|row| &row.cuda).collect();
     let projects_of = |cuda: &Version| {
@@ -30,7 +27,7 @@ pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
     };
     for project in releases.into_iter().flat_map(projects_of).collect::<BTreeSet<_>>() {
         for platform in [Platform::X86_64, Platform::Sbsa] {
-            match learner.wheels(&project, None, platform) {
+            match wheels::survey(&learner, &project, None, platform) {
                 Ok((wheels, source)) => {
                     let fresh =
                         wheels.iter().filter(|wheel| !catalog.wheels.iter().any(|old| old.filename == wheel.filename));
@@ -45,11 +42,12 @@ pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
 }
 
 /// Pins one of NVIDIA's manifests, unless it is pinned, and adds its archives.
-pub fn add_manifest(catalog: &mut Pins, store: &Store, product: Product, release: &Version) -> Result<()> {
+pub fn add_redistrib(catalog: &mut Pins, store: &Store, product: Product, release: &Version) -> Result<()> {
     let pins = match catalog.redistribs.iter().find(|row| row.product == product && row.release == *release) {
         Some(pin) => Pins { archives: redist::parse(pin, &store.redistrib(pin)?)?, ..Pins::default() },
         None => {
-            let (pins, source) = Learner(store).manifest(product, release)?;
+            let (pins, source) =
+                super::redist::download_redistrib(&Learner::new(store, PinIndex::default()), product, release)?;
             pins.redistribs.iter().for_each(|pin| announce(&pin.remote().filename, pin.sha256, &source));
             pins
         }
@@ -58,28 +56,20 @@ pub fn add_manifest(catalog: &mut Pins, store: &Store, product: Product, release
 }
 
 /// The catalog's wheels that lack part pins or stub pins, newest first within each project.
-fn wheels_to_split(catalog: &Pins) -> Vec<WheelToSplit> {
-    let components = Component::in_every_era();
+fn wheels_to_split(catalog: &Pins) -> Vec<Splittable> {
+    let (components, index) = (Component::in_every_era(), PinIndex::of_only(catalog.clone()));
     let to_split = |wheel: &WheelPin| {
         let project = &wheel.filename.project;
         let bare = project.rsplit_once("-cu").filter(|(_, major)| major.parse::<u32>().is_ok());
         let bare = bare.map_or(project.as_str(), |(bare, _)| bare);
         let component = components.iter().find(|component| component.wheel.project.as_deref() == Some(bare))?;
-        let artifact = Artifact {
-            remote: wheel.filename.remote(),
-            sha256: wheel.sha256,
-            size_hint: component.wheel.megabytes * 1_000_000,
-            pinned_by: PinnedBy::Catalog,
-            part_pins: catalog.parts.iter().find(|pins| pins.wheel_sha256 == wheel.sha256).cloned(),
-            layout: component.wheel_layout(),
-            has_archive: false,
-        };
-        Some(WheelToSplit::new(component, artifact, StubPin::all_of(&catalog.stubs, wheel.sha256)))
+        let artifact = wheels::artifact(component, &index, wheel, PinnedBy::Catalog);
+        Some(Splittable::new(component, artifact, wheels::stub_pins(&index, wheel)))
     };
     // A CUDA release goes on using its wheel after that is yanked.
     let is_in_release = |wheel: &WheelPin| catalog.releases.iter().any(|row| row.version == wheel.filename.version);
     let current = catalog.wheels.iter().rev().filter(|wheel| !wheel.yanked || is_in_release(wheel));
-    current.filter_map(to_split).filter(WheelToSplit::lacks_pins).collect()
+    current.filter_map(to_split).filter(Splittable::lacks_pins).collect()
 }
 
 /// Adds the pins of up to `limit` wheels. The tables are written after each, so a later run goes on where this one ends.

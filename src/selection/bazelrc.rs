@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::Setting;
+use super::Given;
 use crate::error::{Error, Result};
 use crate::report;
 
@@ -22,7 +22,7 @@ struct Line {
 }
 
 /// The variables after `configs` are given on the command line, in order.
-pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Setting>> {
+pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Given>> {
     let absolute = std::path::absolute(file)?;
     let folders = || absolute.ancestors().skip(1);
     let workspace = folders().find(|folder| is_workspace(folder)).or_else(|| folders().next()).unwrap_or(&absolute);
@@ -46,7 +46,7 @@ pub fn repo_env(file: &Path, configs: &[String]) -> Result<BTreeMap<String, Sett
 /// What the workspace's `.bazelrc` sets for a Bazel command line that is run from here.
 ///
 /// This serves warnings only. It is empty if that file is not enough to tell, as when another rc file defines a config.
-pub fn of_bazel_command(arguments: &[OsString]) -> BTreeMap<String, Setting> {
+pub fn of_bazel_command(arguments: &[OsString]) -> BTreeMap<String, Given> {
     let mut words = arguments.iter().filter_map(|argument| argument.to_str());
     let mut configs = Vec::new();
     while let Some(word) = words.next() {
@@ -132,7 +132,7 @@ struct Expansion<'a> {
     open: Vec<String>,
     steps: usize,
     options: usize,
-    variables: BTreeMap<String, Setting>,
+    variables: BTreeMap<String, Given>,
 }
 
 impl Expansion<'_> {
@@ -199,9 +199,7 @@ impl Expansion<'_> {
     fn assign(&mut self, assignment: &str, origin: &str) {
         match assignment.split_once('=') {
             Some(("", name)) => self.variables.remove(name),
-            Some((name, value)) => {
-                self.variables.insert(name.to_owned(), Setting { value: value.to_owned(), origin: origin.to_owned() })
-            }
+            Some((name, value)) => self.variables.insert(name.to_owned(), Given::new(value, origin)),
             None => self.variables.remove(assignment),
         };
     }

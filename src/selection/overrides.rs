@@ -4,13 +4,13 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::catalog::{Component, Home, Layout, Product, Remote};
+use crate::catalog::{Component, Home, Remote};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
 
 const SHAPE: &str = "write COMPONENT=URL#sha256=HEX, then perhaps &strip_prefix=DIR and &include_root=DIR";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Override {
     pub component: String,
@@ -25,7 +25,8 @@ pub struct Override {
 }
 
 impl Override {
-    pub fn parse(text: &str) -> Result<Self> {
+    /// A relative path starts at `folder`.
+    pub fn parse(text: &str, folder: &std::path::Path) -> Result<Self> {
         // The text may hold a password, so no message repeats it.
         let bad = |cause: &str| Error::request(format!("an override {cause}")).with_hint(SHAPE);
         let (name, rest) =
@@ -38,16 +39,14 @@ impl Override {
         let url = if place.contains("://") {
             Url::parse(place).ok()
         } else {
-            std::path::absolute(place).ok().and_then(|path| Url::from_file_path(path).ok())
+            std::path::absolute(folder.join(place)).ok().and_then(|path| Url::from_file_path(path).ok())
         };
         let url = url
             .filter(|url| matches!(url.scheme(), "http" | "https" | "file"))
             .ok_or_else(|| bad("has no valid URL or path"))?;
         let filename =
             percent_decode_str(url.path()).decode_utf8_lossy().rsplit('/').next().unwrap_or_default().to_owned();
-        let name = name.trim().to_ascii_lowercase();
-        let component =
-            Component::find(&name, None).unwrap_or_else(|| Component::undescribed(Product::CUDA, &name)).name;
+        let component = Component::name_of(name);
         let mut parsed =
             Self { component, filename, url: Some(url), sha256: None, strip_prefix: None, include_roots: Vec::new() };
         for (key, value) in options
@@ -79,18 +78,6 @@ impl Override {
 
     pub fn remote(&self) -> Remote {
         Remote { filename: self.filename.clone(), home: Home::Elsewhere(self.url.clone()) }
-    }
-
-    pub fn layout(&self, component: &Component) -> Layout {
-        let tidy =
-            |folder: &String| folder.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
-        let wheel_root = component.wheel.root.as_ref().filter(|_| self.filename.ends_with(".whl"));
-        Layout {
-            strip_prefix: self.strip_prefix.as_ref().or(wheel_root).map(tidy),
-            include_roots: self.include_roots.iter().map(tidy).collect(),
-            only: if self.include_roots.len() > 1 { component.files.installed.clone() } else { Vec::new() },
-            folder: None,
-        }
     }
 
     /// As a lock may hold it: with no credentials and no path of this machine.

@@ -5,13 +5,13 @@ use crate::error::{ErrorKind, Result};
 use crate::report;
 use crate::store::Store;
 
-pub struct WheelToSplit {
+pub struct Splittable {
     pub artifact: Artifact,
     stub_pins: Vec<StubPin>,
     wants_stub_pins: bool,
 }
 
-impl WheelToSplit {
+impl Splittable {
     pub fn new(component: &Component, artifact: Artifact, stub_pins: Vec<StubPin>) -> Self {
         let has_libraries = artifact.part_pins.as_ref().is_none_or(|pins| pins.libs.is_some());
         let wants_stub_pins = stub_pins.is_empty() && has_libraries && component.parts.contains(&Part::Stubs);

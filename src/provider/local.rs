@@ -1,0 +1,23 @@
+//! The files of an installation that a variable such as `LOCAL_CUDA_PATH` names.
+
+use super::{Offer, Origin, PinIndex, Provider, Query};
+use crate::error::Result;
+
+pub struct Local;
+
+impl Provider for Local {
+    fn name(&self) -> &'static str {
+        "local"
+    }
+
+    fn noun(&self) -> &'static str {
+        "installation"
+    }
+
+    fn offers(&self, query: &Query, _: &PinIndex) -> Result<Vec<Offer>> {
+        let Some(installation) = query.installation else { return Ok(Vec::new()) };
+        let origin = Origin::Local { root: installation.root.clone(), files: installation.files(query.component)? };
+        let variable = query.component.product.local_variable();
+        Ok(vec![Offer::new(origin, format!("complete that installation, or unset {variable}"))])
+    }
+}
