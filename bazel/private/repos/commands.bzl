@@ -23,6 +23,9 @@ def _line(ctx, environment, words):
     environment = dict(environment)
     if _has_secret(environment):
         environment.pop(_SOURCES)
+
+    # The toolkit is what the module configures, whatever a project file in the workspace says.
+    environment["CUDAPIN_NO_PROJECT"] = "1"
     if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
         environment["CUDAPIN_LOCK"] = str(ctx.path(ctx.attr.lock))
     if words[:1] == ["lock"]:
