@@ -45,6 +45,7 @@ mod tree;
 mod bazel;
 
 mod audit;
+mod doctor;
 mod outputs;
 
 mod operations;

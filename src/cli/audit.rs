@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::options::SelectionFlags;
 use crate::audit::{Auditor, auditwheel_exclusions};
 use crate::error::Result;
 use crate::outputs::manifest::Manifest;
@@ -13,7 +14,7 @@ pub struct Arguments {
     #[arg(required_unless_present = "exclusions", value_name = "WHEEL")]
     wheels: Vec<PathBuf>,
     /// The manifest.json of the build, from a fetched tree or from @cuda_manifest [default: that of the selection]
-    #[arg(long, value_name = "FILE", required_unless_present = "exclusions")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["cuda", "component", "platform", "python"])]
     manifest: Option<PathBuf>,
     /// Components that the package loads itself, so that they need no rpath
     #[arg(long, value_name = "LIB", value_delimiter = ',')]
@@ -24,6 +25,8 @@ pub struct Arguments {
     /// Only print the options that keep `auditwheel repair` from bundling NVIDIA's libraries
     #[arg(long, conflicts_with = "wheels")]
     exclusions: bool,
+    #[command(flatten)]
+    selection: SelectionFlags,
 }
 
 impl Arguments {
@@ -31,7 +34,10 @@ impl Arguments {
         if self.exclusions {
             return report::result(auditwheel_exclusions().join(" "));
         }
-        let manifest = Manifest::read(&self.manifest.unwrap_or_default())?;
+        let manifest = match &self.manifest {
+            Some(path) => Manifest::read(path)?,
+            None => Manifest::of(&self.selection.operations()?.resolve()?.1),
+        };
         let auditor = Auditor::new(&manifest, &self.preloaded, &self.provided_by)?;
         let mut audited = Vec::new();
         for wheel in &self.wheels {

@@ -4,6 +4,7 @@ mod audit;
 mod bazel;
 mod cache;
 mod catalog;
+mod doctor;
 mod env;
 mod fetch;
 mod list;
@@ -41,6 +42,7 @@ enum Command {
     Cache(cache::Arguments),
     Bazel(bazel::Arguments),
     Audit(audit::Arguments),
+    Doctor(doctor::Arguments),
     Sbom(sbom::Arguments),
     Env(env::Arguments),
     Locate(locate::Arguments),
@@ -71,6 +73,7 @@ pub fn run() -> ExitCode {
         Command::Cache(arguments) => arguments.run(),
         Command::Bazel(arguments) => arguments.run(),
         Command::Audit(arguments) => arguments.run(),
+        Command::Doctor(arguments) => arguments.run(),
         Command::Sbom(arguments) => arguments.run(),
         Command::Env(arguments) => arguments.run(),
         Command::Locate(arguments) => arguments.run(),

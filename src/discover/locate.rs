@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::identify::identify;
+use super::layout::{Layouts, NAMESPACE};
+use super::python::Portions;
 use super::sought::Sought;
-use super::{elf, file_name, python, search};
-use crate::catalog::Platform;
+use super::{elf, file_name, header, python, search};
+use crate::catalog::{Component, Platform, Product, Version};
 use crate::error::{Error, Result};
 use crate::hint;
 use crate::loader::{Disk, Fault, NvidiaLibraries, Process, SearchPath};
@@ -154,4 +156,31 @@ fn other_copy(found: &Path, other: &Path, finder: &str, reason: &str) -> Option<
             found.display()
         )
     })
+}
+
+/// The copies of a component's main library outside any Python environment, in the order of the search.
+pub fn copies_on_machine(component: &Component, loader: &SearchPath) -> Vec<PathBuf> {
+    let Some(sought) = Sought::library_of(component) else { return Vec::new() };
+    search::places(&sought, None, loader).iter().flat_map(|place| sought.copies_in(&place.path)).collect()
+}
+
+/// The copy of a tool that [`locate`] gives for a Python with this search path.
+pub fn first_tool(name: &str, sites: &[PathBuf], loader: &SearchPath) -> Result<Option<PathBuf>> {
+    let sought = Sought::named(name)?;
+    let portions = Portions { importable: sites.iter().map(|site| site.join(NAMESPACE)).collect(), hidden: Vec::new() };
+    Ok(search::places(&sought, Some(&portions), loader).iter().flat_map(|place| sought.copies_in(&place.path)).next())
+}
+
+/// The version of one of a component's libraries, if the file or its packaging states it.
+pub fn version_of(component: &Component, library: &Path) -> Option<Version> {
+    identify(&Sought::library_of(component)?, library.parent()?, library, Platform::host()).version
+}
+
+/// The CUDA release of the headers that an nvcc finds by itself.
+pub fn headers_beside(nvcc: &Path) -> Option<Version> {
+    let root = nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned();
+    let prefixes = Layouts { component: &Component::main_of(Product::CUDA), platform: Platform::host() }.below(&root);
+    let mut includes =
+        prefixes.iter().filter(|prefix| prefix.site.is_none()).flat_map(|prefix| prefix.places("include"));
+    includes.find_map(|include| Some(header::version(Product::CUDA, include)?.0))
 }

@@ -54,7 +54,7 @@ pub fn distributions(site: &Path) -> Vec<Distribution> {
 }
 
 impl Distribution {
-    pub(super) fn among(installed: &[DistInfo]) -> Vec<Self> {
+    pub fn among(installed: &[DistInfo]) -> Vec<Self> {
         let table = Component::table(None);
         let of_component = |found: &DistInfo| {
             let (base, cuda_major) = split_cuda_suffix(&found.project);

@@ -129,3 +129,38 @@ fn a_library_in_a_stubs_folder_is_never_found() {
     let places = [("NVSHMEM_HOME", "tree"), ("LD_LIBRARY_PATH", "tree/lib/stubs")];
     locate(&sandbox, "nvshmem").envs(places).outcome().fails().says("no libnvshmem_host.so was found");
 }
+
+#[test]
+fn the_hpc_sdk_gives_the_libraries_of_one_cuda_release() {
+    let sandbox = Sandbox::new();
+    for (release, packed) in [("12.9", 12090), ("13.0", 13000)] {
+        sandbox.write(&format!("sdk/cuda/{release}/include/cuda.h"), format!("#define CUDA_VERSION {packed}\n"));
+        sandbox.write(&format!("sdk/cuda/{release}/bin/nvcc"), "");
+        for (folder, name) in
+            [(format!("math_libs/{release}"), "curand"), (format!("comm_libs/{release}/nccl"), "nccl")]
+        {
+            let header = "#define NCCL_MAJOR 2\n#define NCCL_MINOR 28\n#define NCCL_PATCH 9\n";
+            sandbox.write(&format!("sdk/{folder}/include/{name}.h"), header);
+            sandbox.write(&format!("sdk/{folder}/lib64/lib{name}.so.2"), release);
+        }
+    }
+    sandbox.shell("cd sdk; ln -s 12.9/{bin,include} cuda; ln -s 12.9/{include,lib64} math_libs").succeeds();
+    for (variable, root, release) in
+        [("CUDA_HOME", "sdk/cuda/13.0", "13.0"), ("CUDA_HOME", "sdk/cuda", "12.9"), ("NVHPC_ROOT", "sdk", "12.9")]
+    {
+        for name in ["curand", "nccl"] {
+            let path = found(&sandbox, name, variable, root)["path"].clone();
+            assert_eq!(sandbox.read(path.as_str().unwrap()), release, "{name} below {root}");
+        }
+        let mut fetch = sandbox.command("fetch --component curand,nccl --no-deps --parts libs --out out");
+        fetch.envs([("LOCAL_CUDA_PATH", root), ("LOCAL_NCCL_PATH", root)]).outcome().succeeds();
+        assert_eq!([sandbox.read("out/lib/libcurand.so.2"), sandbox.read("out/lib/libnccl.so.2")], [release; 2]);
+    }
+}
+
+#[test]
+fn a_linker_script_is_never_found() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/libnvshmem_host.so", "/* A linker script */\nINPUT(stubs/libnvshmem_host.so)\n");
+    locate(&sandbox, "nvshmem").env("NVSHMEM_HOME", "tree").outcome().fails();
+}

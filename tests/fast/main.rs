@@ -4,6 +4,7 @@
 mod support;
 
 mod archives;
+mod audit;
 mod bazel_command;
 mod bazelrc;
 mod cache;
@@ -12,6 +13,7 @@ mod compatibility;
 mod conda_packages;
 mod default_sources;
 mod environment;
+mod doctor;
 mod faults;
 mod fetch;
 mod hints;

@@ -4,6 +4,7 @@
 mod support;
 
 mod audit;
+mod audit_verdicts;
 mod bazel_caches;
 mod bazel_kernels;
 mod bazel_linking;
@@ -13,6 +14,8 @@ mod bazel_settings;
 mod build_systems;
 mod compiler;
 mod incremental;
+mod doctor;
+mod generated_wheels;
 mod installed;
 mod libraries;
 mod limits;

@@ -14,3 +14,4 @@ pub mod release;
 pub mod sandbox;
 pub mod server;
 pub mod toolkit;
+pub mod venv;
