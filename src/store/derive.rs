@@ -39,14 +39,18 @@ impl Store {
 
     /// The pins of a wheel's libraries, from the whole verified wheel, which is downloaded if no cache has it.
     pub fn derive_stub_pins(&self, artifact: &Artifact) -> Result<Vec<StubPin>> {
+        self.stub_pins_like(artifact, &[])
+    }
+
+    fn stub_pins_like(&self, artifact: &Artifact, existing: &[StubPin]) -> Result<Vec<StubPin>> {
         let whole = Artifact { part_pins: None, ..artifact.clone() };
         let leases = self.obtain_all(&[(&whole, Need::of([Part::Libs].into()))])?;
-        leases.part(&whole, Part::Libs).map_or(Ok(Vec::new()), |libraries| pins_of(artifact, libraries))
+        leases.part(&whole, Part::Libs).map_or(Ok(Vec::new()), |libraries| pins_of(artifact, libraries, existing))
     }
 
     /// The pins that a lock should hold in place of `pins`: the wheel's own if a cache or a local folder has it.
     pub fn checked_stub_pins(&self, artifact: &Artifact, pins: &[StubPin]) -> Vec<StubPin> {
         let may_differ = !are_in_catalog(pins) && self.is_at_hand(artifact);
-        may_differ.then(|| self.derive_stub_pins(artifact).ok()).flatten().unwrap_or_else(|| pins.to_vec())
+        may_differ.then(|| self.stub_pins_like(artifact, pins).ok()).flatten().unwrap_or_else(|| pins.to_vec())
     }
 }

@@ -146,6 +146,7 @@ impl Job<'_> {
             zip.unpack(&Digests::new())?;
             let read = |(pin, start): (&StubPin, &Start)| {
                 let interface = zip.read_start(start, |library| stub::read_stream(library, &pin.tables()))?.ok();
+                let interface = interface.map(|interface| interface.as_pinned(pin.symbols_sha256));
                 let pinned = interface.filter(|interface| interface.digest() == pin.symbols_sha256);
                 let differs = || ArchiveError::Corrupt(format!("{} has other symbols", pin.path));
                 Ok((pin.path.clone(), pinned.ok_or_else(differs)?))

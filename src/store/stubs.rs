@@ -37,7 +37,7 @@ pub(super) fn check(artifact: &Artifact, pins: &[StubPin], libraries: &StoredPar
     if are_in_catalog(pins) {
         return Ok(());
     }
-    let own = pins_of(artifact, libraries)?;
+    let own = pins_of(artifact, libraries, pins)?;
     match pins.iter().find(|pin| !own.contains(pin)) {
         Some(pin) => Err(Error::integrity(format!(
             "the stub pin of {} contradicts the verified {}",
@@ -53,7 +53,8 @@ pub(super) fn are_in_catalog(pins: &[StubPin]) -> bool {
     pins.iter().all(|pin| CATALOG.stubs.contains(pin))
 }
 
-pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec<StubPin>> {
+/// Where one of `existing` is right but covers less than a new pin would, it is returned as it is.
+pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart, existing: &[StubPin]) -> Result<Vec<StubPin>> {
     let Some(wheel) = &artifact.name_in_pins else { return Ok(Vec::new()) };
     let is_library =
         |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && stub::library_stem(path).is_some();
@@ -61,7 +62,9 @@ pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart) -> Result<Vec
     let pin = |path: &&String| {
         let (interface, tables) =
             stub::read_library(&libraries.folder.join(path)).map_err(|error| error.about(path, &wheel.text))?;
-        Ok(StubPin::new((wheel.clone(), artifact.sha256), paths.len(), (*path).clone(), interface.digest(), tables))
+        let old = existing.iter().find(|old| old.path == **path);
+        let digest = old.map_or_else(|| interface.digest(), |old| interface.as_pinned(old.symbols_sha256).digest());
+        Ok(StubPin::new((wheel.clone(), artifact.sha256), paths.len(), (*path).clone(), digest, tables))
     };
     paths.iter().map(pin).collect()
 }

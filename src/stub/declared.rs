@@ -23,9 +23,17 @@ pub fn declared_in(headers: &[Vec<u8>], library: &SystemLibrary, platform: Platf
         other: 0,
         place: Place::Code,
         size: 0,
+        alias_group: None,
+        alignment: None,
     };
     let symbols = names.into_iter().map(function).collect();
-    Some(Interface { cpu: Cpu::of(platform), soname: library.soname.clone(), versions: Vec::new(), symbols })
+    Some(Interface {
+        callbacks: Vec::new(),
+        cpu: Cpu::of(platform),
+        soname: library.soname.clone(),
+        versions: Vec::new(),
+        symbols,
+    })
 }
 
 /// Every branch of the preprocessor counts, since the library also exports each function's older versions.

@@ -22,6 +22,8 @@ pub enum LibraryError {
     Damaged(String),
     #[error("its symbol tables are larger than the limit of {}", report::bytes(MAX_TABLE_BYTES))]
     TooLarge,
+    #[error("some of its data is aligned to more than 64 KiB")]
+    Overaligned,
     #[error(transparent)]
     Io(io::Error),
 }

@@ -1,5 +1,6 @@
 //! Reads a shared library's interface, from the whole file or from its start.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -9,12 +10,16 @@ use object::read::elf::{Dyn, FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, Pod, ReadCache, ReadRef};
 
 use super::error::{LibraryError, MAX_TABLE_BYTES, damaged};
-use super::interface::{Cpu, Interface, Place, Symbol, VersionDefinition};
+use super::interface::{Callback, Cpu, Interface, PAGE, Place, SLOT, Symbol, VersionDefinition};
 use crate::catalog::{Extent, SymbolTables};
 
 type Result<T> = std::result::Result<T, LibraryError>;
 
 const MAX_SONAME_BYTES: usize = 255;
+/// What compilers and their runtimes leave undefined in any library.
+const RUNTIME_HOOKS: [&str; 6] = ["_ITM_", "_Jv_", "_ZGTt", "_ZTH", "__cxa_", "__gmon_start__"];
+const RUNTIME_LIBRARIES: [&str; 8] =
+    ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.", "libstdc++."];
 const HEADER: Extent = Extent { offset: 0, size: size_of::<FileHeader64<Le>>() as u64 };
 
 /// Also gives the places of the tables, with which [`read_stream`] can later read the same from less.
@@ -48,6 +53,9 @@ fn find_tables<'a>(file: impl ReadRef<'a>, file_name: &str) -> Result<SymbolTabl
         return Err(LibraryError::TooLarge);
     }
     let sections = header.section_headers(Le, file).map_err(damaged)?;
+    if sections.iter().any(|section| section.sh_addralign(Le) > PAGE && section_letter(section) != 't') {
+        return Err(LibraryError::Overaligned);
+    }
     let of_type = |kind| sections.iter().find(|section| section.sh_type(Le) == kind);
     let extent = |section: &SectionHeader64<Le>| Extent { offset: section.sh_offset(Le), size: section.sh_size(Le) };
     let symbols = of_type(elf::SHT_DYNSYM).ok_or_else(|| damaged("there is no .dynsym section"))?;
@@ -126,7 +134,35 @@ fn read_tables(tables: &SymbolTables, mut read: impl FnMut(Extent) -> io::Result
         return Err(damaged(format_args!("{:.80?} has a version that is not defined", symbol.name)));
     }
     symbols.sort();
-    Ok(Interface { cpu, soname: tables.soname.clone(), versions, symbols })
+    // A stub is padded up to each alignment.
+    if symbols.iter().filter_map(|symbol| symbol.alignment).sum::<u64>() > MAX_TABLE_BYTES {
+        return Err(LibraryError::TooLarge);
+    }
+    let callbacks = callbacks(dynsym, versym, &tables.soname, &mut names)?;
+    Ok(Interface { cpu, soname: tables.soname.clone(), versions, symbols, callbacks })
+}
+
+fn callbacks(dynsym: &[u8], versym: &[u8], soname: &str, names: &mut Names) -> Result<Vec<Callback>> {
+    // `DT_NEEDED` lies far behind these tables, but its names are among their strings.
+    let is_other_library = |text: &[u8]| {
+        memchr::memmem::find(text, b".so").is_some()
+            && text != soname.as_bytes()
+            && !RUNTIME_LIBRARIES.iter().any(|start| text.starts_with(start.as_bytes()))
+    };
+    let stands_alone = !names.table.split(|byte| *byte == 0).any(is_other_library);
+    let versions: &[elf::Versym<Le>] = array(versym)?;
+    let mut callbacks = Vec::new();
+    for (index, entry) in array::<Sym64<Le>>(dynsym)?.iter().enumerate() {
+        let has_version = versions.get(index).is_some_and(|version| version.0.get(Le).index().0 > 1);
+        if entry.is_undefined(Le) && !entry.is_local() && entry.st_type() != elf::STT_TLS && !has_version {
+            let name = names.at(entry.st_name(Le).into())?;
+            if !RUNTIME_HOOKS.iter().any(|start| name.starts_with(start)) {
+                callbacks.push(Callback { name, is_required: stands_alone && !entry.is_weak() });
+            }
+        }
+    }
+    callbacks.sort();
+    Ok(callbacks)
 }
 
 fn exported_symbols(dynsym: &[u8], versym: &[u8], sections: &[u8], names: &mut Names) -> Result<Vec<Symbol>> {
@@ -136,6 +172,7 @@ fn exported_symbols(dynsym: &[u8], versym: &[u8], sections: &[u8], names: &mut N
         return Err(damaged(".gnu.version and .dynsym differ in length"));
     }
     let mut symbols = Vec::new();
+    let mut names_at: BTreeMap<u64, u32> = BTreeMap::new();
     for (index, entry) in entries.iter().enumerate() {
         let section = entry.st_shndx(Le);
         if section == elf::SHN_UNDEF || entry.st_bind() == elf::STB_LOCAL {
@@ -151,7 +188,14 @@ fn exported_symbols(dynsym: &[u8], versym: &[u8], sections: &[u8], names: &mut N
             Some(_) => Place::Constants,
             None => return Err(damaged("a symbol lies in a section that does not exist")),
         };
+        let address = entry.st_value(Le);
+        let is_copied = [Place::Constants, Place::Data, Place::Zeroes].contains(&place) && entry.st_size(Le) > 0;
+        if is_copied {
+            *names_at.entry(address).or_default() += 1;
+        }
         symbols.push(Symbol {
+            alias_group: is_copied.then_some(address),
+            alignment: Some(1 << (address | PAGE).trailing_zeros()).filter(|alignment| is_copied && *alignment > SLOT),
             name: names.at(entry.st_name(Le).into())?,
             version: versions.get(index).map_or(elf::VER_NDX_GLOBAL.0, |version| version.0.get(Le).0),
             info: entry.st_info().0,
@@ -159,6 +203,9 @@ fn exported_symbols(dynsym: &[u8], versym: &[u8], sections: &[u8], names: &mut N
             place,
             size: if place == Place::Code { 0 } else { entry.st_size(Le) },
         });
+    }
+    for symbol in &mut symbols {
+        symbol.alias_group = symbol.alias_group.filter(|address| names_at[address] > 1);
     }
     Ok(symbols)
 }

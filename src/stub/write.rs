@@ -1,23 +1,20 @@
 //! Writes the ELF file of a link stub. The same interface always gives the same bytes.
 //!
 //! Every function is one piece of code that prints a message and traps. The file has two segments: tables, code and
-//! constants, then writable data.
+//! constants, then writable data, which lies one page further on in memory than in the file.
+
+use std::collections::BTreeMap;
 
 use object::Endianness;
 use object::elf::{self, ProgramFlags, ProgramType};
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Verdef, Writer};
 use object::write::{Result, StringId};
 
-use super::interface::{Cpu, Interface, Place, Symbol};
+use super::interface::{Cpu, Interface, PAGE, Place, SLOT, Symbol};
 
 /// Part of the message in every stub, by which an audit knows one.
 pub const MARK: &str = "is a link stub from cudapin";
 
-/// The largest page size of both CPUs. Writable sections lie this much further on in memory than in the file.
-const PAGE: u64 = 0x1_0000;
-/// Each data symbol gets this much room, whatever its size. A linker needs only an address of the symbol's own, from
-/// which it also takes the alignment.
-const SLOT: u64 = 64;
 const SEGMENTS: u32 = 5;
 /// Room for every entry that `write_dynamic` may write.
 const DYNAMIC_ENTRIES: usize = 11;
@@ -38,6 +35,7 @@ struct Section {
     offset: u64,
     address: u64,
     size: u64,
+    alignment: u64,
 }
 
 /// File offsets, which for all but `dynamic` are also addresses.
@@ -57,12 +55,47 @@ struct Stub<'a> {
     code: Vec<u8>,
     tables: Tables,
     sections: Vec<Section>,
+    slots: Slots,
+}
+
+/// Where the symbols lie within their sections.
+#[derive(Default)]
+struct Slots {
+    /// For each symbol.
+    offsets: Vec<u64>,
+    ends: BTreeMap<Place, u64>,
+}
+
+impl Slots {
+    fn of(symbols: &[Symbol]) -> Self {
+        let (mut slots, mut of_groups) = (Self::default(), BTreeMap::new());
+        for symbol in symbols {
+            let end = slots.ends.entry(symbol.place).or_default();
+            let mut take = || {
+                let offset = end.next_multiple_of(symbol.alignment.unwrap_or(SLOT));
+                *end = offset + SLOT;
+                offset
+            };
+            slots.offsets.push(match symbol.alias_group {
+                Some(group) => *of_groups.entry((symbol.place, group)).or_insert_with(take),
+                None => take(),
+            });
+        }
+        slots
+    }
 }
 
 pub fn write(interface: &Interface) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let writer = Writer::new(Endianness::Little, true, &mut bytes);
-    let mut stub = Stub { interface, writer, code: trap(interface), tables: Tables::default(), sections: Vec::new() };
+    let mut stub = Stub {
+        interface,
+        writer,
+        code: trap(interface),
+        tables: Tables::default(),
+        sections: Vec::new(),
+        slots: Slots::of(&interface.symbols),
+    };
     stub.reserve()?;
     stub.write_headers()?;
     stub.write_symbols();
@@ -107,7 +140,7 @@ fn trap(interface: &Interface) -> Vec<u8> {
 impl<'a> Stub<'a> {
     /// With the null symbol.
     fn symbol_count(&self) -> u32 {
-        self.interface.symbols.len() as u32 + 1
+        (self.interface.symbols.len() + self.interface.callbacks.len()) as u32 + 1
     }
 
     fn section(&self, place: Place) -> &Section {
@@ -115,14 +148,16 @@ impl<'a> Stub<'a> {
     }
 
     fn reserve(&mut self) -> Result<()> {
-        let (count, Interface { soname, versions, symbols, .. }) = (self.symbol_count(), self.interface);
+        let (count, Interface { soname, versions, symbols, callbacks, .. }) = (self.symbol_count(), self.interface);
         let (writer, tables) = (&mut self.writer, &mut self.tables);
         let version_names = versions.iter().flat_map(|version| version.parents.iter().chain([&version.name]));
-        for name in symbols.iter().map(|symbol| &symbol.name).chain(version_names.clone()).chain([soname]) {
+        let symbol_names =
+            symbols.iter().map(|symbol| &symbol.name).chain(callbacks.iter().map(|callback| &callback.name));
+        for name in symbol_names.chain(version_names.clone()).chain([soname]) {
             writer.add_dynamic_string(name.as_bytes());
         }
         writer.reserve_null_dynamic_symbol_index();
-        for _ in symbols {
+        for _ in 1..count {
             writer.reserve_dynamic_symbol_index();
         }
 
@@ -148,13 +183,17 @@ impl<'a> Stub<'a> {
                 tables.dynamic = writer.reserve_dynamic(DYNAMIC_ENTRIES);
             }
             // One slot more, so that no section is empty.
-            let slots = symbols.iter().filter(|symbol| symbol.place == place).count() as u64 + 1;
-            let size = if place == Place::Code { self.code.len() as u64 } else { slots * SLOT };
-            let offset = writer.reserve(if is_in_file(place) { size } else { 0 }, SLOT);
-            let address = if is_writable(place) { (offset + PAGE).max(end_in_memory) } else { offset };
+            let data_size = self.slots.ends.get(&place).unwrap_or(&0) + SLOT;
+            let size = if place == Place::Code { self.code.len() as u64 } else { data_size };
+            let alignments =
+                symbols.iter().filter(|symbol| symbol.place == place).filter_map(|symbol| symbol.alignment);
+            let alignment = alignments.max().unwrap_or(SLOT);
+            let offset = writer.reserve(if is_in_file(place) { size } else { 0 }, alignment);
+            let in_memory = if is_writable(place) { (offset + PAGE).max(end_in_memory) } else { offset };
+            let address = in_memory.next_multiple_of(alignment);
             end_in_memory = address + size;
             let (name, index) = (writer.add_section_name(name.as_bytes()), writer.reserve_section_index().0);
-            self.sections.push(Section { place, name, index, offset, address, size });
+            self.sections.push(Section { place, name, index, offset, address, size, alignment });
         }
         writer.reserve_shstrtab_section_index();
         writer.reserve_shstrtab()?;
@@ -200,7 +239,7 @@ impl<'a> Stub<'a> {
 
     fn write_symbols(&mut self) {
         let (symbols, count) = (&self.interface.symbols, self.symbol_count());
-        let hash = |index: u32| Some(elf::hash(symbols[index.checked_sub(1)? as usize].name.as_bytes()));
+        let hash = |index: u32| Some(elf::hash(symbols.get(index.checked_sub(1)? as usize)?.name.as_bytes()));
         self.writer.write_hash(count, count, hash);
         self.writer.write_null_dynamic_symbol();
         for (symbol, value) in symbols.iter().zip(self.symbol_values()) {
@@ -215,21 +254,29 @@ impl<'a> Stub<'a> {
                 st_size: symbol.size,
             });
         }
+        for callback in &self.interface.callbacks {
+            let binding = if callback.is_required { elf::STB_GLOBAL } else { elf::STB_WEAK };
+            self.writer.write_dynamic_symbol(&Sym {
+                section: None,
+                st_name: self.string_offset(&callback.name),
+                st_info: elf::SymbolInfo(binding.0 << 4),
+                st_other: elf::SymbolOther(0),
+                st_shndx: elf::SHN_UNDEF,
+                st_value: 0,
+                st_size: 0,
+            });
+        }
         self.writer.write_dynstr();
     }
 
     fn symbol_values(&self) -> Vec<u64> {
-        let mut slots_taken = std::collections::BTreeMap::new();
-        let value = |symbol: &Symbol| {
-            let slot = *slots_taken.entry(symbol.place).and_modify(|slot| *slot += 1).or_insert(0);
-            match symbol.place {
-                Place::Absolute(value) => value,
-                Place::Code => self.section(Place::Code).address,
-                Place::ThreadLocal => slot * SLOT,
-                place => self.section(place).address + slot * SLOT,
-            }
+        let value = |(symbol, offset): (&Symbol, &u64)| match symbol.place {
+            Place::Absolute(value) => value,
+            Place::Code => self.section(Place::Code).address,
+            Place::ThreadLocal => *offset,
+            place => self.section(place).address + offset,
         };
-        self.interface.symbols.iter().map(value).collect()
+        self.interface.symbols.iter().zip(&self.slots.offsets).map(value).collect()
     }
 
     fn string_offset(&self, name: &'a str) -> u32 {
@@ -243,6 +290,7 @@ impl<'a> Stub<'a> {
         }
         self.writer.write_null_gnu_versym();
         symbols.iter().for_each(|symbol| self.writer.write_gnu_versym(elf::VersymIndex(symbol.version)));
+        self.interface.callbacks.iter().for_each(|_| self.writer.write_gnu_versym(elf::VersymIndex(1)));
         self.writer.write_align_gnu_verdef();
         for version in versions {
             self.writer.write_gnu_verdef(&Verdef {
@@ -320,7 +368,7 @@ impl<'a> Stub<'a> {
                 sh_addr: section.address,
                 sh_offset: section.offset,
                 sh_size: section.size,
-                sh_addralign: SLOT,
+                sh_addralign: section.alignment,
                 ..SectionHeader::default()
             });
         }

@@ -36,8 +36,12 @@ impl Tree {
             if self.nodes.contains_key(&destination) {
                 continue;
             }
+            let as_pinned = |interface: Interface| match supply.stub_pins.iter().find(|pin| pin.path == path) {
+                Some(pin) => interface.as_pinned(pin.symbols_sha256),
+                None => interface,
+            };
             let interface = match files.get(&path) {
-                Some(LocalFile::File(file)) => stub::read_library(file).map(|(interface, _)| interface),
+                Some(LocalFile::File(file)) => stub::read_library(file).map(|(interface, _)| as_pinned(interface)),
                 _ => Ok(interfaces[path.as_str()].clone()),
             };
             let for_platform = |interface: Interface| interface.for_cpu(Cpu::of(supply.platform));

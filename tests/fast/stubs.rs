@@ -288,3 +288,38 @@ fn what_stands_in_for_a_library_links_but_is_never_loaded_or_taken_for_it() {
     let local = format!("LOCAL_NCCL_PATH=out $CUDAPIN fetch {SELECTION} --component nccl --no-deps --out copy");
     sandbox.shell(&local).fails().says("has no libnccl.so");
 }
+
+#[test]
+fn aliases_callbacks_and_alignments_behave_as_with_the_library() {
+    let source = "int counter = 1; extern int count __attribute__((weak, alias(\"counter\")));
+        char before = 1, block[16] __attribute__((aligned(4096))) = {1};
+        int required(void), optional(void) __attribute__((weak));
+        int answer(void) { counter++; return required() + (optional ? optional() : 0); }";
+    let library = compile(source, "");
+    let sandbox = with_library(&[&library[..], &noise(PADDING, 1)].concat());
+    sandbox.write("real/libnccl.so.2", &library);
+    sandbox.write("required.c", "int required(void) { return 40; }");
+    sandbox.write(
+        "main.c",
+        "#include <stdio.h>\nextern int count, answer(void); extern char before, block[16];\n\
+         int optional(void) { return 2; }\n\
+         int main(void) { char *volatile at = block; int sum = answer() * before;\n\
+           printf(\"%d %d %d\", sum, count, (int)((long)at % 4096)); }",
+    );
+    let run = |linked: &str| {
+        let build =
+            format!("cc -c required.c; ar rc libown.a required.o; cc -O2 -no-pie -fno-pie main.c {linked} libown.a");
+        sandbox.shell(&format!("{build}; LD_LIBRARY_PATH=real ./a.out")).succeeds().stdout
+    };
+    assert_eq!(run("real/libnccl.so.2"), "42 2 0");
+    let server = Server::of_folder(sandbox.path("wheels"));
+    for source in [&server.url, "wheels"] {
+        fetch(&sandbox, &format!("--source {source}")).succeeds();
+        sandbox.empty_cache();
+        assert_eq!(run(STUB), "42 2 0", "{source}");
+    }
+
+    let archive = tar(&[file("lib/libnccl.so.2", compile("char huge __attribute__((aligned(1 << 17))) = 1;", ""))]);
+    let own = format!("--override nccl={}#sha256={}", sandbox.write("own.tar", &archive).display(), sha256(&archive));
+    fetch(&sandbox, &own).fails().says("aligned to more than 64 KiB");
+}
