@@ -71,6 +71,15 @@ impl Remote {
         Self { filename, home: Home::Redist { product, path: path.to_owned() } }
     }
 
+    /// `None` for a user's own file.
+    pub fn publisher(&self) -> Option<&'static str> {
+        match self.home {
+            Home::Wheel { .. } | Home::Redist { .. } => Some("NVIDIA"),
+            Home::Conda { .. } => Some(super::conda::CHANNEL),
+            Home::Elsewhere(_) => None,
+        }
+    }
+
     /// Where its publisher serves it.
     pub fn home_url(&self) -> Option<Url> {
         match &self.home {

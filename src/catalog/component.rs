@@ -166,6 +166,16 @@ impl Component {
         self.name == Self::name_of(typed)
     }
 
+    pub fn is_host_compiler(&self) -> bool {
+        self.name == super::conda::toolchain::COMPONENT
+    }
+
+    /// The pinned gcc. It is in no CUDA release and so in no table, and a resolver adds it where it is selected.
+    pub fn host_compiler() -> Self {
+        let name = super::conda::toolchain::COMPONENT.into();
+        Self { name, on_demand: true, parts: vec![Part::Tools], essential_part: Part::Tools, ..Self::default() }
+    }
+
     pub fn exists_in(&self, cuda: &Version) -> bool {
         self.since.as_ref().is_none_or(|since| cuda.is_at_least(since))
     }

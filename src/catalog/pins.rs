@@ -5,6 +5,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::conda::PackagePin;
 use super::{Home, Part, Parts, Product, Remote, StubPin, Version};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
@@ -25,6 +26,9 @@ pub struct Pins {
     pub stubs: Vec<StubPin>,
     #[serde(rename = "archive", skip_serializing_if = "Vec::is_empty")]
     pub archives: Vec<ArchivePin>,
+    /// Only a lock has these. The catalog's are in a table of their own, which few runs need.
+    #[serde(rename = "package", skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<PackagePin>,
 }
 
 /// A component's version in a CUDA release, by NVIDIA's `cuda-toolkit` package.
@@ -168,12 +172,13 @@ impl From<WheelName> for String {
 
 impl Pins {
     /// The names of the fields in a lock.
-    pub const TABLES: &[&str] = &["release", "manifest", "wheel", "parts", "stubs", "archive"];
+    pub const TABLES: &[&str] = &["release", "manifest", "wheel", "parts", "stubs", "archive", "package"];
 
     /// The files whose digests a server may have given.
     pub fn server_digests(&self) -> impl Iterator<Item = (String, Sha256)> {
         let wheels = self.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
-        wheels.chain(self.redistribs.iter().map(|row| (row.remote().filename, row.sha256)))
+        let packages = self.packages.iter().map(|row| (row.filename.text.clone(), row.sha256));
+        wheels.chain(packages).chain(self.redistribs.iter().map(|row| (row.remote().filename, row.sha256)))
     }
 
     /// The name of every pinned file.
@@ -196,6 +201,7 @@ impl Pins {
         self.stubs.retain(|old| !newer.stubs.iter().any(|new| new.wheel == old.wheel));
         merge(&mut self.stubs, newer.stubs, |row| (row.wheel.clone(), row.path.clone()));
         merge(&mut self.archives, newer.archives, ArchivePin::clone);
+        merge(&mut self.packages, newer.packages, |row| (row.filename.clone(), row.subdir.clone()));
         Ok(())
     }
 
@@ -224,6 +230,7 @@ impl Pins {
             self.redistribs.iter().map(|row| (format!("{}'s {}", row.product, row.remote().filename), row.sha256));
         let archives =
             self.archives.iter().map(|row| (format!("{} in {} {}", row.path, row.product, row.release), row.sha256));
-        wheels.chain(manifests).chain(archives)
+        let packages = self.packages.iter().map(|row| (format!("{}/{}", row.subdir, row.filename.text), row.sha256));
+        wheels.chain(manifests).chain(archives).chain(packages)
     }
 }

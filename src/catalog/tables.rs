@@ -52,7 +52,7 @@ fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> st
             wheels: rows(wheels)?,
             parts: rows(parts)?,
             stubs: rows(stubs)?,
-            archives: Vec::new(),
+            ..Pins::default()
         })
     };
     let (others, archives) = parallel::both(others, || rows(archives));

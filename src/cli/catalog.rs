@@ -42,7 +42,7 @@ impl Arguments {
         let store = self.access.settings()?.store()?;
         let mut catalog = tables::read(&self.dir)?;
         if let Some(table) = &self.packages {
-            crate::operations::packages::add_packages(table, &store)?;
+            crate::provider::add_packages(table, &store)?;
         }
         if self.wheels {
             refresh::add_wheels(&mut catalog, &store)?;

@@ -208,7 +208,7 @@ impl<'a> Locker<'a> {
                 let files = recorded.splittable.into_iter().map(|file| (file.artifact.remote.filename.clone(), file));
                 self.splittable.extend(files.filter(|(name, _)| taken.contains(name)));
             }
-            set.plan.insert(component.name.clone(), record);
+            set.plan.insert(resolver.name_in_lock(component), record);
         }
         match self.new.sets.iter_mut().find(|other| other.identity() == set.identity()) {
             Some(other) => other.absorb(set),

@@ -3,7 +3,6 @@
 mod bazel;
 mod fetch;
 mod lock;
-pub mod packages;
 mod prewarm;
 mod settings;
 mod summary;

@@ -59,6 +59,9 @@ pub struct Archive {
     pub parts: Parts,
     pub platform: Option<Platform>,
     pub pinned_by: Option<PinnedBy>,
+    /// Absent for an override, and in a manifest from before other publishers than NVIDIA.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publisher: Option<String>,
 }
 
 impl Manifest {
@@ -127,6 +130,7 @@ impl Entry {
                     parts: supply.parts.clone(),
                     platform: Some(supply.platform),
                     pinned_by: Some(artifact.pinned_by),
+                    publisher: artifact.remote.publisher().map(str::to_owned),
                 }),
             }
         }

@@ -47,6 +47,7 @@ pub fn cyclonedx(manifest: &Manifest) -> Value {
 
 fn component(entry: &Entry) -> Value {
     let mut component = package(entry, entry.archive.as_ref());
+    component["name"] = json!(entry.name);
     component["bom-ref"] = json!(entry.name);
     if !entry.other_archives.is_empty() {
         component["components"] = entry.other_archives.iter().map(|archive| package(entry, Some(archive))).collect();
@@ -74,8 +75,14 @@ fn package(entry: &Entry, archive: Option<&Archive>) -> Value {
     }
     // Nothing is known of who made a user's own archive, or on what terms.
     if pinned_by != PinnedBy::Override {
-        package["supplier"] = json!({"name": "NVIDIA"});
+        package["supplier"] =
+            json!({"name": archive.and_then(|archive| archive.publisher.as_deref()).unwrap_or("NVIDIA")});
         package["licenses"] = json!([{"expression": license(entry)}]);
+    }
+    let software = |archive: &Archive| provider::PUBLISHED.iter().find_map(|one| one.other_software(&archive.filename));
+    if let Some(software) = archive.and_then(software) {
+        (package["name"], package["version"]) = (json!(software.name), json!(software.version));
+        package["licenses"] = json!([{"expression": software.license}]);
     }
     package
 }
@@ -87,6 +94,8 @@ fn package_url(entry: &Entry, archive: Option<&Archive>) -> String {
     let Some(archive) = archive else { return generic };
     let file_name = encode(&archive.filename);
     let own = provider::PUBLISHED.iter().find_map(|provider| provider.package_url(&archive.filename));
+    // An override's name may claim a channel that it is not from.
+    let own = own.filter(|url| archive.pinned_by != Some(PinnedBy::Override) || !url.contains("channel="));
     own.unwrap_or_else(|| format!("{generic}?checksum=sha256:{}&file_name={file_name}", archive.sha256))
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use super::{Build, PUBLISHED, redist};
+use crate::catalog::conda::table::PACKAGES;
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{self, Component, PinnedBy, Pins, Platform, Product, RedistribPin, Version};
 use crate::error::Result;
@@ -22,7 +23,11 @@ impl Default for PinIndex {
 
 impl PinIndex {
     pub fn new(lock: Pins) -> Result<Self> {
-        CATALOG.check_agrees(&lock).map_err(|error| error.context("the lock contradicts the catalog"))?;
+        // Only a lock that has packages makes a run wait for their table.
+        let packages = if lock.packages.is_empty() { Vec::new() } else { PACKAGES.clone() };
+        for catalog in [&*CATALOG, &Pins { packages, ..Pins::default() }] {
+            catalog.check_agrees(&lock).map_err(|error| error.context("the lock contradicts the catalog"))?;
+        }
         Ok(Self::over(&CATALOG, lock))
     }
 

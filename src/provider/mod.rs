@@ -2,12 +2,14 @@
 //!
 //! No code outside this module asks what kind a file is. docs/architecture.md shows how to add a provider.
 
+mod conda;
 mod index;
 mod learn;
 mod local;
 mod overrides;
 pub mod redist;
 pub mod refresh;
+mod refresh_packages;
 mod split;
 pub mod wheels;
 
@@ -18,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use index::PinIndex;
 pub use learn::{Learner, announce};
+pub use refresh_packages::add_packages;
 pub use split::Splittable;
 
 use crate::catalog::quirk::Quirk;
@@ -30,8 +33,8 @@ use crate::selection::{AUTO, Request};
 /// The providers of the user's own files. They come before any that `--from` lists.
 pub const OWN: [&dyn Provider; 2] = [&overrides::Overrides, &local::Local];
 
-/// The providers of published files, in the order of `--from auto`.
-pub const PUBLISHED: [&dyn Provider; 2] = [&wheels::Wheels, &redist::Redist];
+/// The providers of published files. `--from auto` keeps this order.
+pub const PUBLISHED: [&dyn Provider; 3] = [&wheels::Wheels, &redist::Redist, &conda::Conda];
 
 /// One part of one component, for one platform.
 #[derive(Clone)]
@@ -104,6 +107,13 @@ pub struct Recorded {
     pub splittable: Vec<Splittable>,
 }
 
+pub struct Software {
+    pub name: String,
+    pub version: Version,
+    /// An SPDX expression.
+    pub license: &'static str,
+}
+
 /// Only the first three methods are needed. The others serve providers whose files are pinned by rows of the catalog.
 pub trait Provider: Sync {
     /// Its name in `--from`.
@@ -118,6 +128,11 @@ pub trait Provider: Sync {
     /// The offer of one file that a lock has recorded, even if `offers` would now choose another.
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
         self.offers(query, index).ok()?.into_iter().find(|offer| offer.name() == filename)
+    }
+
+    /// False if `--from auto` asks it only for the components that no other provider is a choice for.
+    fn is_in_auto(&self) -> bool {
+        true
     }
 
     /// False if `--from` cannot mean this provider for the component, as with NCCL, of which there is no archive.
@@ -174,15 +189,22 @@ pub trait Provider: Sync {
     fn package_url(&self, _filename: &str) -> Option<String> {
         None
     }
+
+    /// What one of its files holds, for the SBOM, if that is not NVIDIA's.
+    fn other_software(&self, _filename: &str) -> Option<Software> {
+        None
+    }
 }
 
 /// The providers that `--from` stands for.
 pub fn listed(from: Option<&[String]>) -> Result<Vec<&'static dyn Provider>> {
-    let Some(names) = from else { return Ok(PUBLISHED.into()) };
+    let auto = [AUTO.to_owned()];
     let mut providers: Vec<&dyn Provider> = Vec::new();
-    for name in names {
-        let named: Vec<_> =
-            PUBLISHED.into_iter().filter(|provider| [provider.name(), AUTO].contains(&name.as_str())).collect();
+    for name in from.unwrap_or(&auto) {
+        let named: Vec<_> = PUBLISHED
+            .into_iter()
+            .filter(|provider| name == provider.name() || (name == AUTO && provider.is_in_auto()))
+            .collect();
         if named.is_empty() {
             let known = report::list(PUBLISHED.map(Provider::name));
             return Err(Error::request(format!("{name:?} is not a provider"))

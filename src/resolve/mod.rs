@@ -1,5 +1,6 @@
 //! A request and the providers become a plan, which nothing changes afterwards.
 
+mod host_compiler;
 mod matching;
 mod plan;
 mod planner;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{ComponentRecord, Follow, LockedSet, Origin, Plan, Planned, Supply, Wanted, versions};
+use super::{ComponentRecord, Follow, LockedSet, Origin, Plan, Planned, Supply, Wanted, host_compiler, versions};
 use crate::catalog::{Component, Dependencies, Part, Platform, Product, Version, gpus};
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
@@ -28,12 +28,14 @@ pub struct Resolver<'a> {
     pub(super) sets: Vec<&'a LockedSet>,
     /// The table's dependencies, where a record has replaced them by others.
     pub(super) later_deps: BTreeMap<String, Dependencies>,
+    /// The version of the pinned gcc, if that is selected.
+    pub(super) gcc: Option<Version>,
     installations: BTreeMap<Product, Installation>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(request: &'a Request, index: &'a PinIndex, sets: &'a [LockedSet], follow: Follow) -> Result<Self> {
-        if request.has_no_version() {
+        if request.has_no_version() && !host_compiler::is_selected(request) {
             let example = Hint::Settings(vec![Setting::new("--cuda", "13.0.2"), Setting::new("--nccl", "2.28.9")]);
             return Err(Error::request("no version is set").with_hint(format!(
                 "run again with, for example, {example}, or set HERMETIC_CUDA_VERSION; {} prints the known versions",
@@ -50,6 +52,7 @@ impl<'a> Resolver<'a> {
             providers: provider::listed(request.listed_providers())?,
             sets: Vec::new(),
             later_deps: BTreeMap::new(),
+            gcc: None,
             installations: BTreeMap::new(),
         };
         resolver.settle_products(sets)?;
@@ -62,6 +65,10 @@ impl<'a> Resolver<'a> {
                 _ => component,
             })
             .collect();
+        if host_compiler::is_selected(request) {
+            resolver.gcc = Some(host_compiler::choose(request, resolver.cuda())?);
+            resolver.table.push(Component::host_compiler());
+        }
         resolver.settle_components(sets)?;
         if follow != Follow::Never {
             resolver.adopt_records(sets)?;
@@ -204,9 +211,17 @@ impl<'a> Resolver<'a> {
                 record.release.as_ref() == self.release_of(component)
                     && locked.component_versions.get(name) == self.settled.component_versions.get(name)
                     && locked.listed_providers() == self.request.listed_providers()
+                    && (!component.is_host_compiler()
+                        || (locked.gcc, &locked.glibc) == (self.request.gcc, &self.request.glibc))
             };
-            Some((*set, set.plan.get(name).filter(applies)?))
+            Some((*set, set.plan.get(&self.name_in_lock(component)).filter(applies)?))
         })
+    }
+
+    /// A record lists files by platform, but a native compiler and a cross compiler for one platform differ.
+    pub fn name_in_lock(&self, component: &Component) -> String {
+        let is_cross = component.is_host_compiler() && self.request.host.cpu() != self.request.platform.cpu();
+        if is_cross { format!("{}-cross", component.name) } else { component.name.clone() }
     }
 
     pub fn plan(&self) -> Result<Plan> {
@@ -285,7 +300,7 @@ impl<'a> Resolver<'a> {
             release: self.release_of(component).cloned(),
             version: self.version_of(component).cloned(),
             only: &[],
-            installation: self.installations.get(&component.product),
+            installation: self.installations.get(&component.product).filter(|_| !component.is_host_compiler()),
         }
     }
 
@@ -295,15 +310,19 @@ impl<'a> Resolver<'a> {
 
     /// The version of the component's product, unless the component comes from another release.
     pub fn release_of(&self, component: &Component) -> Option<&Version> {
-        self.settled.component_releases.get(&component.name).or(self.settled.versions.get(&component.product))
+        let of_product = self.settled.versions.get(&component.product).filter(|_| !component.is_host_compiler());
+        self.settled.component_releases.get(&component.name).or(of_product)
     }
 
     pub fn version_of(&self, component: &Component) -> Option<&Version> {
+        let recorded = || self.records_of(component).next()?.1.version.as_ref();
+        if component.is_host_compiler() {
+            return recorded().or(self.gcc.as_ref());
+        }
         let release = self.release_of(component)?;
         if component.product != Product::CUDA || self.installations.contains_key(&Product::CUDA) {
             return Some(release);
         }
-        let recorded = || self.records_of(component).next()?.1.version.as_ref();
         let own = self.settled.component_versions.get(&component.name);
         own.or_else(recorded).or_else(|| self.index.toolkit_version(component, release))
     }

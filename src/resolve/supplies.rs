@@ -8,7 +8,7 @@ use super::{ComponentRecord, FilesByPart, Follow, Origin, Resolver, Supply, Want
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Component, Part, PinnedBy, Platform, Version};
 use crate::error::{Error, Result};
-use crate::hint::{self, Setting};
+use crate::hint::{self, Hint, Setting};
 use crate::provider::{OWN, Offer, PUBLISHED, Provider, Query};
 use crate::report;
 use crate::selection::AUTO;
@@ -50,8 +50,10 @@ impl<'a> Resolver<'a> {
             };
             choice.offers.retain(|offer| self.may_have(&query, offer));
             for (position, offer) in choice.offers.iter().enumerate() {
+                // The few files that a part takes of another offer are stored under their own parts.
+                let parts = offer.only.iter().map(|path| Part::of(path)).chain(offer.only.is_empty().then_some(part));
                 let mut supply =
-                    Supply { parts: [part].into(), platform: query.platform, offer: offer.clone(), mends: None };
+                    Supply { parts: parts.collect(), platform: query.platform, offer: offer.clone(), mends: None };
                 if position == 0 {
                     additions.extend(files_of_other_parts(&query, &supply, wanted));
                     additions.extend(system_stub(&query, &supply, wanted));
@@ -60,7 +62,7 @@ impl<'a> Resolver<'a> {
                 if let Some(other) = supplies.iter_mut().find(|other| {
                     other.name() == offer.name() && other.quirks == offer.quirks && other.only == offer.only
                 }) {
-                    other.parts.insert(part);
+                    other.parts.extend(supply.parts);
                     other.offer.stub_pins.extend(supply.offer.stub_pins);
                 } else {
                     if let (Origin::Pinned(artifact), Some(provider)) = (&mut supply.offer.origin, choice.provider) {
@@ -174,7 +176,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn is_pinned_by_lock(&self, query: &Query, offer: &Offer) -> bool {
-        let is_planned = self.sets.iter().any(|set| set.plan.contains_key(&query.component.name));
+        let is_planned = self.sets.iter().any(|set| set.plan.contains_key(&self.name_in_lock(query.component)));
         let has_list = |release: &Version| {
             self.index
                 .lock
@@ -279,7 +281,7 @@ impl<'a> Resolver<'a> {
                 format!(
                     "the {} is complete, so run again with {} and a source that has it",
                     provider.noun(),
-                    hint::setting("--from", AUTO)
+                    self.setting_for(provider)
                 )
             }
             _ => format!("if NVIDIA has an archive, {} pins it", lock(&[Setting::new("--source", "nvidia")])),
@@ -296,7 +298,22 @@ impl<'a> Resolver<'a> {
             let from = hint::setting("--from", report::join(earlier.iter().chain([&other.name()]), ","));
             format!("if a source has the {} instead, add {from}", other.noun())
         };
-        PUBLISHED.into_iter().filter(is_other).filter(has_it).map(way).collect()
+        // Nearly every mirror has the first provider's files, and then it is not worth reading another table.
+        let is_worth_naming = |other: &&dyn Provider| other.is_in_auto() || !earlier.is_empty();
+        PUBLISHED.into_iter().filter(is_other).filter(is_worth_naming).filter(has_it).map(way).collect()
+    }
+
+    /// The setting that lets the request take the provider's files.
+    fn setting_for(&self, provider: &dyn Provider) -> Hint {
+        // The last of `auto` is the one that mirrors lack, so the other provider takes its place.
+        let auto = [PUBLISHED[0].name().to_owned()];
+        let listed = self.request.listed_providers().unwrap_or(&auto).iter().map(String::as_str);
+        let names = if provider.is_in_auto() && self.providers.iter().all(|own| own.is_in_auto()) {
+            AUTO.into()
+        } else {
+            report::join(listed.chain([provider.name()]), ",")
+        };
+        hint::setting("--from", names)
     }
 
     /// The hint names only what can help.
@@ -304,7 +321,7 @@ impl<'a> Resolver<'a> {
         let (component, listed) = (query.component, self.providers_for(query.component));
         let has_it = |other: &&dyn Provider| other.offers(query, self.index).is_ok_and(|offers| !offers.is_empty());
         let hint = (PUBLISHED.into_iter().find(has_it))
-            .map(|other| format!("only the {} has it; run again with {}", other.noun(), hint::setting("--from", AUTO)))
+            .map(|other| format!("only the {} has it; run again with {}", other.noun(), self.setting_for(other)))
             .or_else(|| PUBLISHED.into_iter().find_map(|provider| provider.way_to_offer(query, self.index)))
             .unwrap_or_else(|| {
                 "leave it out, choose another version, or give an archive of your own as an override".into()

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Resolver;
-use crate::catalog::{Component, Dependencies, Part, Parts, Product};
+use super::{Follow, Resolver};
+use crate::catalog::{Component, Dependencies, Part, Parts, Platform, Product};
 use crate::error::{Error, Result};
 use crate::provider::redist;
 use crate::{hint, report};
@@ -59,6 +59,13 @@ impl Resolver<'_> {
                 ..Wanted::new(component.clone(), parts.clone())
             }));
         }
+        // A lock also plans for a build on the target itself, for which no compiler may be known.
+        let required = self.follow != Follow::Never || request.host == Platform::host();
+        roots.extend(
+            self.gcc
+                .iter()
+                .map(|_| Wanted { required, ..Wanted::new(Component::host_compiler(), [Part::Tools].into()) }),
+        );
         Ok(self.expand(roots, !request.no_deps))
     }
 
@@ -70,12 +77,11 @@ impl Resolver<'_> {
         };
         let mut roots: Vec<_> =
             self.table.iter().filter(|_| request.components.is_empty()).filter(is_usual).cloned().collect();
-        roots.extend(
-            self.wanted()?
-                .into_iter()
-                .map(|wanted| wanted.component)
-                .filter(|component| request.components.is_empty() || request.components.contains(&component.name)),
-        );
+        roots.extend(self.wanted()?.into_iter().map(|wanted| wanted.component).filter(|component| {
+            request.components.is_empty()
+                || request.components.contains(&component.name)
+                || component.is_host_compiler()
+        }));
         Ok(self.expand(
             roots.into_iter().map(|component| Wanted::new(component, Part::ALL.into())).collect(),
             !request.no_deps,
@@ -179,7 +185,7 @@ impl Resolver<'_> {
                 _ => self.undescribed(name)?,
             },
         };
-        if !self.request.has(component.product) {
+        if !self.request.has(component.product) && !component.is_host_compiler() {
             let product = component.product;
             return Err(Error::request(format!("{} is asked for, but no {product} version is set", component.name))
                 .with_hint(format!(

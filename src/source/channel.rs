@@ -36,7 +36,10 @@ impl Sources {
         subdir: &str,
         scratch: &Path,
     ) -> Result<Vec<(PackagePin, String)>> {
-        let names = report::list(wanted.iter().map(|(name, _)| name));
+        let names = match wanted {
+            [(name, _)] => name.clone(),
+            _ => report::count(wanted.len(), "package"),
+        };
         let remote = Remote { filename: format!("{names} for {subdir}"), home: Home::Conda { subdir: subdir.into() } };
         let (mut wanted, mut found, mut history) = (wanted.to_vec(), Vec::new(), Vec::new());
         for source in self.serving(&remote) {

@@ -10,6 +10,7 @@ mod bazelrc;
 mod cache;
 mod catalog;
 mod compatibility;
+mod conda;
 mod conda_packages;
 mod default_sources;
 mod doctor;

@@ -1,7 +1,8 @@
-//! A made-up CUDA release that exists only as wheels.
+//! Toolkits for tests: a made-up CUDA release that exists only as wheels, and the real files of the kit.
 
 use super::archives::{Member, below, wheel};
-use super::sandbox::Sandbox;
+use super::kit::kit;
+use super::sandbox::{CUDAPIN, Outcome, Run, Sandbox};
 
 impl Sandbox {
     /// Publishes and locks CUDA 13.99.0 with these wheels, each given as `project==version`, and empties the cache.
@@ -20,5 +21,33 @@ impl Sandbox {
         sandbox.run(&format!("lock --cuda 13.99.0 {lock_arguments}")).succeeds();
         sandbox.empty_cache();
         sandbox
+    }
+}
+
+/// The kit's wheels and conda packages, as a value of `CUDAPIN_SOURCES`.
+pub fn real_sources() -> String {
+    format!("{},{}", kit("wheels").display(), kit("packages").display())
+}
+
+/// Run in a mount namespace of its own, this leaves no compiler, binutils, header or start file of the machine's.
+const HIDE_COMPILERS: &str = r#"
+    for program in $(realpath -eq /usr/{,local/}bin/{*gcc*,*g++*,*clang*,cc,c++,cpp,as,ar,ld,ld.*,ranlib} | sort -u); do
+      [[ $program = */ld-linux* ]] || mount --bind /dev/null "$program"
+    done
+    for file in /usr/lib/*-linux-gnu/{*crt[1in].o,libc.so,libc_nonshared.a}; do mount --bind /dev/null "$file"; done
+    for folder in /usr/include /usr/lib/gcc; do mount -t tmpfs none $folder; done
+    if g++ --version 2>/dev/null; then exit 1; fi"#;
+
+impl Sandbox {
+    /// Like [`Sandbox::shell`], with the kit's files as the sources.
+    pub fn shell_with_real_sources(&self, script: &str) -> Outcome {
+        self.shell(&format!("export CUDAPIN_SOURCES={:?}; {script}", real_sources()))
+    }
+
+    /// Like that, on what looks like a machine that has no compiler. Nothing outside the script sees the change.
+    pub fn shell_without_compilers(&self, script: &str) -> Outcome {
+        let mut unshare = self.program("unshare");
+        unshare.args(["--map-root-user", "--mount", "bash", "-ec", &format!("{HIDE_COMPILERS}\n{script}")]);
+        unshare.env("CUDAPIN", CUDAPIN).env("CUDAPIN_SOURCES", real_sources()).outcome()
     }
 }

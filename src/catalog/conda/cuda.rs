@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::package::{Package, subdir_of};
-use crate::catalog::{Layout, Part, Platform, Version};
+use super::pin::{PackageFile, PackagePin};
+use crate::catalog::{Component, Layout, Part, Platform, Version};
 
 static TABLE: LazyLock<BTreeMap<String, Vec<Holding>>> =
     LazyLock::new(|| toml::from_str(include_str!("../../../third_party/conda/cuda.toml")).expect("the table parses"));
@@ -16,6 +17,7 @@ static TABLE: LazyLock<BTreeMap<String, Vec<Holding>>> =
 #[serde(deny_unknown_fields)]
 pub struct Holding {
     name: String,
+    #[serde(default)]
     parts: Vec<Part>,
     /// The first version of the component for which this holds.
     since: Option<Version>,
@@ -24,9 +26,8 @@ pub struct Holding {
     /// Globs for the only files that those parts need of it.
     #[serde(default)]
     only: Vec<String>,
-    /// Files that it can supply alone, where a wheel lacks them.
-    #[serde(default)]
-    files: Vec<String>,
+    /// Set if it only supplies files that a wheel lacks, to the version of the package that has them.
+    stand_in: Option<Version>,
 }
 
 impl Holding {
@@ -52,6 +53,10 @@ impl Holding {
     }
 }
 
+pub fn has(component: &str) -> bool {
+    TABLE.contains_key(component)
+}
+
 pub fn holdings() -> impl Iterator<Item = &'static Holding> {
     TABLE.values().flatten()
 }
@@ -64,8 +69,15 @@ pub fn packages(component: &str, version: &Version, platform: Platform, part: Pa
         .collect()
 }
 
-/// The package that can supply these files alone.
-pub fn package_with(component: &str, version: &Version, platform: Platform, files: &[String]) -> Option<Package> {
-    let row = TABLE.get(component)?.iter().find(|row| row.applies_to(version) && row.files == files)?;
-    Some(Package { only: files.to_vec(), ..row.package(version, platform) })
+/// The packages that can mend a wheel, each with the files that it supplies.
+pub fn stand_ins(component: &str, version: &Version, platform: Platform) -> Vec<Package> {
+    let rows = TABLE.get(component).into_iter().flatten().filter(|row| row.applies_to(version));
+    rows.filter_map(|row| Some(row.package(row.stand_in.as_ref()?, platform))).collect()
+}
+
+/// A package that a lock records and that the rows have since dropped. All of CUDA's are laid out alike.
+pub fn no_longer_listed(component: &Component, pin: &PackagePin) -> Option<Package> {
+    let PackageFile { name, version, .. } = pin.filename.clone();
+    let package = Package { name, version, subdir: "noarch", only: Vec::new(), layout: Layout::default(), quirk: None };
+    has(&component.name).then_some(package)
 }

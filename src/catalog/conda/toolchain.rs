@@ -9,6 +9,7 @@ use super::package::{Package, subdir_of};
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Layout, Platform, Version};
 
+pub const COMPONENT: &str = "gcc";
 /// The folder of a tree that holds it.
 pub const FOLDER: &str = "gcc";
 
@@ -39,6 +40,8 @@ struct Table {
 struct Row {
     name: String,
     version: String,
+    /// An SPDX expression.
+    license: String,
     /// Globs for the files that are taken.
     files: Vec<String>,
     #[serde(default)]
@@ -55,14 +58,23 @@ pub fn glibc_versions() -> &'static [Version] {
     &TABLE.glibc
 }
 
+pub fn license_of(package: &str) -> Option<&'static str> {
+    let is_called = |row: &&Row| {
+        [Platform::X86_64, Platform::Sbsa]
+            .iter()
+            .any(|target| row.name.replace("{target}", subdir_of(*target)) == package)
+    };
+    TABLE.package.iter().find(is_called).map(|row| row.license.as_str())
+}
+
 /// What starts the names of conda's own programs and folders.
 pub fn triple(target: Platform) -> String {
     format!("{}-conda-linux-gnu", target.cpu())
 }
 
-/// What starts the names of the commands in `gcc/bin`. A cross compiler must not hide the machine's own.
-pub fn command_prefix(host: Platform, target: Platform) -> String {
-    if host.cpu() == target.cpu() { String::new() } else { format!("{}-linux-gnu-", target.cpu()) }
+/// What starts the names of a cross compiler's commands, so that they do not hide the machine's own.
+pub fn cross_prefix(target: Platform) -> String {
+    format!("{}-linux-gnu-", target.cpu())
 }
 
 pub struct Toolchain<'a> {
@@ -122,6 +134,6 @@ impl Toolchain<'_> {
             .replace("{target}", subdir_of(self.target))
             .replace("{triple}", &triple(self.target))
             .replace("{cpu}", self.target.cpu())
-            .replace("{prefix}", &command_prefix(self.host, self.target))
+            .replace("{prefix}", &if self.is_cross() { cross_prefix(self.target) } else { String::new() })
     }
 }

@@ -1,6 +1,7 @@
 //! The environment variables that make a fetched tree usable: for a command, as shell settings or as a module file.
 
 mod architectures;
+mod gcc;
 mod module_file;
 mod shell;
 mod variables;

@@ -27,6 +27,7 @@ impl Environment {
         let mut environment = Self { cuda: manifest.cuda().cloned(), ..Self::default() };
         environment.add_products(&manifest, &root, easybuild);
         environment.add_search_paths(&manifest, &root);
+        environment.add_gcc(&root, manifest.platform);
         environment.add_linker_options(&root);
         environment.default_to_gpus(&manifest.compute_capabilities);
         Ok(environment)
@@ -104,7 +105,7 @@ impl Environment {
 }
 
 /// The tree's absolute path, as text that can go on a search path.
-struct Root(String);
+pub(super) struct Root(String);
 
 impl Root {
     fn of(tree: &Path) -> Result<Self> {
@@ -125,11 +126,11 @@ impl Root {
         Ok(Self(root.trim_end_matches('/').to_owned()))
     }
 
-    fn join(&self, relative: &str) -> String {
+    pub(super) fn join(&self, relative: &str) -> String {
         format!("{}/{relative}", self.0).trim_end_matches('/').to_owned()
     }
 
-    fn has(&self, relative: &str) -> bool {
+    pub(super) fn has(&self, relative: &str) -> bool {
         Path::new(&self.join(relative)).exists()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::announce;
 use crate::catalog::conda::toolchain::{Toolchain, gcc_versions, glibc_versions};
 use crate::catalog::conda::{PackagePin, cuda, subdir_of, table};
 use crate::catalog::{Pins, Platform};
@@ -31,10 +32,7 @@ pub fn add_packages(file: &Path, store: &Store) -> Result<()> {
                 }
                 Some(_) => {}
                 None => {
-                    report::note(format!(
-                        "took the digest of {} from the server {source}: {}",
-                        new.filename.text, new.sha256
-                    ));
+                    announce(&new.filename.text, new.sha256, &source);
                     pins.push(new);
                 }
             }
