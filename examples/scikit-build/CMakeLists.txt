@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(nccl_example LANGUAGES CXX)
+project(nccl_example LANGUAGES NONE)
 
 include(Cudapin)
 enable_language(CUDA)

@@ -13,7 +13,7 @@ use crate::support::sandbox::{Run, Sandbox};
 ///
 /// It is a debug build, which reuses the dependencies that were compiled for the tests. It has a target folder of its
 /// own, so that the binary which other tests are running is not replaced.
-static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static PACKAGE: LazyLock<PathBuf> = LazyLock::new(|| {
     let temporary = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let folder = temporary.join("python-package");
     std::fs::remove_dir_all(&folder).ok();

@@ -7,6 +7,7 @@ use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{CUDA_13_SET, kit, wheel};
 use crate::support::nginx::{Nginx, total};
 use crate::support::sandbox::{Run, Sandbox};
+use crate::support::toolkit::real_sources;
 
 pub const KERNEL: &str = "#include <cub/cub.cuh>\n__global__ void k(float* x) { *x = sinf(*x); }\nint main(int n, char**) { if (n > 1) k<<<1, 1>>>(0); }\n";
 
@@ -124,21 +125,18 @@ pub fn publish_cuda_12(sandbox: &Sandbox) {
 }
 
 #[test]
-fn cuda_12_compiles_and_links_a_kernel_from_archives_and_in_bazel() {
-    let workspace = Workspace::case("libraries", Flavor::Bzlmod7, "../files");
+fn cuda_12_compiles_and_links_a_kernel_from_wheels_and_packages_and_in_bazel() {
+    let mut workspace = Workspace::case("libraries", Flavor::Bzlmod7, &real_sources());
+    workspace.environment.insert("CUDAPIN_FROM", "wheels,conda".into());
     let sandbox = &workspace.sandbox;
-    publish_cuda_12(sandbox);
     sandbox.write("ws/kernel.cu", KERNEL);
-    sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
-    sandbox.run("fetch --cuda 12.99.0 --lock ws/cudapin.lock --component nvcc --out cuda").succeeds();
-    sandbox
-        .shell("cuda/bin/nvcc -arch=sm_80 ws/kernel.cu -o kernel; ./kernel; cuda/bin/nvcc --version")
-        .succeeds()
-        .says("release 12.9");
+    let fetch = "$CUDAPIN fetch --cuda 12.9.1 --from wheels,conda --component nvcc --out cuda";
+    let build = "cuda/bin/nvcc -arch=sm_80 -dlto -rdc=true ws/kernel.cu -o kernel; ./kernel; cuda/bin/nvcc --version";
+    sandbox.shell_with_real_sources(&format!("{fetch}; {build}")).succeeds().says("release 12.9");
 
     workspace.configure("");
     workspace
-        .run("build //genrule //driver @cuda_nvvm//:cicc @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.99.0")
+        .run("build //genrule //driver @cuda_nvvm//:cicc @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.9.1")
         .succeeds();
     sandbox.shell("readelf -d ws/bazel-bin/driver/driver").succeeds().says("[libcuda.so.1]");
 }

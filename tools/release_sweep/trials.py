@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .workbench import Failed, Workbench, cudapin_json
+from .workbench import Failed, Workbench, cudapin_json, wheels_of
 
 INCLUDES = "".join(
     f"#include <{header}>\n" for header in ["cuda_runtime.h", "cuda_fp16.h", "cuda/std/atomic", "thrust/version.h"]
@@ -22,7 +22,10 @@ CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(sweep CXX)
 find_package(CUDAToolkit REQUIRED)
-find_package(CCCL CONFIG REQUIRED)
+find_package(Thrust CONFIG REQUIRED)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
+  find_package(CCCL CONFIG REQUIRED)
+endif()
 """
 # For each product: its header, its library, and statements that set `a`, `b` and `c` to its version.
 LIBRARY_PROGRAMS = {
@@ -45,26 +48,34 @@ LIBRARY_PROGRAMS = {
 
 
 def try_toolkit(bench: Workbench, cuda: str) -> str:
-    has_compiler = int(cuda.split(".")[0]) >= 13
-    components = "nvcc,cudart,cccl" if has_compiler else "cudart,cccl"
-    manifest = bench.fetch("--cuda", cuda, "--component", components)
+    has_compiler = is_pinned("--cuda", cuda, "--from", "wheels,conda", "--component", "nvcc:tools,cudart:tools")
+    # CUDA 12.0 to 12.3 accept no later gcc than 12, so the machine's own may not do.
+    selection = ["--component", "nvcc,cudart,cccl", "--gcc", "auto"] if has_compiler else ["--component", "cudart,cccl"]
+    manifest = bench.fetch("--cuda", cuda, *selection)
     for entry in manifest["components"]:
-        if entry["name"] != "nvcc" or has_compiler:
+        # The wheels of CUDA 12's compiler give only their headers.
+        if wheels_of(entry) and (entry["name"] != "nvcc" or not cuda.startswith("12.")):
             bench.note_unplaced(entry)
     bench.write("includes.cc", INCLUDES)
     if not works_or_was_warned_of(bench, "g++ -fsyntax-only includes.cc", "nv/target"):
         return "needs NVIDIA's archive of CCCL"
     if not has_compiler:
-        return "works"
+        return "the headers work, and the compiler needs NVIDIA's archives"
 
     check_gpu_table(bench, cuda)
     bench.write("CMakeLists.txt", CMAKE_PROJECT)
     bench.shell("cmake -S . -B build")
     bench.write("kernel.cu", KERNEL)
-    bench.shell("nvcc -rdc=true -c kernel.cu")
-    if not works_or_was_warned_of(bench, "nvcc -rdc=true kernel.o; ./a.out", "link.stub"):
-        return "compiles, and needs NVIDIA's archive of nvcc to link"
+    bench.shell("nvcc -rdc=true -c kernel.cu; nvcc -rdc=true kernel.o; ./a.out")
     return "works"
+
+
+def is_pinned(*selection: str) -> bool:
+    try:
+        cudapin_json("resolve", *selection)
+    except Failed:
+        return False
+    return True
 
 
 def works_or_was_warned_of(bench: Workbench, script: str, missing: str) -> bool:

@@ -30,6 +30,11 @@ def cudapin_json(*arguments: str) -> Any:
     return json.loads(done.stdout)
 
 
+def wheels_of(entry: Any) -> list[Any]:
+    files = [entry["archive"], *entry.get("other_archives", [])]
+    return [file for file in files if file["filename"].endswith(".whl")]
+
+
 class Workbench:
     def __init__(self, folder: Path) -> None:
         self.wheels = folder / "wheels"
@@ -49,11 +54,12 @@ class Workbench:
         self.notes, self.unplaced = [], []
 
     def fetch(self, *selection: str) -> Any:
-        """Writes the tree from wheels alone, notes each warning, and returns the manifest."""
-        selection = (*selection, "--from", "wheels")
+        """Writes the tree from wheels and conda packages, notes each warning, and returns the manifest."""
+        selection = (*selection, "--from", "wheels,conda")
         for component in cudapin_json("resolve", *selection)["components"]:
-            self.download(component["archive"]["filename"], component["archive"]["sha256"])
-        places: list[str | Path] = ["--source", self.wheels, "--cache-dir", self.cache]
+            for file in wheels_of(component):
+                self.download(file["filename"], file["sha256"])
+        places: list[str | Path] = ["--source", self.wheels, "--source", "conda", "--cache-dir", self.cache]
         log = self.run(CUDAPIN, "fetch", *selection, *places, "--out", self.tree)
         self.notes += re.findall(r"^warning: (.*)", log, re.MULTILINE)
         return json.loads((self.tree / "manifest.json").read_text())
@@ -102,6 +108,6 @@ class Workbench:
         self.unplaced += [f"{entry['name']}: {folder}" for folder in sorted(folders)]
 
     def metadata(self, entry: Any, name: str) -> list[str]:
-        with zipfile.ZipFile(self.wheels / entry["archive"]["filename"]) as wheel:
+        with zipfile.ZipFile(self.wheels / wheels_of(entry)[0]["filename"]) as wheel:
             (member,) = (m for m in wheel.namelist() if m.endswith(f"-info/{name}"))
             return wheel.read(member).decode().splitlines()

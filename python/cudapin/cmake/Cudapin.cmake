@@ -1,6 +1,7 @@
 # include(Cudapin) fetches what [tool.cudapin] in pyproject.toml selects into `cuda` in the build folder, makes that
 # tree's nvcc the CUDA compiler, and loads the tree's CMake package.
-# Put it after project(), with C or CXX as the language, and before enable_language(CUDA).
+# Put it after project() and before enable_language(CUDA). If project() has enabled no language, this enables CXX,
+# with the tree's own gcc if there is one.
 
 if(CMAKE_CUDA_COMPILER_LOADED)
   message(FATAL_ERROR "include(Cudapin) comes too late to choose the CUDA compiler. "
@@ -29,6 +30,22 @@ execute_process(
 
 if(EXISTS "${_cudapin_tree}/bin/nvcc")
   set(CMAKE_CUDA_COMPILER "${_cudapin_tree}/bin/nvcc")
+endif()
+file(GLOB _cudapin_gxx "${_cudapin_tree}/gcc/bin/g++" "${_cudapin_tree}/gcc/bin/aarch64-linux-gnu-g++")
+if(_cudapin_gxx)
+  if(CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED)
+    message(FATAL_ERROR "include(Cudapin) comes too late to choose the pinned gcc. "
+                        "Give project() LANGUAGES NONE, and enable the languages after the include.")
+  endif()
+  string(REGEX REPLACE "g[+][+]$" "gcc" CMAKE_C_COMPILER "${_cudapin_gxx}")
+  set(CMAKE_CXX_COMPILER "${_cudapin_gxx}")
+  set(CMAKE_CUDA_HOST_COMPILER "${_cudapin_gxx}")
+  # The machine's librt and libm belong to another glibc.
+  file(GLOB _cudapin_sysroot "${_cudapin_tree}/gcc/*/sysroot/usr")
+  list(PREPEND CMAKE_PREFIX_PATH "${_cudapin_sysroot}")
+endif()
+if(NOT CMAKE_C_COMPILER_LOADED)
+  enable_language(CXX)
 endif()
 list(PREPEND CMAKE_PREFIX_PATH "${_cudapin_tree}")
 find_package(cudapin CONFIG REQUIRED PATHS "${_cudapin_tree}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
