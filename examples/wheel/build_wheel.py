@@ -1,11 +1,10 @@
-"""Packs files as the package nccl_example. A real project would use py_wheel.
+"""Packs files as a package that has the name of the wheel.
 
-Usage: build_wheel.py WHEEL MANIFEST COMPONENT,... FILE...
+Usage: build_wheel.py WHEEL REQUIREMENTS FILE...
 """
 
 import base64
 import hashlib
-import json
 import sys
 import zipfile
 from pathlib import Path
@@ -14,12 +13,6 @@ from pathlib import Path
 def record_line(name: str, content: bytes) -> str:
     digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
     return f"{name},sha256={digest.rstrip(b'=').decode()},{len(content)}\n"
-
-
-def requirements_of(manifest: Path, components: list[str]) -> list[str]:
-    entries = json.loads(manifest.read_text())["components"]
-    by_name = {entry["name"]: entry["requirement"] for entry in entries}
-    return [by_name[name] for name in components]
 
 
 def build(wheel: Path, requirements: list[str], files: list[Path]) -> None:
@@ -39,6 +32,5 @@ def build(wheel: Path, requirements: list[str], files: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    wheel, manifest, components, *files = sys.argv[1:]
-    requirements = requirements_of(Path(manifest), components.split(","))
-    build(Path(wheel), requirements, [Path(file) for file in files])
+    wheel, requirements, *files = map(Path, sys.argv[1:])
+    build(wheel, requirements.read_text().splitlines(), files)

@@ -12,3 +12,4 @@ pub mod protocol;
 mod starlark;
 pub mod tables;
 mod version_file;
+mod wheel_files;

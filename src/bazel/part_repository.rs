@@ -87,14 +87,14 @@ impl PartPlan {
             if let Some((downloads, artifact)) = downloads.zip(supply.artifact()) {
                 answer.download.extend(downloads.request(&artifact.remote, artifact.sha256, supply.mends.is_some())?);
             }
-            if supply.mends.is_some() {
-                // What is left out for want of a source must be fetched once there is one.
-                answer.watch_variables = vec![OFFLINE_VARIABLE, SOURCES_VARIABLE];
-            }
         }
         if answer.download.is_empty() {
             self.plan.warn();
             let (plan, leases) = tree::gather(&self.plan, store)?;
+            if plan.supplies().count() < self.plan.supplies().count() {
+                // What was left out for want of a source must be fetched once there is one.
+                answer.watch_variables = vec![OFFLINE_VARIABLE, SOURCES_VARIABLE];
+            }
             let mut tree = Tree::assemble(&plan, &leases)?;
             self.add_build_file(&mut tree)?;
             tree.write(out, mode)?;

@@ -11,6 +11,7 @@ use super::part_repository::{PartPlan, RepositoryKind};
 use super::protocol::Answer;
 use super::starlark::BuildFile;
 use super::version_file::{component_version_files, manifest_files};
+use super::wheel_files::wheel_files;
 use crate::catalog::{Component, Part, Parts, Product};
 use crate::error::{Error, Result};
 use crate::outputs::manifest::Manifest;
@@ -49,6 +50,9 @@ pub fn write(resolver: &Resolver, variant: &Variant, out: &Path) -> Result<Answe
     }
     let labels = Labels::all();
     let writer = Writer::new(resolver, variant, &labels);
+    for (path, text) in wheel_files(&plan, writer.parts.values().flatten().flat_map(|(_, _, plan)| &plan.components))? {
+        tree.add_text(path, text)?;
+    }
     for (name, outcome) in &writer.parts {
         if let Ok((component, contents, plan)) = outcome {
             tree.add_text(

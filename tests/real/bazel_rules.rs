@@ -136,3 +136,22 @@ fn the_rules_and_labels_of_rules_cuda_work_and_device_code_is_linked_once() {
         .says(":cufftw_static")
         .says(":cufft_static_nocallback");
 }
+
+#[test]
+fn wheels_with_our_rpaths_and_requirements_pass_their_audits_and_work_once_installed() {
+    let workspace = workspace();
+    workspace.run("test //wheels:all -c opt --@cudapin//bazel:link=stubs").succeeds().says("4 tests pass");
+    let requirements = workspace.sandbox.read("ws/bazel-bin/wheels/cutensor_requirements.txt");
+    assert!(requirements.contains("nvidia-cublas>=13.1.0.3"), "{requirements}");
+    let careless = workspace.run("test //wheels:careless_audit -c opt --@cudapin//bazel:link=stubs");
+    assert_eq!(careless.says("nvidia-cuda-nvrtc>=13.0.88").status, Some(3));
+
+    // Each library is loaded in a process of its own, so that none finds what another has loaded.
+    let script = format!(
+        "{:?} install --quiet --no-index --find-links {:?} --target site ws/bazel-bin/wheels/uses_*.whl
+         for library in site/uses_*/*.so; do python3 -c \"import ctypes; print(ctypes.CDLL('$library').works())\"; done",
+        kit("python/bin/pip"),
+        kit("wheels")
+    );
+    assert_eq!(workspace.sandbox.shell(&script).succeeds().stdout, "1\n1\n1\n1\n");
+}

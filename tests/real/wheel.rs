@@ -21,19 +21,20 @@ fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     workspace.fill_in(&[("12.9.1", "12.99.0")]);
     sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
     sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
-    let build = |targets: &str| {
+    let test = |targets: &str| {
         let wrapper = "bazel --bazel ../bazel --nccl_version=2.28.9";
-        let arguments = format!("{wrapper} -- build --config=old --@cudapin//bazel:link=stubs {targets}");
-        workspace.program(CUDAPIN).args(arguments.split(' ')).outcome().succeeds();
+        let arguments =
+            format!("{wrapper} -- test -c opt --test_output=all --config=old --@cudapin//bazel:link=stubs {targets}");
+        workspace.program(CUDAPIN).args(arguments.split(' ')).outcome().succeeds()
     };
-    build("//:wheel");
+    test("//:wheel //:audit").says("libnccl.so.2: its rpath reaches it").says("libcublas.so.13: its rpath reaches it");
     let downloaded = total(&nginx.take_log());
     assert!((50_000_000..=90_000_000).contains(&downloaded), "{downloaded}");
-    build("//:wheel //:wheel_cuda12");
-    let audit = sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds();
-    audit.says("libnccl.so.2: its rpath reaches it").says("libcublas.so.13: its rpath reaches it");
+    test("//:wheel_cuda12 //:audit_cuda12").says("libcublas.so.12: its rpath reaches it");
+    sandbox.run(&format!("audit {WHEEL} {MANIFEST}")).succeeds();
     let for_cuda_12 = |path: &str| path.replace("bazel-bin", "bazel-bin/wheel_cuda12");
-    sandbox.run(&for_cuda_12(&format!("audit {WHEEL} {MANIFEST}"))).succeeds().says("libcublas.so.12");
+    let metadata = sandbox.shell(&format!("unzip -p {} '*/METADATA'", for_cuda_12(WHEEL)));
+    metadata.says("Requires-Dist: nvidia-nccl-cu12>=2.27.7").never_says("cu13");
     sandbox.run(&format!("audit {} {MANIFEST}", for_cuda_12(WHEEL))).fails();
     assert!(
         sandbox

@@ -30,7 +30,7 @@ def write_part(ctx, plan_repository, name, patches):
         return False
     patches = [patch for patch, component in patches.items() if component in plan["headers_of"]]
     ctx.report_progress(plan["progress"])
-    run_tool(ctx, ["files", path, "--link-mode", "copy"] + (["--unshared"] if patches else []))
+    run_tool(ctx, ["files", path, "--link-mode", "auto"] + (["--unshared"] if patches else []))
     if patches:
         ctx.execute(["chmod", "-R", "u+w", "."])
     for patch in patches:

@@ -23,12 +23,14 @@ exports_files({files})
 
 compiler_targets(archs = COMPUTE_CAPABILITIES, cuda = CUDA_VERSION, suffix = {suffix})
 
-wheel_facts(name = "wheel", manifest = "manifest.json", requirements = {{k: [v] for k, v in REQUIREMENTS.items()}})
+wheel_facts(name = "wheel", manifest = "wheel_manifest.json", requirements = REQUIREMENTS)
 """
 
 def _write_without_cuda(ctx):
     for path, text in FILES_WITHOUT_CUDA[cpu(ctx, ctx.attr.cross_target)].items():
         ctx.file(path, text, executable = False)
+    ctx.file("wheel.bzl", "REQUIREMENTS = {}\n", executable = False)
+    ctx.file("wheel_manifest.json", ctx.read("manifest.json", watch = "no"), executable = False)
     for name in COMPONENTS:
         write_build_file(ctx, name, [load_statement(Label("//bazel/private/facade:missing.bzl"), "empty_component")], [call("empty_component", component = name)])
         for file in ["version.bzl", "version.txt"]:
@@ -64,7 +66,8 @@ def _plan_repository(ctx):
     loads = [
         load_statement(Label("//bazel/private/toolchain:toolchain.bzl"), "compiler_targets"),
         load_statement(Label("//bazel/private/wheel:toolkit.bzl"), "wheel_facts"),
-        load_statement(":version.bzl", "COMPUTE_CAPABILITIES", "CUDA_VERSION", "REQUIREMENTS"),
+        load_statement(":version.bzl", "COMPUTE_CAPABILITIES", "CUDA_VERSION"),
+        load_statement(":wheel.bzl", "REQUIREMENTS"),
     ]
     write_build_file(ctx, "", loads, [_ROOT_PACKAGE.format(files = MANIFEST_FILES, suffix = repr(ctx.attr.suffix))])
     write_feature_package(ctx, ctx.attr.rules_ml_toolchain)

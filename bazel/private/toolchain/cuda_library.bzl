@@ -124,9 +124,7 @@ def _own_linker_input(ctx, libraries, flags = []):
 
 def _providers(build, files, notes, own_inputs, inputs_below):
     ctx, interface = build.ctx, build.ctx.attr.interface
-    linker_inputs = inputs_below
-    for each in reversed(own_inputs):
-        linker_inputs = depset([each], transitive = [linker_inputs], order = "topological")
+    linker_inputs = depset(own_inputs, transitive = [inputs_below], order = "topological")
 
     # Public headers may include private ones.
     private = cc.CcInfo(compilation_context = cc.cc_common.create_compilation_context(headers = depset(build.headers)))

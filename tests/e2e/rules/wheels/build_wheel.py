@@ -1,0 +1,1 @@
+../../../../examples/wheel/build_wheel.py

@@ -1,0 +1,3 @@
+#include <cutensor.h>
+
+extern "C" int works() { return cutensorGetVersion() == CUTENSOR_VERSION; }
