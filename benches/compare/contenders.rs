@@ -29,6 +29,9 @@ pub struct Work {
     pub files: Vec<(String, String)>,
 }
 
+/// A tool's name, and one run of it that returns the seconds.
+pub type Runner<'a> = (&'a str, Box<dyn Fn() -> f64 + 'a>);
+
 pub struct Contenders {
     pub sandbox: Sandbox,
     workspace: Workspace,
@@ -49,18 +52,22 @@ impl Contenders {
     /// Empties every cache and output.
     pub fn clear(&self) {
         self.workspace.sandbox.shell("rm -rf repository-cache").succeeds();
-        self.sandbox.shell("rm -rf cache baseline-cache uv-cache out; sync").succeeds();
+        self.sandbox.shell("rm -rf cache baseline-cache hardlink-cache mamba uv-cache out; sync").succeeds();
     }
 
-    /// The tools take turns, so that noise hits them alike. Their order is shuffled every round, because a tool runs
-    /// faster after one that has just freed much memory.
     pub fn race(&self, work: &Work, url: &str, rounds: usize, warm: bool) -> String {
-        type Runner<'a> = (&'a str, Box<dyn Fn() -> f64 + 'a>);
         let mut runners: Vec<Runner> = vec![
             ("cudapin", Box::new(|| seconds(self.cudapin(work, url)))),
             ("Bazel", Box::new(|| self.bazel(work, url))),
         ];
         if work.files[0].0.ends_with(".whl") {
+            // uv makes hard links by default.
+            let with_hard_links = move || {
+                let mut command = self.cudapin(work, url);
+                command.args(["--link-mode", "hardlink", "--cache-dir", "hardlink-cache"]);
+                seconds(command)
+            };
+            runners.push(("cudapin with hard links", Box::new(with_hard_links)));
             runners.push(("uv", Box::new(|| seconds(self.uv(work, url)))));
         }
         // A baseline may be older than link stubs.
@@ -72,6 +79,12 @@ impl Contenders {
             };
             runners.push(("baseline", Box::new(run)));
         }
+        self.take_turns(&runners, rounds, warm)
+    }
+
+    /// The tools take turns, so that noise hits them alike. Their order is shuffled every round, because a tool runs
+    /// faster after one that has just freed much memory.
+    pub fn take_turns(&self, runners: &[Runner], rounds: usize, warm: bool) -> String {
         let mut random = fastrand::Rng::with_seed(1);
         let mut times = vec![Vec::new(); runners.len()];
         self.clear();
@@ -157,7 +170,7 @@ impl Contenders {
     }
 }
 
-fn seconds(mut command: Command) -> f64 {
+pub fn seconds(mut command: Command) -> f64 {
     let started = Instant::now();
     command.outcome().succeeds();
     started.elapsed().as_secs_f64()

@@ -3,8 +3,10 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod conda;
 mod contenders;
 mod inputs;
+mod run;
 mod slow_link;
 
 use std::time::Instant;
@@ -29,7 +31,7 @@ fn main() {
     let to_build = Work { selection: format!("{CUDA_13_SET} --parts headers,tools,stubs"), files: set.files.clone() };
     let distant = slow_link::in_front_of(&fast.url);
 
-    let cases: [(&str, &dyn Fn() -> String); 17] = [
+    let cases: [(&str, &dyn Fn() -> String); 21] = [
         ("set, what a build needs, 50 MB/s in all and 50 ms", &|| contenders.race(&to_build, &distant, 3, false)),
         ("set, headers, tools and stubs", &|| bytes_of(&contenders, &fast, "headers,tools,stubs", &set)),
         ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
@@ -43,6 +45,10 @@ fn main() {
         ("xz, one block", &|| contenders.race(&xz("one-block.tar.xz"), &fast.url, 7, false)),
         ("xz, many blocks", &|| contenders.race(&xz("many-blocks.tar.xz"), &fast.url, 7, false)),
         ("example wheel in Bazel", &|| example_wheel(&contenders, &fast, &set)),
+        ("CUDA 12 from conda-forge", &|| conda::race(&contenders, "")),
+        ("CUDA 12 from conda-forge, with gcc", &|| conda::race(&contenders, "--gcc auto")),
+        ("cudapin run, warm", &|| run::overhead(&["--cuda", "13.0.2"])),
+        ("cudapin run --python, warm", &|| run::overhead(&["--python", kit("torch").to_str().unwrap()])),
         ("memory, set", &|| contenders.peak_memory(&[&set], &fast.url)),
         ("memory, wheel and ten times that", &|| contenders.peak_memory(&[&cu13, &xz("tenfold.whl")], &fast.url)),
         ("memory, xz of one block and ten times that", &|| {

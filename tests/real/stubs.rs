@@ -37,7 +37,7 @@ fn the_sets_stubs_cost_next_to_nothing_equal_its_libraries_and_link_alike_with_e
     sandbox.run(&format!("{fetch} --source {}", nginx.url)).succeeds().never_says("warning").never_says("taking");
     let log = nginx.take_log();
     assert!(total(&log) <= SET_BYTES * 52 / 1000 && log.len() <= 100, "{} bytes, {} requests", total(&log), log.len());
-    assert_eq!(sandbox.shell("find lean/lib -maxdepth 1 -name '*.so*'").succeeds().stdout, "");
+    assert_eq!(sandbox.shell("find lean/lib -maxdepth 1 -name '*.so*' -size +1").succeeds().stdout, "");
 
     fetch_real(&sandbox, &format!("{CUDA_13_SET} --parts headers,libs,stubs --out full"));
     assert_eq!(sandbox.snapshot("lean/lib/stubs"), sandbox.snapshot("full/lib/stubs"));
@@ -56,8 +56,7 @@ fn the_sets_stubs_cost_next_to_nothing_equal_its_libraries_and_link_alike_with_e
     sandbox.shell("g++ -c -Ilean/include main.cc").succeeds();
     for linker in ["bfd", "gold", "lld"] {
         let link = format!("g++ -fuse-ld={linker} main.o -lcudart -lcublas -lcudnn -lcufft -lcusparse -lnccl -lnvrtc");
-        let script =
-            format!("{link} -Llean/lib/stubs -o lean.out; {link} -Lfull/lib -Wl,-rpath-link,full/lib -o full.out");
+        let script = format!("{link} -Llean/lib -o lean.out; {link} -Lfull/lib -Wl,-rpath-link,full/lib -o full.out");
         assert_eq!(sandbox.shell(&script).succeeds().stderr, "", "{linker}");
         assert_eq!(sandbox.needs_of("lean.out"), sandbox.needs_of("full.out"), "{linker}");
         let printed = sandbox.shell("LD_LIBRARY_PATH=full/lib ./lean.out").succeeds().stdout;
@@ -74,7 +73,7 @@ fn an_arm_program_links_here_against_stubs_and_runs_only_on_the_library() {
         "main.cc",
         "#include <cstdio>\n#include <nccl.h>\nint main() { int v; ncclGetVersion(&v); printf(\"%d\", v); }",
     );
-    sandbox.shell("aarch64-linux-gnu-g++ -Ilean/include main.cc -Llean/lib/stubs -lnccl").succeeds();
+    sandbox.shell("aarch64-linux-gnu-g++ -Ilean/include main.cc -Llean/lib -lnccl").succeeds();
     fetch_real(&sandbox, &format!("{selection} --out full"));
     let qemu = "qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH";
     assert_eq!(sandbox.shell(&format!("{qemu}=full/lib a.out")).succeeds().stdout, "22809");
