@@ -131,7 +131,7 @@ fn nvidias_libraries_and_link_stubs_must_not_be_bundled() {
         let bundled = file("a.libs/renamed.so", build.library(&[], &[], &format!("-Wl,-soname,{soname}")));
         build.audit(&[bundled], &[NCCL], "").fails().says("is a bundled copy of NVIDIA's");
     }
-    let driver = std::fs::read(kit("conda-cuda12/targets/x86_64-linux/lib/stubs/libcuda.so")).unwrap();
+    let driver = std::fs::read(kit("conda-driver13/targets/x86_64-linux/lib/stubs/libcuda.so")).unwrap();
     build.audit(&[file("a/renamed.so", &driver)], &[NCCL], "").fails().says("a/renamed.so is a link stub");
     build.0.write("copied/lib/libcuda.so.1", driver);
     let copies = build.0.command("locate driver --all").env("CUDA_HOME", "copied").outcome();

@@ -27,11 +27,11 @@ fn cuda_12_builds_on_cub_and_cublas_by_nvcc_cmake_and_bazel_from_75_mb() {
     let builds = "nvcc -arch=sm_80 ws/sum.cu -o sum -lcublas; CUDAARCHS=80 cmake -S ws -B cmake; cmake --build cmake";
     sandbox.shell(&format!("{settings}; nvcc --version; {builds}")).succeeds().says("V12.8.93");
 
-    workspace.configure("cudapin.configure(cuda = '12.8.1', compute_capabilities = 'sm_80')");
+    workspace.configure("cudapin.configure(cuda = '12.8.1')");
     workspace.write(
         "BUILD.bazel",
         "load('@cudapin//bazel:defs.bzl', 'cuda_library')
-cuda_library(name = 'kernel', srcs = ['sum.cu'], deps = ['@cuda_cublas//:cublas'], alwayslink = True)
+cuda_library(name = 'kernel', srcs = ['sum.cu'], deps = ['@cuda_cublas//:cublas'], archs = ['sm_80'], alwayslink = True)
 cc_binary(name = 'sum', deps = [':kernel'])",
     );
     let settings = format!("--repo_env=CUDAPIN_FROM=conda,wheels --repo_env=CUDAPIN_SOURCES={}", nginx.url);

@@ -84,9 +84,14 @@ fn conda_prefixes_and_a_python_environment_serve_as_local_installations() {
     install(&sandbox, &["nvidia_nccl_cu12-2.26.2"]);
     sandbox.write("prog.cc", NCCL_PROGRAM);
     sandbox.write("kernel.cu", crate::tree::KERNEL);
+    // These packages hold no prefix placeholder, so unpacking them is all that installing does.
+    let unpack = "unzip -p $package 'pkg-*' | zstd -dq | tar -xC prefix";
+    sandbox
+        .shell(&format!("mkdir prefix; for package in {:?}/cuda-*-12.9.*; do {unpack}; done", kit("packages")))
+        .succeeds();
     for (nccl, code) in [(kit("conda-nccl"), 22703), (sandbox.path("venv"), 22602)] {
         let mut fetch = sandbox.command("fetch --component nccl,nvcc --out tree");
-        fetch.env("LOCAL_CUDA_PATH", kit("conda-cuda12")).env("LOCAL_NCCL_PATH", nccl).outcome().succeeds();
+        fetch.env("LOCAL_CUDA_PATH", "prefix").env("LOCAL_NCCL_PATH", nccl).outcome().succeeds();
         sandbox.shell(&format!("eval \"$($CUDAPIN env tree)\"; g++ prog.cc -lnccl -o prog; ./prog {code}")).succeeds();
     }
     sandbox.shell("tree/bin/nvcc -arch=sm_80 kernel.cu -o kernel").succeeds();

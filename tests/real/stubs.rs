@@ -90,7 +90,7 @@ fn the_stubs_of_the_driver_and_nvml_have_the_functions_of_nvidias_own() {
     };
     for (cuda, component, conda, name) in [
         ("13.0.2", "cudart", "conda-driver13", "libcuda.so"),
-        ("12.9.1", "cudart", "conda-cuda12", "libcuda.so"),
+        ("12.9.1", "cudart", "conda-driver12", "libcuda.so"),
         ("12.9.1", "nvml", "conda-nvml", "libnvidia-ml.so"),
     ] {
         fetch_real(&sandbox, &format!("--cuda {cuda} --component {component} --out cuda"));

@@ -1,8 +1,5 @@
 //! Trees from NVIDIA's real wheels.
 
-use std::collections::BTreeMap;
-
-use crate::support::archives::{Member, file, link};
 use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{CUDA_13_SET, kit, wheel};
 use crate::support::nginx::{Nginx, total};
@@ -73,55 +70,6 @@ fn cuda_13_compiles_and_links_a_kernel() {
         .shell("cuda/bin/nvcc -arch=sm_80 kernel.cu -o kernel; ./kernel; stat -c %a cuda/bin/nvcc")
         .succeeds()
         .says("555");
-}
-
-/// conda-forge has CUDA 12's real files, but in its own layout and with its own nvcc.profile.
-pub fn publish_cuda_12(sandbox: &Sandbox) {
-    const PROFILE: &str = "TOP = $(_HERE_)/..\nCICC_PATH = $(TOP)/nvvm/bin\nNVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice\nPATH += $(CICC_PATH):$(_HERE_):\n\
-                           INCLUDES += \"-I$(TOP)/$(_TARGET_DIR_)/include\"\nLIBRARIES =+ \"-L$(TOP)/$(_TARGET_DIR_)/lib$(_TARGET_SIZE_)\"\n";
-    let mut archives: BTreeMap<&str, Vec<Member>> = [("cuda_nvcc", vec![file("bin/nvcc.profile", PROFILE)])].into();
-    for root in [kit("conda-cuda12"), kit("conda-cuda12/targets/x86_64-linux")] {
-        for entry in walkdir::WalkDir::new(&root)
-            .sort_by_file_name()
-            .into_iter()
-            .map(Result::unwrap)
-            .filter(|entry| !entry.file_type().is_dir())
-        {
-            let path = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
-            let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
-            let key = match () {
-                () if starts(&["bin/nvcc.profile", "nvvm/lib64"])
-                    || root.ends_with("conda-cuda12") != starts(&["bin/", "nvvm/"]) =>
-                {
-                    continue;
-                }
-                () if starts(&[
-                    "bin/",
-                    "nvvm/",
-                    "include/crt/",
-                    "include/fatbinary",
-                    "include/nvPTX",
-                    "lib/libnvptx",
-                ]) =>
-                {
-                    "cuda_nvcc"
-                }
-                () if starts(&["include/cub/", "include/cuda/", "include/nv/", "include/thrust/", "lib/cmake/"]) => {
-                    "cuda_cccl"
-                }
-                () => "cuda_cudart",
-            };
-            let member = match std::fs::read_link(entry.path()) {
-                Ok(target) => link(path, target.to_str().unwrap()),
-                Err(_) => file(path, std::fs::read(entry.path()).unwrap()),
-            };
-            archives.entry(key).or_default().push(member);
-        }
-    }
-    sandbox.publish_archives(
-        "12.99.0",
-        &archives.into_iter().map(|(key, members)| (key, "linux-x86_64", members)).collect::<Vec<_>>(),
-    );
 }
 
 #[test]

@@ -12,14 +12,10 @@ const MANIFEST: &str = "--manifest ws/bazel-bin/manifest.json";
 #[test]
 fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     let nginx = Nginx::serve(&kit("wheels"));
-    let workspace = Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &format!("../files,{}", nginx.url));
+    let sources = format!("{},{}", nginx.url, kit("packages").display());
+    let mut workspace = Workspace::copy_of("examples/wheel", Flavor::Bzlmod7, &sources);
+    workspace.environment.insert("CUDAPIN_FROM", "wheels,conda".into());
     let sandbox = &workspace.sandbox;
-    // The real CUDA 12 compiler is here only as a made-up release.
-    crate::tree::publish_cuda_12(sandbox);
-    let toolkit = wheel("cuda_toolkit-12.99.0", &[], &["nvidia-cublas-cu12==12.9.1.4"]);
-    sandbox.write("files/cuda_toolkit-12.99.0-py2.py3-none-any.whl", toolkit);
-    workspace.fill_in(&[("12.9.1", "12.99.0")]);
-    sandbox.run("lock --cuda 12.99.0 --lock ws/cudapin.lock").succeeds();
     sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
     let test = |targets: &str| {
         let wrapper = "bazel --bazel ../bazel --nccl_version=2.28.9";
