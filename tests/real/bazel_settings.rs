@@ -101,6 +101,11 @@ fn a_product_with_no_version_fails_only_when_used() {
     let option = hinted("--repo_env=").replace("=VERSION", "=9.13.0");
     workspace.run(&format!("build @cuda_cudnn//:headers --repo_env={option}")).succeeds();
 
+    let refusal = workspace.run("build @cuda_crt//:headers --repo_env=HERMETIC_CUDA_VERSION=12.5").fails().stderr;
+    let option = refusal.split('`').find(|span| span.starts_with("--repo_env=")).unwrap_or_else(|| panic!("{refusal}"));
+    workspace.run(&format!("build @cuda_manifest//:manifest.json {option}")).succeeds();
+    workspace.sandbox.shell("cat ws/bazel-bin/external/*cuda_manifest/manifest.json").says("\"cuda\": \"12.5.1\"");
+
     let compiler = "build @cuda_nvcc//:bin/nvcc --repo_env=HERMETIC_CUDA_VERSION=12.9.1 --repo_env=CUDAPIN_FROM=wheels";
     workspace.run(compiler).fails().says("`--repo_env=CUDAPIN_FROM=auto`");
     let mut hostile = workspace.command();
