@@ -1,7 +1,7 @@
 """Written by `cudapin repository tables`. Do not edit."""
 
 # The binary must report the same two.
-PROTOCOL = 1
+PROTOCOL = 2
 RELEASE = "0.2.0"
 
 # These choose the default toolkit's versions and platform.
@@ -13,8 +13,6 @@ DEFAULT_TOOLKIT_VARIABLES = [
     "HERMETIC_CUDSS_VERSION",
     "HERMETIC_CUSPARSELT_VERSION",
     "HERMETIC_CUTENSOR_VERSION",
-    "HERMETIC_GCC_VERSION",
-    "HERMETIC_GLIBC_VERSION",
     "HERMETIC_NCCL_VERSION",
     "HERMETIC_NVCOMP_VERSION",
     "HERMETIC_NVSHMEM_VERSION",
@@ -45,6 +43,8 @@ SHARED_VARIABLES = [
     "CUDAPIN_SOURCES",
     "CUDAPIN_STALL_SECONDS",
     "HERMETIC_CUDA_COMPUTE_CAPABILITIES",
+    "HERMETIC_GCC_VERSION",
+    "HERMETIC_GLIBC_VERSION",
     "LOCAL_CCCL_PATH",
     "TF_CUDA_COMPUTE_CAPABILITIES",
 ]

@@ -2,6 +2,7 @@
 
 pub mod caches;
 pub mod fetched_tree;
+pub mod gcc_plan;
 pub mod hints;
 mod imports;
 mod labels;

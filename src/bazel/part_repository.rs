@@ -1,4 +1,4 @@
-//! The repositories that hold files: one for each part, the compiler's root, and libraries that others load.
+//! The repositories that hold files: one for each part, the compiler's root, libraries that others load, and gcc.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,7 +10,9 @@ use super::imports::Imports;
 use super::labels::{LOADED, named_files};
 use super::link::stub_names;
 use super::protocol::{Answer, BazelDownloads};
+use super::starlark::{GENERATED, literal};
 use crate::archive::LICENSES;
+use crate::catalog::conda::toolchain::{FOLDER, triple};
 use crate::catalog::{Component, Part, Product};
 use crate::discover::LocalFile;
 use crate::error::Result;
@@ -44,6 +46,8 @@ pub enum RepositoryKind {
     /// A root whose only header is `cuda.h`, from which clang reads the version. rules_ml_toolchain's compilers take
     /// headers from the other repositories, and a second copy would shadow those.
     LeanRoot,
+    /// The pinned gcc, whose BUILD file the module writes.
+    Gcc,
 }
 
 impl PartPlan {
@@ -123,6 +127,7 @@ impl PartPlan {
                 let deps = Vec::from_iter(imports.loaded(component)?);
                 imports.add("cc_library", LOADED, json!({"deps": deps}));
             }
+            RepositoryKind::Gcc => return add_gcc(imports.tree, &self.plan),
             RepositoryKind::Root | RepositoryKind::LeanRoot => {
                 add_root(&mut imports, self.contents == RepositoryKind::LeanRoot)?
             }
@@ -136,6 +141,7 @@ fn progress(component: &Component, contents: RepositoryKind, plan: &Plan) -> Str
         RepositoryKind::Part(part) => format!("the {part} of {}", component.name),
         RepositoryKind::Loaded => format!("the libs of {}", component.name),
         RepositoryKind::Root | RepositoryKind::LeanRoot => "the compiler".into(),
+        RepositoryKind::Gcc => "gcc".into(),
     };
     let artifacts: std::collections::BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact)).collect();
@@ -182,6 +188,16 @@ fn add_libraries(imports: &mut Imports, component: &Component, part: Part) -> Re
     imports.add("cc_library", "everything", json!({"deps": all}));
     imports.add("filegroup", "files", json!({"srcs": imports.files_below(component, "")}));
     Ok(())
+}
+
+/// `gcc.bzl` holds the arguments of `gcc_toolchain` in `bazel/private/gcc/toolchain.bzl`.
+fn add_gcc(tree: &mut Tree, plan: &Plan) -> Result<()> {
+    let triple = triple(plan.platform);
+    // gcc runs `as` and `ld` by links. A remote worker gets copies instead, which look for their library here.
+    tree.add_link(&format!("{FOLDER}/{triple}/lib/libzstd.so.1"), "../../lib/libzstd.so.1")?;
+    let version = plan.components.iter().find_map(|planned| planned.version.as_ref());
+    let arguments = json!({"triple": triple, "version": version});
+    tree.add_text("gcc.bzl", format!("\"\"\"{GENERATED}\"\"\"\n\nGCC = {}\n", literal(&arguments)))
 }
 
 fn add_root(imports: &mut Imports, is_lean: bool) -> Result<()> {

@@ -28,13 +28,20 @@ pub struct Variant {
     module: String,
     /// What ends the names of the variant's repositories
     #[arg(long)]
-    suffix: String,
+    pub(super) suffix: String,
     /// The toolkit's name, unless it is the default one
     #[arg(long)]
     toolkit: Option<String>,
     /// Serve that project's toolchains, and select on its flags
     #[arg(long)]
     rules_ml_toolchain: bool,
+}
+
+impl Variant {
+    /// The label of something below the module's `bazel/private`.
+    pub(super) fn label(&self, below: &str) -> String {
+        format!("{}//bazel/private/{below}", self.module)
+    }
 }
 
 /// Downloads nothing.
@@ -133,7 +140,7 @@ impl<'a> Writer<'a> {
     /// The targets that the component's public labels lead to.
     fn package(&self, name: &str, labels: &Labels) -> BuildFile {
         let mut build = BuildFile::default();
-        let missing = format!("{}//bazel/private/facade:missing.bzl", self.variant.module);
+        let missing = self.variant.label("facade:missing.bzl");
         // rules_ml_toolchain's users count on a product with no version being empty. Otherwise using one is an error.
         let is_present =
             |component: &&Component| self.resolver.request.has(component.product) || !self.variant.rules_ml_toolchain;
@@ -192,7 +199,9 @@ impl<'a> Writer<'a> {
         let own = |target: &str| self.part_target(&component.name, &Part::Headers.to_string(), target);
         let included =
             self.existing(&component.deps.includes).into_iter().map(|other| format!("//{}:headers", other.name));
-        let deps: Vec<_> = [own("headers")].into_iter().chain(included).collect();
+        let has_gcc = self.resolver.table.iter().any(Component::is_host_compiler);
+        let gcc_check = has_gcc.then(|| self.variant.label("gcc:is_in_use"));
+        let deps: Vec<_> = [own("headers")].into_iter().chain(included).chain(gcc_check).collect();
         for name in ["header_list", "license"] {
             build.add("alias", name, json!({"actual": own(name)}));
         }
@@ -225,6 +234,7 @@ fn plan_of(resolver: &Resolver, component: &Component, contents: RepositoryKind)
     let wanted = |parts: Parts| Wanted { required: true, ..Wanted::new(component.clone(), parts) };
     match contents {
         RepositoryKind::Part(part) => resolver.plan_part(component, part),
+        RepositoryKind::Gcc => resolver.plan_part(component, Part::Tools),
         RepositoryKind::Loaded => resolver.plan_part(component, Part::Libs),
         RepositoryKind::Root | RepositoryKind::LeanRoot => {
             resolver.plan_part(component, Part::Tools)?;

@@ -20,7 +20,7 @@ use crate::source::Sources;
 use crate::store::Store;
 
 /// Raise this with any change to the commands, the answer or the generated files that the other side would notice.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Default, Serialize)]

@@ -33,8 +33,7 @@ pub fn tables_bzl() -> Result<String> {
     });
     let mut own: BTreeSet<String> = Product::all().flat_map(version_variables).collect();
     own.extend(Product::all().map(Product::local_variable));
-    let is_own =
-        |key: &Key| matches!(key, Key::Release(_) | Key::Gcc | Key::Glibc | Key::Platform | Key::ProductPlatform(_));
+    let is_own = |key: &Key| matches!(key, Key::Release(_) | Key::Platform | Key::ProductPlatform(_));
     own.extend(flags::all().iter().filter(|flag| is_own(&flag.key)).map(|flag| flag.variable.clone()));
     let shared: BTreeSet<_> = flags::variables().filter(|name| !own.contains(*name)).collect();
     let static_flags: BTreeSet<_> =

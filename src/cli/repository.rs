@@ -46,6 +46,9 @@ pub struct Plan {
     /// Download the manifests that list archives which are in neither the catalog nor the lock
     #[arg(long)]
     read_manifests: bool,
+    /// Plan only the pinned gcc
+    #[arg(long)]
+    host_compiler: bool,
     #[command(flatten)]
     variant: Variant,
     #[command(flatten)]
@@ -86,7 +89,13 @@ impl Arguments {
 impl Plan {
     fn run(self) -> Result<Answer> {
         let Self { target_cpu, exec_cpu, variant, .. } = self;
-        let plan = BazelPlan { target_cpu, exec_cpu, reads_redistribs: self.read_manifests, variant };
+        let plan = BazelPlan {
+            target_cpu,
+            exec_cpu,
+            reads_redistribs: self.read_manifests,
+            is_for_gcc: self.host_compiler,
+            variant,
+        };
         operations(self.selection.arguments()?)?.write_plan_repository(&plan, &self.folders.into())
     }
 }

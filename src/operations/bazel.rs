@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Operations;
+use crate::bazel::gcc_plan;
 use crate::bazel::plan_repository::{self, Variant};
 use crate::bazel::protocol::{Answer, BazelDownloads, PartPlan};
 use crate::catalog::Platform;
@@ -24,6 +25,8 @@ pub struct BazelPlan {
     pub exec_cpu: Platform,
     /// Whether to download NVIDIA's manifests for the archives that are in neither the catalog nor the lock.
     pub reads_redistribs: bool,
+    /// Whether to plan only the pinned gcc.
+    pub is_for_gcc: bool,
     pub variant: Variant,
 }
 
@@ -43,7 +46,8 @@ impl Operations {
         {
             return Ok(answer);
         }
-        plan_repository::write(&planner.resolver(&request)?, &plan.variant, &repository.out)
+        let write = if plan.is_for_gcc { gcc_plan::write } else { plan_repository::write };
+        write(&planner.resolver(&request)?, &plan.variant, &repository.out)
     }
 
     pub fn write_part_repository(&self, plan: &Path, repository: &Repository, mode: LinkMode) -> Result<Answer> {

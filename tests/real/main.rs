@@ -6,6 +6,7 @@ mod support;
 mod audit;
 mod audit_verdicts;
 mod bazel_caches;
+mod bazel_gcc;
 mod bazel_kernels;
 mod bazel_linking;
 mod bazel_module;

@@ -4,6 +4,8 @@ load("//bazel/private:tables.bzl", "COMPONENTS", "PRODUCTS")
 load("//bazel/private/compat:rules_cuda.bzl", "rules_cuda_repository")
 load("//bazel/private/facade:repository.bzl", "facade_repository", "manifest_repository")
 load("//bazel/private/facade:selector.bzl", "selector_repository")
+load("//bazel/private/gcc:register.bzl", "registry_repository")
+load("//bazel/private/gcc:repositories.bzl", "declare_gcc")
 load(":cc_symbols.bzl", "cc_symbols_repository")
 load(":commands.bzl", "commands_repository")
 load(":part.bzl", "ROOT", "part_repository")
@@ -56,17 +58,12 @@ def _short_name(component):
             return name
     fail("cudapin: there is no component {}; use one of {}".format(repr(component), ", ".join(COMPONENTS)))
 
-def _declare_variant(toolkit, variant, patches, settings):
+def _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain):
     plan = plan_repository_name(variant)
+    attributes = settings | {"cross_exec": variant.cross_exec, "cross_target": variant.cross_target, "suffix": variant.suffix, "toolkit": json.encode(toolkit)}
     for name in [plan, plan + WITH_MANIFESTS]:
-        plan_repository(
-            name = name,
-            cross_exec = variant.cross_exec,
-            cross_target = variant.cross_target,
-            suffix = variant.suffix,
-            toolkit = json.encode(toolkit),
-            **settings
-        )
+        plan_repository(name = name, rules_ml_toolchain = rules_ml_toolchain, **attributes)
+    declare_gcc(**attributes)
     for component, row in COMPONENTS.items():
         if toolkit["name"] != DEFAULT_TOOLKIT and row["product"] not in toolkit["versions"]:
             continue
@@ -80,6 +77,8 @@ def _declare_variant(toolkit, variant, patches, settings):
 # buildifier: disable=unnamed-macro
 def declare_repositories(
         *,
+        gcc = "",
+        glibc = "",
         lock = None,
         locked = False,
         rules_cuda = False,
@@ -93,6 +92,8 @@ def declare_repositories(
     """Declares the repositories, for the module extension and for WORKSPACE alike.
 
     Args:
+      gcc: `auto` or a major version, to register a pinned gcc as the C++ toolchain of every toolkit.
+      glibc: That compiler's C library, such as `2.17`.
       lock: The lock's label. By default `cudapin.lock` in the workspace, if it is there.
       locked: Fail unless the lock pins everything.
       rules_cuda: Also declare `@cuda`, with that project's labels and toolchain.
@@ -104,7 +105,8 @@ def declare_repositories(
       tool_sha256: The binary's digest, by host CPU.
       **versions: The default toolkit's version of each product whose variable is not set, such as `cuda = "13.0.2"`.
     """
-    toolkits = [cudapin_toolkit(DEFAULT_TOOLKIT, **versions)] + toolkits
+    host_compiler = {"gcc": str(gcc).strip(), "glibc": glibc.strip()}
+    toolkits = [toolkit | host_compiler for toolkit in [cudapin_toolkit(DEFAULT_TOOLKIT, **versions)] + toolkits]
     names = [toolkit["name"] for toolkit in toolkits]
     for index, name in enumerate(names):
         if name in names[:index]:
@@ -116,12 +118,13 @@ def declare_repositories(
     cc_symbols_repository(name = "cudapin_cc")
     commands_repository(name = "cudapin_commands", toolkits = json.encode(toolkits), **settings)
     selector_repository(name = "cudapin_selector", toolkits = json.encode(toolkits))
+    registry_repository(name = "cudapin_gcc", toolkits = json.encode(toolkits))
     manifest_repository(name = "cuda_manifest")
     for component, row in COMPONENTS.items():
         facade_repository(name = row["repository"], component = component, rules_ml_toolchain = rules_ml_toolchain)
     for toolkit in toolkits:
         for variant in variants(toolkit["name"]):
-            _declare_variant(toolkit, variant, patches, settings | {"rules_ml_toolchain": rules_ml_toolchain})
+            _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain)
     if rules_cuda:
         rules_cuda_repository(name = "cuda", rules_ml_toolchain = rules_ml_toolchain, toolkits = names)
 
@@ -133,4 +136,4 @@ def cudapin_repositories(**arguments):
       **arguments: Those of `declare_repositories`.
     """
     declare_repositories(**arguments)
-    native.register_toolchains(str(Label("//bazel/private/facade:all")))
+    native.register_toolchains(str(Label("//bazel/private/facade:all")), "@cudapin_gcc//:all")

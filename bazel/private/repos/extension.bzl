@@ -10,6 +10,8 @@ _CONFIGURE = {
     key: attr.string(doc = "The version when `{}` is not set.".format(product["version_variables"][0]))
     for key, product in PRODUCTS.items()
 } | {
+    "gcc": attr.string(doc = "`auto` or a major version, to register a pinned gcc as the C++ toolchain of every toolkit."),
+    "glibc": attr.string(doc = "That compiler's C library, such as `2.17`."),
     "lock": attr.label(doc = "The lock. By default `cudapin.lock` in the workspace, if it is there."),
     "locked": attr.bool(doc = "Fail unless the lock pins everything."),
     "rules_cuda": attr.bool(doc = "Also declare `@cuda`, with that project's labels and toolchain."),
@@ -64,7 +66,7 @@ def _cudapin(module_ctx):
     arguments = {"patches": {}, "toolkits": []}
     dependencies = [module for module in module_ctx.modules if not module.is_root]
 
-    # Digests, patches and the lock are the root module's choice alone.
+    # Digests, patches, the lock and gcc are the root module's choice alone.
     for tags in [module.tags for module in module_ctx.modules if module.is_root]:
         for tag in _only_one(tags.configure, "configure"):
             arguments.update(_values(tag, _CONFIGURE))

@@ -36,18 +36,24 @@ def _write_without_cuda(ctx):
         for file in ["version.bzl", "version.txt"]:
             ctx.file(name + "/" + file, FILES_WITHOUT_CUDA["component"][file], executable = False)
 
-def _write_with_cuda(ctx, toolkit, environment):
+def run_planner(ctx, toolkit, environment, options):
+    """Has the binary write a plan.
+
+    Args:
+      ctx: The context of a repository with the attributes of `VARIANT`.
+      toolkit: The toolkit's name.
+      environment: A result of `toolkit_environment`.
+      options: Further options of `cudapin repository plan`.
+    """
     arguments = [
         "plan",
         "--module=" + _MODULE,
         "--suffix=" + ctx.attr.suffix,
         "--target-cpu=" + cpu(ctx, ctx.attr.cross_target),
         "--exec-cpu=" + cpu(ctx, ctx.attr.cross_exec),
-    ] + ["--override=" + override for override in ctx.attr.overrides]
+    ] + options + ["--override=" + override for override in ctx.attr.overrides]
     arguments += ["--toolkit=" + toolkit] if toolkit != DEFAULT_TOOLKIT else []
     arguments += ["--locked"] if ctx.attr.locked else []
-    arguments += ["--rules-ml-toolchain"] if ctx.attr.rules_ml_toolchain else []
-    arguments += ["--read-manifests"] if ctx.name.endswith(WITH_MANIFESTS) else []
     if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
         ctx.watch(ctx.attr.lock)
         arguments += ["--lock", ctx.path(ctx.attr.lock)]
@@ -60,7 +66,9 @@ def _plan_repository(ctx):
     toolkit = json.decode(ctx.attr.toolkit)
     environment = toolkit_environment(ctx, toolkit)
     if has_cuda(environment):
-        _write_with_cuda(ctx, toolkit["name"], environment)
+        options = ["--rules-ml-toolchain"] if ctx.attr.rules_ml_toolchain else []
+        options += ["--read-manifests"] if ctx.name.endswith(WITH_MANIFESTS) else []
+        run_planner(ctx, toolkit["name"], environment, options)
     else:
         _write_without_cuda(ctx)
     loads = [
@@ -80,14 +88,15 @@ SETTINGS = {
     "overrides": attr.string_list(doc = "Values of `cudapin --override`."),
 }
 
+VARIANT = SETTINGS | {
+    "cross_exec": attr.bool(doc = "The compiler runs on the CPU that the host does not have."),
+    "cross_target": attr.bool(doc = "The libraries are for the CPU that the host does not have."),
+    "suffix": attr.string(doc = "What ends the names of the variant's repositories."),
+    "toolkit": attr.string(mandatory = True, doc = "A result of `cudapin_toolkit`, as JSON."),
+}
+
 plan_repository = repository_rule(
     _plan_repository,
     doc = "The plan of one variant.",
-    attrs = SETTINGS | {
-        "cross_exec": attr.bool(doc = "The compiler runs on the CPU that the host does not have."),
-        "cross_target": attr.bool(doc = "The libraries are for the CPU that the host does not have."),
-        "rules_ml_toolchain": attr.bool(doc = "Serve that project's toolchains, and select on its flags."),
-        "suffix": attr.string(doc = "What ends the names of the variant's repositories."),
-        "toolkit": attr.string(mandatory = True, doc = "A result of `cudapin_toolkit`, as JSON."),
-    },
+    attrs = VARIANT | {"rules_ml_toolchain": attr.bool(doc = "Serve that project's toolchains, and select on its flags.")},
 )

@@ -23,6 +23,9 @@ DOWNLOAD_VARIABLES = [
     "CUDAPIN_STALL_SECONDS",
 ]
 
+# The variable that beats each of the settings for a pinned gcc.
+GCC_VARIABLES = {"gcc": "HERMETIC_GCC_VERSION", "glibc": "HERMETIC_GLIBC_VERSION"}
+
 def variants(toolkit):
     """The variants of the toolkit of this name. The first is for the host alone."""
     return [
@@ -52,7 +55,8 @@ def toolkit_environment(ctx, toolkit):
 
     Args:
       ctx: The repository context.
-      toolkit: A result of `cudapin_toolkit`. The default toolkit's versions hold only where no variable gives one.
+      toolkit: A result of `cudapin_toolkit`, with `gcc` and `glibc`. Those two and the default toolkit's versions hold only
+        where no variable gives one.
 
     Returns:
       The variables by name. An empty one counts as unset.
@@ -66,7 +70,13 @@ def toolkit_environment(ctx, toolkit):
             values[product["version_variables"][0]] = version
     if toolkit["compute_capabilities"]:
         values["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] = toolkit["compute_capabilities"]
+    for key, name in GCC_VARIABLES.items():
+        values[name] = values[name] or toolkit[key]
     return values
+
+def has_gcc(environment):
+    """Whether a result of `toolkit_environment` asks for a pinned gcc, as a C library alone does too."""
+    return any([environment[name] for name in GCC_VARIABLES.values()])
 
 def has_cuda(environment):
     """Whether a result of `toolkit_environment` asks for anything."""

@@ -1,0 +1,3 @@
+__global__ void TheKernel() {}
+
+void Launch() { TheKernel<<<1, 1>>>(); }
