@@ -160,6 +160,11 @@ fn local_installations_link_and_changes_to_them_are_seen() {
     crate::tree::fetch_real(&workspace.sandbox, "--cuda 13.0.2 --component cudart,cupti --out toolkit");
     workspace.sandbox.shell("cd toolkit; mkdir -p extras/CUPTI/{include,lib64}; mv include/{cupti*,nvperf*,generated*,cuda_stdint.h,Open*} extras/CUPTI/include; mv lib/lib{cupti,nvperf,pcs,check}* extras/CUPTI/lib64").succeeds();
     workspace.run(&format!("test //cupti {}", options("LOCAL_CUDA_PATH", "toolkit"))).succeeds();
+    workspace.configure("");
+    workspace
+        .run(&format!("build @cuda_cublas//:headers {}", options("LOCAL_CUDA_PATH", "toolkit")))
+        .fails()
+        .says("LOCAL_CUDA_PATH has no cublas_v2.h");
 }
 
 #[test]
