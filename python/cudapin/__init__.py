@@ -1,6 +1,6 @@
 """Pinned, verified CUDA, cuDNN, NCCL and NVSHMEM. Each function runs the `cudapin` command of this package."""
 
-from ._api import Selection, fetch, locate, resolve
+from ._api import Selection, fetch, locate, products, resolve
 from ._command import find_executable
 from ._errors import (
     ArchiveError,
@@ -37,5 +37,6 @@ __all__ = [
     "fetch",
     "find_executable",
     "locate",
+    "products",
     "resolve",
 ]

@@ -1,53 +1,20 @@
-"""`locate`, `fetch` and `resolve`."""
-
-from __future__ import annotations
+"""`locate`, `fetch`, `resolve` and `products`."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
 
 from ._command import run
 from ._errors import RequestError
 from ._results import Library, Manifest, Tree, library_from_json
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
 StrPath = str | os.PathLike[str]
+Setting = StrPath | Iterable[StrPath] | bool | None
+Selection = dict[str, Setting]
+"""The keyword arguments of `fetch` and `resolve`. Each is the flag of that name, and beats its variable."""
 
-
-class Selection(TypedDict, total=False):
-    """The keyword arguments of `fetch` and `resolve`. Each is the flag of that name, and beats its variable."""
-
-    cuda: str | None
-    cudnn: str | None
-    nccl: str | None
-    nvshmem: str | None
-    cutensor: str | None
-    cusparselt: str | None
-    cudss: str | None
-    nvcomp: str | None
-    cuda_umd: str | None
-    compute_capabilities: str | None
-    platform: str | None
-    components: Sequence[str]
-    no_deps: bool
-    parts: Sequence[str]
-    from_: str | None
-    overrides: Sequence[str]
-    bazelrc: StrPath | None
-    configs: Sequence[str]
-    lock: StrPath | None
-    locked: bool
-    sources: Sequence[StrPath]
-    cache_dir: StrPath | None
-    read_only_caches: Sequence[StrPath]
-    offline: bool
-
-
-# The flags that are given once for each item of a list.
+# The flags whose keyword is a plural.
 _SINGULAR = {
     "components": "component",
     "configs": "config",
@@ -55,6 +22,15 @@ _SINGULAR = {
     "read_only_caches": "read_only_cache",
     "sources": "source",
 }
+# The flags that take a list as one word, since its order matters or a later flag would replace an earlier one.
+_JOINED = {"compute_capabilities", "from_"}
+# The switches that a variable or the project file may have turned on, and that `False` turns off.
+_NEGATABLE = {"locked", "offline"}
+
+
+def products() -> list[str]:
+    """The keywords that take a version, such as `cuda` and `nccl`."""
+    return list(run("list", ["--no-project", "--no-locked"]))
 
 
 def locate(component: str = "nccl", *, min_version: str | None = None, python: StrPath | None = None) -> Library:
@@ -68,29 +44,37 @@ def locate(component: str = "nccl", *, min_version: str | None = None, python: S
     return library_from_json(run("locate", [*flags, "--", component], search_path))
 
 
-def fetch(
-    out: StrPath, *, no_bazel_files: bool = False, link_mode: str | None = None, **selection: Unpack[Selection]
-) -> Tree:
+def fetch(out: StrPath, **selection: Setting) -> Tree:
     """Downloads and verifies the selection, and writes it as a tree to the folder `out`."""
-    flags = _flags({"out": out, "no_bazel_files": no_bazel_files, "link_mode": link_mode, **selection})
-    return Tree(run("fetch", flags), Path(out).absolute())
+    return Tree(run("fetch", _flags({"out": out, **selection})), Path(out).absolute())
 
 
-def resolve(**selection: Unpack[Selection]) -> Manifest:
+def resolve(**selection: Setting) -> Manifest:
     """Returns the manifest that `fetch` would write, as far as it is known without downloading an archive."""
     return Manifest(run("resolve", _flags(selection)))
 
 
-def _flags(arguments: Mapping[str, object]) -> list[str]:
+def _flags(arguments: Mapping[str, Setting]) -> list[str]:
     words = []
     for name, value in arguments.items():
-        flag = "--" + _SINGULAR.get(name, name).rstrip("_").replace("_", "-")
-        if isinstance(value, float):
-            # As a number, 12.10 would silently become 12.1.
-            raise RequestError(f"{name} is the number {value}", "write a version as text, in quotes")
-        if value is True:
-            words.append(flag)
-        elif value is not None and value is not False:
-            items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-            words += [f"{flag}={os.fspath(item) if isinstance(item, os.PathLike) else item}" for item in items]
+        flag = _SINGULAR.get(name, name).rstrip("_").replace("_", "-")
+        if value is None or value is False:
+            words += [f"--no-{flag}"] if value is False and name in _NEGATABLE else []
+        elif value is True:
+            words.append(f"--{flag}={sys.executable}" if name == "python" else f"--{flag}")
+        else:
+            items = _texts(name, value)
+            words += [f"--{flag}={item}" for item in ([",".join(items)] if name in _JOINED and items else items)]
     return words
+
+
+def _texts(name: str, value: object) -> list[str]:
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    # With no flag at all, the command would take its defaults: every component, or sources on the internet.
+    if not items and name in {"components", "parts", "sources"}:
+        raise RequestError(f"{name} is an empty list", "name at least one, or leave it out to get the default")
+    for item in items:
+        if isinstance(item, float):
+            # As a number, 12.10 would silently become 12.1.
+            raise RequestError(f"{name} is the number {item}", "write a version as text, in quotes")
+    return [os.fspath(item) if isinstance(item, os.PathLike) else str(item) for item in items]

@@ -40,16 +40,17 @@ def run(command: str, arguments: Sequence[str], environment: Mapping[str, str] |
             stdin=subprocess.DEVNULL,
             stdout=result,
             stderr=subprocess.PIPE,
-            env={**os.environ, **(environment or {})},
+            env={**os.environ, **(environment or {}), "CUDAPIN_FRONT_END": "python"},
             encoding="utf-8",
             errors="replace",
         ) as process:
             try:
                 for line in process.stderr or []:
-                    if line.startswith("{"):
-                        failure = json.loads(line)
-                    elif line.startswith("warning: "):
-                        warned.append(line.removeprefix("warning: ").rstrip())
+                    report = _json_object(line)
+                    if "kind" in report:
+                        failure = report
+                    elif "warning" in report:
+                        warned.append(report["warning"])
                     else:
                         print(line, end="", file=sys.stderr)
             except BaseException:
@@ -64,3 +65,12 @@ def run(command: str, arguments: Sequence[str], environment: Mapping[str, str] |
         result.seek(0)
         value: dict[str, Any] = json.load(result)
         return value
+
+
+def _json_object(line: str) -> dict[str, Any]:
+    """Warnings and the failure are JSON objects. Any other line is a note for people, and gives an empty one."""
+    try:
+        value = json.loads(line)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

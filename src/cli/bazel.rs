@@ -26,9 +26,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(mut self) -> Result<()> {
-        let operations = self.selection.operations()?;
+        let mut operations = self.selection.operations()?;
+        operations.settings.selection = operations.request()?.selection;
         let settings = &operations.settings;
-        operations.request()?;
+        if let Some((name, version)) =
+            settings.selection.component_versions.first_key_value().filter(|_| !settings.is_locked())
+        {
+            report::warn(format!(
+                "Bazel takes {name} {version} only from a lock; run `cudapin lock` with the same selection, and add --locked here"
+            ));
+        }
         if self.selection.chooses_files() {
             return Err(Error::request(
                 "--component, --parts and --override do not apply to Bazel, which fetches what the targets use",

@@ -15,6 +15,7 @@ mod prewarm;
 mod python_hints;
 mod repository;
 mod resolve;
+mod run;
 mod sbom;
 mod terminal;
 mod verify;
@@ -33,6 +34,7 @@ use crate::report;
 #[command(name = "cudapin", version, max_term_width = 110, args_override_self = true)]
 #[command(after_help = "Example:\n  cudapin fetch --cuda 13.0.2 --nccl 2.28.9 --component nccl --out cuda")]
 enum Command {
+    Run(run::Arguments),
     Fetch(fetch::Arguments),
     Resolve(resolve::Arguments),
     List(list::Arguments),
@@ -64,6 +66,7 @@ enum Command {
 pub fn run() -> ExitCode {
     report::install(&*TERMINAL);
     let outcome = match parse() {
+        Command::Run(arguments) => arguments.run(),
         Command::Fetch(arguments) => arguments.run(),
         Command::Resolve(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),

@@ -34,6 +34,9 @@ pub struct SelectionFlags {
     /// The parts to take if nothing names any
     #[arg(long, hide = true, value_delimiter = ',', value_parser = choice::<Part>)]
     default_parts: Vec<Part>,
+    /// The Python environment to match if nothing gives a version
+    #[arg(long, hide = true)]
+    default_python: Option<PathBuf>,
     /// Providers in order, of wheels, redist and conda; or auto [env: CUDAPIN_FROM]
     #[arg(long, value_parser = providers, value_name = "A,B")]
     from: Option<String>,
@@ -93,6 +96,7 @@ impl SelectionFlags {
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::read(self.arguments()?)?;
         settings.default_parts = (!self.default_parts.is_empty()).then(|| self.default_parts.iter().copied().collect());
+        settings.default_python = self.default_python.clone();
         Ok(settings)
     }
 

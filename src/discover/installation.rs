@@ -7,11 +7,15 @@ use globset::GlobSet;
 
 use super::identify::identify;
 use super::layout::{Layouts, Prefix};
+use super::site::{Distribution, distributions};
 use super::sought::Sought;
 use super::{entries, file_name, header, read_json};
 use crate::catalog::{Component, Part, Platform, Product, Version, glob};
 use crate::error::{Error, Result};
-use crate::report;
+use crate::{hint, report};
+
+/// The components that nvcc is made of.
+const COMPILER: [&str; 3] = ["nvcc", "nvvm", "crt"];
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum LocalFile {
@@ -27,6 +31,8 @@ pub struct Installation {
     platform: Platform,
     /// Each top folder of a fetched tree, such as `lib`, with a place where its files may be. The best come first.
     folders: Vec<(&'static str, PathBuf)>,
+    /// If it is a Python environment, the wheel of each component.
+    wheels: BTreeMap<String, Distribution>,
 }
 
 impl Installation {
@@ -51,8 +57,43 @@ impl Installation {
         if let Some(chosen) = prefixes.iter().filter(has_product).min_by_key(preference).map(|best| best.cuda_major) {
             prefixes.retain(|prefix| prefix.cuda_major == chosen);
         }
+        let mut wheels = BTreeMap::new();
+        if let Some(Prefix { site: Some(site), cuda_major, .. }) = prefixes.iter().find(has_product) {
+            // Only the wheels that share a folder such as `nvidia/cu13` have no CUDA major in their names.
+            let is_here =
+                |wheel: &Distribution| wheel.product == product && wheel.cuda_major.is_none() == cuda_major.is_some();
+            wheels
+                .extend(distributions(site).into_iter().filter(is_here).map(|wheel| (wheel.component.clone(), wheel)));
+        }
         let folders = prefixes.into_iter().flat_map(|prefix| prefix.folders).collect();
-        Ok(Self { root: root.to_owned(), product, platform, folders })
+        let installation = Self { root: root.to_owned(), product, platform, folders, wheels };
+        installation.check_compiler_fits_runtime().map(|()| installation)
+    }
+
+    /// The component's own version, if the installation records one.
+    pub fn version_of(&self, component: &Component) -> Option<&Version> {
+        Some(&self.wheels.get(&component.name)?.version)
+    }
+
+    /// pip installs the newest compiler beside any runtime, whose headers then fail to compile or to match the program.
+    fn check_compiler_fits_runtime(&self) -> Result<()> {
+        let Some(runtime) = self.wheels.get(&Product::CUDA.main_component) else { return Ok(()) };
+        let series = |wheel: &Distribution| format!("{}.{}", wheel.version.major(), wheel.version.minor());
+        // The wheels with a CUDA major in their names hold no compiler.
+        let mut compiler =
+            COMPILER.iter().filter_map(|name| self.wheels.get(*name)).filter(|wheel| wheel.cuda_major.is_none());
+        let Some(other) = compiler.find(|wheel| series(wheel) != series(runtime)) else { return Ok(()) };
+        let variable = self.product.local_variable();
+        Err(Error::request(format!(
+            "{variable} mixes two CUDA releases: it has {} {} beside {} {}",
+            other.component, other.version, runtime.component, runtime.version
+        ))
+        .with_hint(format!(
+            "install `{}=={}.*` there, or unset {variable} and give {}, which takes the compiler of the runtime's release",
+            other.project,
+            series(runtime),
+            hint::setting("--python", self.root.display())
+        )))
     }
 
     /// Fails if the product's library is known to be built for another CUDA major than `cuda`.

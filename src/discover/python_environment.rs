@@ -1,11 +1,11 @@
 //! The NVIDIA libraries that a Python environment holds, and the CUDA release that they belong to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::python::{self, Interpreter};
 use super::site::{DistInfo, Distribution, dist_infos};
-use crate::catalog::{Component, Part, Product, ReleasePin, Version};
+use crate::catalog::{Component, Part, Product, Version};
 use crate::error::{Error, Result};
 use crate::requirement::TOOLKIT_PROJECT;
 use crate::{hint, report};
@@ -19,7 +19,7 @@ pub struct PythonEnvironment {
     /// By component. The compiler and what belongs to it are never among them, since pip lets their versions drift.
     pub libraries: BTreeMap<String, Distribution>,
     /// The version of the `cuda-toolkit` package, if that is installed.
-    toolkit: Option<Version>,
+    pub toolkit: Option<Version>,
 }
 
 struct Torch {
@@ -80,30 +80,6 @@ impl PythonEnvironment {
 
     pub fn runtime(&self) -> Option<&Distribution> {
         self.libraries.get(&Product::CUDA.main_component)
-    }
-
-    /// The releases that have the installed runtime. The one that fits the rest of the environment best comes first.
-    pub fn releases<'a>(&self, rows: impl Iterator<Item = &'a ReleasePin>) -> Vec<Version> {
-        let mut installed: BTreeMap<&Version, BTreeSet<&String>> = BTreeMap::new();
-        for row in rows {
-            if self.libraries.get(&row.component).is_some_and(|wheel| wheel.version.numbers() == row.version.numbers())
-            {
-                installed.entry(&row.cuda).or_default().insert(&row.component);
-            }
-        }
-        installed.retain(|_, components| components.contains(&Product::CUDA.main_component));
-        let is_named = |release: &Version| self.toolkit.as_ref().is_some_and(|toolkit| toolkit.release() == *release);
-        let mut releases: Vec<Version> = installed.keys().copied().cloned().collect();
-        releases.sort_by_key(|release| (is_named(release), installed[release].len()));
-        releases.reverse();
-        releases
-    }
-
-    /// What the environment says of a release that no table has yet.
-    pub fn unknown_release(&self) -> Option<Version> {
-        let runtime = &self.runtime()?.version;
-        let series: Version = format!("{}.{}", runtime.major(), runtime.minor()).parse().ok()?;
-        Some(self.toolkit.as_ref().map(Version::release).filter(|toolkit| series.may_mean(toolkit)).unwrap_or(series))
     }
 }
 

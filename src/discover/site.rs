@@ -10,7 +10,6 @@ use crate::archive::{Mapper, normalize};
 use crate::catalog::{Component, Product, Version, WheelName};
 use crate::digest::Sha256;
 use crate::error::{Error, Result};
-use crate::report;
 use crate::requirement::split_cuda_suffix;
 
 /// An installed distribution, as the name of its `.dist-info` folder states it.
@@ -32,12 +31,11 @@ pub struct Distribution {
     pub dist_info: PathBuf,
 }
 
-/// An installed file, with what the wheel's RECORD says of it.
+/// An installed file, with the digest that the wheel's RECORD gives it.
 #[derive(Clone, Debug)]
 pub struct RecordedFile {
     pub path: PathBuf,
     pub sha256: Sha256,
-    pub size: u64,
 }
 
 pub fn dist_infos(site: &Path) -> Vec<DistInfo> {
@@ -96,10 +94,10 @@ impl Distribution {
             let path = self.site().join(name);
             match std::fs::metadata(&path) {
                 Ok(found) if found.is_file() && found.len() == size => {}
-                Ok(_) => return Err(self.changed(&path)),
+                Ok(_) => return Err(self.damaged(format!("{} has another size than its RECORD gives", path.display()))),
                 Err(_) => return Err(self.damaged(format!("{} is missing", path.display()))),
             }
-            files.insert(destination, RecordedFile { path, sha256, size });
+            files.insert(destination, RecordedFile { path, sha256 });
         }
         if files.is_empty() {
             return Err(self.damaged(format!("{} lists none of its files", record.display())));
@@ -107,15 +105,13 @@ impl Distribution {
         Ok(files)
     }
 
-    fn changed(&self, file: &Path) -> Error {
-        self.damaged(format!("{} is not the file that its RECORD describes", file.display()))
+    pub(super) fn damaged(&self, cause: String) -> Error {
+        Error::integrity(format!("the installed {} {} is damaged: {cause}", self.project, self.version))
+            .with_hint(self.how_to_repair())
     }
 
-    pub(super) fn damaged(&self, cause: String) -> Error {
-        let requirement = format!("{}=={}", self.project, self.version);
-        let reinstall = report::shell_command(["pip", "install", "--force-reinstall", "--no-deps", &requirement]);
-        Error::integrity(format!("the installed {} {} is damaged: {cause}", self.project, self.version))
-            .with_hint(format!("run `{reinstall}` in that environment"))
+    pub fn how_to_repair(&self) -> String {
+        format!("run `pip install --force-reinstall --no-deps {}=={}` in that environment", self.project, self.version)
     }
 }
 

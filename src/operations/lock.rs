@@ -87,7 +87,7 @@ impl Operations {
         Ok(true)
     }
 
-    fn read_lock(&self) -> Result<Lock> {
+    pub(super) fn read_lock(&self) -> Result<Lock> {
         let path = self.settings.lock_path();
         if path.exists() { lock::read(&path) } else { Ok(Lock::default()) }
     }

@@ -1,11 +1,16 @@
 //! Every command's work: settings and a reporter go in, and results come out.
 
 mod bazel;
+mod cached_tree;
 mod fetch;
 mod lock;
 mod prewarm;
+mod python;
+mod run;
 mod settings;
 mod summary;
+
+use std::sync::OnceLock;
 
 pub use bazel::{BazelPlan, Repository};
 pub use fetch::FetchOptions;
@@ -23,13 +28,14 @@ use crate::store::Store;
 
 pub struct Operations {
     pub settings: Settings,
+    matched: OnceLock<Result<python::Matched>>,
 }
 
 impl Operations {
     /// `reporter` receives the progress and warnings of the whole process, since they come from many threads.
     pub fn new(settings: Settings, reporter: &'static dyn Reporter) -> Self {
         report::install(reporter);
-        Self { settings }
+        Self { settings, matched: OnceLock::new() }
     }
 
     /// Decides what a fetch would take, and downloads no archive.
@@ -54,7 +60,11 @@ impl Operations {
 
     /// One request for each platform, and so at least one.
     pub fn requests(&self) -> Result<Vec<Request>> {
-        Ok(Request::each_of(&self.settings.selection, &self.settings.lock_settings()))
+        let matched = self.matched()?;
+        // No lock pins installed files, so under `--locked` the environment gives only its versions.
+        let environment = matched.environment.as_ref().filter(|_| !self.settings.is_locked());
+        let requests = Request::each_of(&matched.selection, &self.settings.lock_settings()).into_iter();
+        Ok(requests.map(|request| Request { environment: environment.cloned(), ..request }).collect())
     }
 
     pub fn request(&self) -> Result<Request> {

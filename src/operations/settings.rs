@@ -34,6 +34,8 @@ pub struct Settings {
     pub variables: Variables,
     /// The parts to take if neither an origin nor the lock's set names any, in place of the usual ones.
     pub default_parts: Option<Parts>,
+    /// The Python environment to match if no origin gives a version.
+    pub default_python: Option<PathBuf>,
     project_file: Option<PathBuf>,
     has_no_project_flag: bool,
 }
@@ -72,6 +74,7 @@ impl Settings {
             given,
             variables,
             default_parts: None,
+            default_python: None,
             project_file,
             has_no_project_flag: arguments.no_project,
         })

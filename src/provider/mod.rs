@@ -4,6 +4,7 @@
 
 mod conda;
 mod index;
+pub mod installed;
 mod learn;
 mod local;
 mod overrides;
@@ -25,13 +26,14 @@ pub use split::Splittable;
 
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Artifact, Component, Part, PinnedBy, Pins, Platform, Product, RedistribPin, StubPin, Version};
+use crate::digest::Sha256;
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
 use crate::report;
 use crate::selection::{AUTO, Request};
 
 /// The providers of the user's own files. They come before any that `--from` lists.
-pub const OWN: [&dyn Provider; 2] = [&overrides::Overrides, &local::Local];
+pub const OWN: [&dyn Provider; 3] = [&overrides::Overrides, &local::Local, &installed::Installed];
 
 /// The providers of published files. `--from auto` keeps this order.
 pub const PUBLISHED: [&dyn Provider; 3] = [&wheels::Wheels, &redist::Redist, &conda::Conda];
@@ -78,6 +80,8 @@ pub enum Origin {
     Local {
         root: PathBuf,
         files: BTreeMap<String, LocalFile>,
+        /// What the installation itself records of its files, if it keeps such a record.
+        digests: BTreeMap<String, Sha256>,
     },
 }
 

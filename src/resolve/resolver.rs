@@ -8,7 +8,7 @@ use crate::catalog::{Component, Dependencies, Part, Platform, Product, Version, 
 use crate::discover::{Installation, LocalFile};
 use crate::error::{Error, Result};
 use crate::hint::{self, Hint, Setting};
-use crate::provider::{self, PinIndex, Provider, Query};
+use crate::provider::{self, PinIndex, Provider, Query, installed};
 use crate::report;
 use crate::selection::{Request, Selection};
 
@@ -37,8 +37,13 @@ impl<'a> Resolver<'a> {
     pub fn new(request: &'a Request, index: &'a PinIndex, sets: &'a [LockedSet], follow: Follow) -> Result<Self> {
         if request.has_no_version() && !host_compiler::is_selected(request) {
             let example = Hint::Settings(vec![Setting::new("--cuda", "13.0.2"), Setting::new("--nccl", "2.28.9")]);
+            let matching = installed::active_selection(index).and_then(|active| {
+                let python = hint::setting("--python", active.python.as_ref()?.display());
+                Some(format!("{python} to match that environment's CUDA {}, or with", active.versions[&Product::CUDA]))
+            });
+            let matching = matching.map(|text| format!(" {text}")).unwrap_or_default();
             return Err(Error::request("no version is set").with_hint(format!(
-                "run again with, for example, {example}, or set HERMETIC_CUDA_VERSION; {} prints the known versions",
+                "run again with{matching}, for example, {example}, or set HERMETIC_CUDA_VERSION; {} prints the known versions",
                 hint::command("list")
             )));
         }
@@ -103,7 +108,7 @@ impl<'a> Resolver<'a> {
         }
         for (name, typed) in &self.request.component_versions {
             let component = self.component_called(name)?;
-            let Some(cuda) = self.cuda().filter(|_| self.request.override_of(name).is_none()) else { continue };
+            let Some(cuda) = self.cuda().filter(|_| !self.needs_no_pin(name, typed)) else { continue };
             let version = versions::of_component(self.index, self.request, &component, typed, cuda)?;
             self.settled.component_versions.insert(name.clone(), version);
         }
@@ -130,11 +135,17 @@ impl<'a> Resolver<'a> {
                 hint::setting("--cuda", "13.0.2")
             ))
         })?;
-        if self.request.override_of(&product.main_component).is_some() {
+        if self.needs_no_pin(&product.main_component, typed) {
             return Ok(typed.clone());
         }
         let build = Some((cuda.major(), self.request.platform_of(product)));
         versions::of_product(self.index, self.request, product, typed, build, &versions::locked(sets, product, build))
+    }
+
+    /// Whether the user has this version of the component, so that no table has to know it.
+    fn needs_no_pin(&self, component: &str, version: &Version) -> bool {
+        self.request.override_of(component).is_some()
+            || self.request.installed(component).is_some_and(|wheel| wheel.version == *version)
     }
 
     fn adopt(&mut self, product: Product, installation: Installation) -> Result<Version> {
@@ -284,9 +295,13 @@ impl<'a> Resolver<'a> {
 
     fn requirement(&self, component: &Component) -> Option<String> {
         let (major, version) = (self.cuda()?.major(), self.version_of(component)?);
-        // A local toolkit states only the release, which is not the version of its wheels.
-        let is_local_toolkit = component.product == Product::CUDA && self.installations.contains_key(&Product::CUDA);
-        if is_local_toolkit { component.wheel_project(major) } else { component.requirement(version, major) }
+        // NVIDIA's installer states only the release, which is not the version of its wheels.
+        let toolkit = self.installations.get(&Product::CUDA).filter(|_| component.product == Product::CUDA);
+        if toolkit.is_some_and(|toolkit| toolkit.version_of(component).is_none()) {
+            component.wheel_project(major)
+        } else {
+            component.requirement(version, major)
+        }
     }
 
     /// What the providers are asked for one part.
@@ -320,8 +335,11 @@ impl<'a> Resolver<'a> {
             return recorded().or(self.gcc.as_ref());
         }
         let release = self.release_of(component)?;
-        if component.product != Product::CUDA || self.installations.contains_key(&Product::CUDA) {
+        if component.product != Product::CUDA {
             return Some(release);
+        }
+        if let Some(toolkit) = self.installations.get(&Product::CUDA) {
+            return toolkit.version_of(component).or(Some(release));
         }
         let own = self.settled.component_versions.get(&component.name);
         own.or_else(recorded).or_else(|| self.index.toolkit_version(component, release))

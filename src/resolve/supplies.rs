@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::{ComponentRecord, FilesByPart, Follow, Origin, Resolver, Supply, Wanted};
+use crate::archive::LICENSES;
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Component, Part, PinnedBy, Platform, Version};
 use crate::error::{Error, Result};
@@ -219,7 +220,9 @@ impl<'a> Resolver<'a> {
         // A lock may have been edited, so only the catalog can say that the part is empty.
         let pins = offer.artifact().and_then(|artifact| artifact.part_pins.as_ref());
         match (&offer.origin, pins.filter(|pins| self.index.catalog.parts.contains(pins))) {
-            (Origin::Local { files, .. }, _) => files.keys().any(|path| Part::of(path) == query.part),
+            (Origin::Local { files, .. }, _) => {
+                files.keys().any(|path| Part::of(path) == query.part && !path.starts_with(LICENSES))
+            }
             (_, Some(pins)) => pins.digest(query.part).is_some(),
             _ => query.version.as_ref().is_none_or(|version| version.is_at_least(since)),
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::LockedSet;
 use crate::catalog::{Component, Platform, Product, Version};
 use crate::error::{Error, Result};
-use crate::provider::{PUBLISHED, PinIndex};
+use crate::provider::{PUBLISHED, PinIndex, installed};
 use crate::selection::Request;
 use crate::{hint, report};
 
@@ -35,11 +35,12 @@ pub fn of_product(
         [only] => Ok(only.clone()),
         [] => Err(unknown(index, request, product, typed, build, &all)),
         ref several @ [.., newest] => {
+            let active = installed::active_selection(index).and_then(|mut active| active.versions.remove(&product));
+            let active = active.filter(|active| several.contains(&active));
+            let example = hint::setting(format!("--{}", product.key()), active.as_ref().unwrap_or(newest));
+            let why = if active.is_some() { ", which the active Python environment has" } else { "" };
             Err(Error::request(format!("{product} {typed} could mean {}", report::join(several, " or "))).with_hint(
-                format!(
-                    "give the full version, such as {}; a lock that holds one of them settles it too",
-                    hint::setting(format!("--{}", product.key()), newest)
-                ),
+                format!("give the full version, such as {example}{why}; a lock that holds one of them settles it too"),
             ))
         }
     }

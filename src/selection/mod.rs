@@ -7,6 +7,7 @@ mod layer;
 mod options;
 mod overrides;
 mod project;
+mod python;
 mod request;
 mod variables;
 
@@ -21,6 +22,7 @@ pub use layer::{Layer, choice};
 pub use options::{LinkMode, Options};
 pub use overrides::{Override, has_unencoded_password, without_secrets};
 pub use project::Project;
+pub use python::Releases;
 pub use request::Request;
 pub use variables::{Given, Variables};
 
@@ -73,6 +75,7 @@ pub struct Selection {
     #[serde(skip)]
     pub locals: BTreeMap<Product, PathBuf>,
     /// The Python environment whose versions and libraries are used. No lock holds it either.
+    /// An empty path stands for the active one.
     #[serde(skip)]
     pub python: Option<PathBuf>,
 }

@@ -90,7 +90,14 @@ impl Project {
                     layer.selection.add_override(Override::parse(text, &self.folder)?);
                 }
             }
-            ("python", _) => layer.selection.python = Some(path(only()?)),
+            ("python", _) => {
+                layer.selection.python = match value {
+                    Value::Boolean(is_on) => is_on.then(PathBuf::new),
+                    // A bare name that is nothing in the project is a command, such as `python3`.
+                    _ if !only()?.contains('/') && !path(only()?).exists() => Some(only()?.into()),
+                    _ => Some(path(only()?)),
+                };
+            }
             ("bazelrc", _) => self.bazelrc = Some(path(only()?)),
             ("configs", _) => self.configs = texts,
             (_, Some(Key::Platform)) => {

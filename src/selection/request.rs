@@ -1,9 +1,12 @@
 //! A selection for one build: one platform, on one machine.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use super::Selection;
 use crate::catalog::{Platform, Product};
+use crate::discover::PythonEnvironment;
+use crate::discover::python::Distribution;
 use crate::hint::{Hint, Setting};
 use crate::report;
 
@@ -15,6 +18,8 @@ pub struct Request {
     pub host: Platform,
     /// What `cudapin lock` needs besides the selection, such as `--lock FILE`, to act on the same lock and sources.
     pub lock_settings: Vec<Setting>,
+    /// What `python` names, if its files may be used.
+    pub environment: Option<Arc<PythonEnvironment>>,
 }
 
 impl Request {
@@ -22,14 +27,26 @@ impl Request {
     pub fn each_of(selection: &Selection, lock_settings: &[Setting]) -> Vec<Self> {
         let host = Platform::host();
         let platforms = selection.platforms.iter().copied().chain(selection.platforms.is_empty().then_some(host));
-        let on =
-            |platform| Self { selection: selection.clone(), platform, host, lock_settings: lock_settings.to_vec() };
+        let on = |platform| Self {
+            selection: selection.clone(),
+            platform,
+            host,
+            lock_settings: lock_settings.to_vec(),
+            environment: None,
+        };
         platforms.map(on).collect()
     }
 
     /// The same build, of another selection.
     pub fn with(&self, selection: Selection) -> Self {
-        Self { selection, lock_settings: self.lock_settings.clone(), ..*self }
+        let environment = self.environment.clone().filter(|_| selection.python.is_some());
+        Self { selection, lock_settings: self.lock_settings.clone(), environment, ..*self }
+    }
+
+    /// The component's wheel in the Python environment. It is of no use to a build for another CPU.
+    pub fn installed(&self, component: &str) -> Option<&Distribution> {
+        let wheel = self.environment.as_ref()?.libraries.get(component)?;
+        (self.platform_of(wheel.product).cpu() == self.host.cpu()).then_some(wheel)
     }
 
     pub fn platform_of(&self, product: Product) -> Platform {

@@ -57,6 +57,10 @@ impl Store {
 }
 
 impl CachedTree<'_> {
+    pub fn is_sealed(&self) -> bool {
+        self.condition() == Condition::Sealed
+    }
+
     pub fn condition(&self) -> Condition {
         let seal = std::fs::read(self.folder.with_file_name(SEAL)).ok();
         match seal.and_then(|json| serde_json::from_slice::<Seal>(&json).ok()) {

@@ -1,14 +1,19 @@
 //! Brings a plan's files into the cache. Only a file that mends a quirk may be missing.
 
+use std::path::PathBuf;
+
 use crate::catalog::{Artifact, Component, Part, PinnedBy};
-use crate::discover::header;
+use crate::digest::Sha256;
+use crate::discover::{LocalFile, header};
 use crate::error::{Error, ErrorKind, Result};
-use crate::resolve::{Plan, Planned, Supply};
+use crate::resolve::{Origin, Plan, Planned, Supply};
 use crate::store::{Leases, Need, Store};
+use crate::sys::parallel;
 use crate::{hint, report};
 
 /// Also returns the plan less what turned out to be absent, so that a manifest made from it is true.
 pub fn gather(plan: &Plan, store: &Store) -> Result<(Plan, Leases)> {
+    check_installed_files(plan)?;
     let needed = plan.supplies().filter(|(_, supply)| supply.mends.is_none());
     let needs: Vec<_> = needed.filter_map(|(planned, supply)| need(&planned.component, supply)).collect();
     let mut leases = store.obtain_all(&needs).map_err(|error| name_missing_parts(error, &needs, store))?;
@@ -37,6 +42,35 @@ pub fn gather(plan: &Plan, store: &Store) -> Result<(Plan, Leases)> {
     }
     had.components.retain(|planned| !planned.parts().is_empty());
     Ok((had, leases))
+}
+
+/// Hashes the installed files that the tree is made from, where their installation has a record of them.
+fn check_installed_files(plan: &Plan) -> Result<()> {
+    let mut jobs = Vec::new();
+    for (Planned { component, .. }, supply) in plan.supplies().filter(|(_, supply)| supply.only.is_empty()) {
+        let Origin::Local { files, digests, .. } = &supply.origin else { continue };
+        let makes_stubs = supply.parts.contains(&Part::Stubs);
+        let is_used = |path: &str| match Part::of(path) {
+            part if supply.parts.contains(&part) => true,
+            Part::Headers => makes_stubs,
+            Part::Libs => makes_stubs && component.is_linked(path),
+            _ => false,
+        };
+        for (path, sha256) in digests.iter().filter(|(path, _)| is_used(path)) {
+            if let Some(LocalFile::File(file)) = files.get(path) {
+                jobs.push((&component.name, supply, file, *sha256));
+            }
+        }
+    }
+    let check = |(name, supply, file, sha256): &(&String, &Supply, &PathBuf, Sha256)| {
+        if Sha256::of_file(file)? == *sha256 {
+            return Ok(());
+        }
+        let cause =
+            format!("the installed {name} is damaged: {} has another digest than its RECORD gives", file.display());
+        Err(Error::integrity(cause).with_hint(&supply.if_incomplete))
+    };
+    parallel::map(&jobs, parallel::cores(), check).map(drop)
 }
 
 fn need<'a>(component: &Component, supply: &'a Supply) -> Option<(&'a Artifact, Need)> {

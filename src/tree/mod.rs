@@ -94,17 +94,16 @@ impl Tree {
         let (owner, only, left_out) = (&component.name, glob(&supply.only), glob(&component.files.left_out));
         let is_taken = |path: &str| (only.is_empty() || only.is_match(path)) && !left_out.is_match(path);
         if let Origin::Local { files, .. } = &supply.origin {
-            for (path, file) in
-                files.iter().filter(|(path, _)| supply.parts.contains(&Part::of(path)) && is_taken(path))
-            {
+            let is_of_supply = |path: &str| supply.parts.contains(&Part::of(path)) || path.starts_with(LICENSES);
+            for (path, file) in files.iter().filter(|(path, _)| is_of_supply(path) && is_taken(path)) {
                 self.add(owner, path, local_node(path, file)?)?;
             }
         }
-        let Some(artifact) = supply.artifact() else { return Ok(()) };
         let quirks = &supply.quirks;
         let relocate = relocator(quirks);
-        let parts = &supply.parts & &supply.need(component, artifact).parts;
-        for part in leases.parts(artifact, &parts) {
+        let cached =
+            supply.artifact().map(|artifact| (artifact, &supply.parts & &supply.need(component, artifact).parts));
+        for part in cached.iter().flat_map(|(artifact, parts)| leases.parts(artifact, parts)) {
             for (path, entry) in part.inventory.files.iter().filter(|(path, _)| is_taken(path)) {
                 let node = match entry {
                     Entry::File(facts) => Node::Cached(part.folder.join(path), *facts),
