@@ -15,9 +15,15 @@ static TABLE: LazyLock<Table> =
 struct Table {
     /// A later release may know GPUs that the table does not.
     complete_before: Version,
-    /// The first release that knows each letter after the number.
-    suffixes: BTreeMap<char, Version>,
+    suffixes: BTreeMap<char, Suffix>,
     gpus: BTreeMap<String, Gpu>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Suffix {
+    since: Version,
+    oldest_gpu: u32,
 }
 
 #[derive(Deserialize)]
@@ -28,11 +34,16 @@ struct Gpu {
     renamed: Option<String>,
 }
 
+/// The oldest GPU whose name may end in this letter, such as 90 for `a`.
+pub fn oldest_with_suffix(letter: char) -> Option<u32> {
+    Some(TABLE.suffixes.get(&letter)?.oldest_gpu)
+}
+
 /// Why nvcc of this release would refuse a compute capability such as `sm_90a`, if it would.
 pub fn refusal(name: &str, cuda: &Version) -> Option<String> {
     let (_, spelled) = name.split_once('_')?;
     let number = spelled.trim_end_matches(char::is_alphabetic);
-    let suffix_since = spelled.chars().last().and_then(|letter| TABLE.suffixes.get(&letter));
+    let suffix_since = spelled.chars().last().and_then(|letter| Some(&TABLE.suffixes.get(&letter)?.since));
     let reason = match TABLE.gpus.get(number) {
         None if cuda.is_at_least(&TABLE.complete_before) => return None,
         None => "no release up to this one knows that GPU".to_owned(),

@@ -1,5 +1,6 @@
 //! `HERMETIC_CUDA_COMPUTE_CAPABILITIES`: the GPUs to compile for.
 
+use crate::catalog::gpus;
 use crate::error::{Error, Result};
 
 /// Normalises to `sm_90` and `compute_120`. In a list of `8.0` spellings, only the newest keeps its PTX.
@@ -17,11 +18,13 @@ pub fn parse(text: &str) -> Result<Vec<String>> {
     }
     for item in items {
         let name = dotted(item).map_or_else(|| item.to_owned(), |number| format!("compute_{number}"));
-        if !number_in(&name)
-            .is_some_and(|digits| matches!(digits.len(), 2 | 3) && digits.bytes().all(|byte| byte.is_ascii_digit()))
-        {
+        let Some(number) = number_in(&name) else {
             return Err(Error::request(format!("{item:?} is not a compute capability"))
                 .with_hint("write, for example, sm_80,sm_90a,compute_120 or 8.0,12.0"));
+        };
+        if let Some(oldest) = name.chars().last().and_then(gpus::oldest_with_suffix).filter(|oldest| number < *oldest) {
+            return Err(Error::request(format!("there is no {name}: that letter exists only from sm_{oldest} on"))
+                .with_hint(format!("write {}", &name[..name.len() - 1])));
         }
         if !names.contains(&name) {
             names.push(name);
@@ -36,9 +39,10 @@ fn dotted(item: &str) -> Option<u32> {
     ((1..100).contains(&major) && minor < 10).then(|| major * 10 + minor)
 }
 
-fn number_in(name: &str) -> Option<&str> {
+fn number_in(name: &str) -> Option<u32> {
     let rest = name.strip_prefix("sm_").or_else(|| name.strip_prefix("compute_"))?;
-    Some(rest.strip_suffix(['a', 'f']).unwrap_or(rest))
+    let digits = rest.strip_suffix(|letter| gpus::oldest_with_suffix(letter).is_some()).unwrap_or(rest);
+    digits.parse().ok().filter(|number: &u32| (10..1000).contains(number) && number.to_string() == digits)
 }
 
 #[cfg(test)]
@@ -60,7 +64,7 @@ mod tests {
 
     #[test]
     fn refuses_other_text() {
-        for typed in ["80", "sm_8", "sm_80x", "8.0.1", "sm_80;sm_90"] {
+        for typed in ["80", "sm_8", "sm_80x", "8.0.1", "sm_80;sm_90", "sm_80a", "sm_90f", "sm_+80"] {
             assert!(parse(typed).is_err(), "{typed}");
         }
     }
