@@ -98,8 +98,9 @@ pub fn locate(component: &str, python: Option<&Path>) -> Result<Located> {
         let searched = places.iter().map(|place| format!("{} ({})", place.path.display(), place.reason));
         let searched = report::lines(searched.chain(warnings));
         let variable = format!("{}_HOME", sought.component.product.upper());
-        return Err(Error::not_found(format!("no {} was found; searched:{searched}", sought.file_name()))
-            .with_hint(format!("install its wheel, or run `cudapin fetch` and set {variable} to the folder")));
+        return Err(Error::not_found(format!("no {} was found; searched:{searched}", sought.file_name())).with_hint(
+            format!("install its wheel, or run {} and set {variable} to the folder", hint::command("fetch")),
+        ));
     }
     let library = copies.remove(0);
     if sought.is_library() {

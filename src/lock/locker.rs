@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Lock;
-use crate::catalog::{Component, Part, Pins, Product, Version};
+use crate::catalog::{Component, Part, Pins, Platform, Product, Version};
 use crate::error::{Error, ErrorKind, Result};
-use crate::provider::{self, Learner, PUBLISHED, PinIndex, Query, Release, Splittable, announce, wheels};
-use crate::resolve::{Follow, LockedSet, Resolver, versions};
+use crate::provider::{self, Learner, PUBLISHED, PinIndex, Query, Release, Splittable, announce};
+use crate::resolve::{ComponentRecord, Follow, LockedSet, Resolver, versions};
 use crate::selection::{Override, Request, Selection};
 use crate::store::Store;
 use crate::sys::parallel;
@@ -77,12 +77,12 @@ impl<'a> Locker<'a> {
         if let Some(first) = failures.first() {
             report::warn(format!(
                 "the parts or stubs of {} have no pins, so more of each will be fetched: {first}",
-                report::count(failures.len(), "wheel")
+                report::count(failures.len(), "file")
             ));
         }
         self.splittable.values().try_for_each(|file| self.new.pins.merge(file.checked_pins(store)))?;
         derived.into_iter().flatten().try_for_each(|pins| self.new.pins.merge(pins))?;
-        for name in wheels::withdrawn(&self.new.pins) {
+        for name in PUBLISHED.iter().flat_map(|provider| provider.withdrawn(&self.new.pins)) {
             report::warn(format!("{name} is yanked: its publisher has withdrawn it"));
         }
         for set in &mut self.new.sets {
@@ -188,19 +188,45 @@ impl<'a> Locker<'a> {
         Resolver::new(request, &self.learner.index, &self.old.sets, Follow::Never)
     }
 
+    /// If no source has a release's list today, a part that it lacked when the old lock was written is still absent.
+    fn keep_known_absences(&self, record: &mut ComponentRecord, name: &str, set: &LockedSet) {
+        let is_same = |old: &&LockedSet| {
+            old.identity() == set.identity() && old.selection.platforms.is_superset(&set.selection.platforms)
+        };
+        let old = self.old.sets.iter().find(is_same).and_then(|old| old.plan.get(name));
+        let Some(old) = old.filter(|old| old.release == record.release) else { return };
+        let is_list = |name: &String| self.old.pins.redistribs.iter().any(|pin| pin.remote().filename == *name);
+        for (platform, files) in &mut record.files {
+            let was_there = |part: &Part| old.files.get(platform).is_some_and(|files| files.contains_key(part));
+            files.retain(|part, names| was_there(part) || !names.iter().any(is_list));
+        }
+        record.files.retain(|_, files| !files.is_empty());
+    }
+
     fn record(&mut self, request: &Request) -> Result<()> {
         let resolver = Resolver::new(request, &self.learner.index, &self.old.sets, Follow::Never)?;
-        let plan = resolver.plan()?;
+        // A lock also records what there is for a build on the target itself, for which no compiler may be known.
+        let plan = (request.host == Platform::host()).then(|| resolver.plan()).transpose()?;
         let own = |platform: &_| *platform != request.platform;
         let mut selection = Selection { platforms: [request.platform].into(), ..resolver.settled.shareable() };
         selection.product_platforms.retain(|_, platform| own(platform));
         let mut set = LockedSet { selection, hosts: [request.host].into(), plan: BTreeMap::new() };
         let is_news = !self.new.sets.iter().any(|other| other.identity() == set.identity());
-        if is_news {
+        if let Some(plan) = plan.filter(|_| is_news) {
             plan.warn();
         }
-        for wanted in resolver.lockable()? {
-            let (component, record) = (&wanted.component, resolver.record(&wanted));
+        let lockable = resolver.lockable()?;
+        // The set may take no file of a product that it names, and a version is known only by its pins.
+        let is_taken = |product: &&Product| lockable.iter().any(|wanted| wanted.component.product == **product);
+        for product in resolver.settled.versions.keys().filter(|product| !is_taken(product)) {
+            let main = resolver.component_called(&product.main_component)?;
+            for recorded in pins_for(&resolver, &main, main.essential_part) {
+                self.new.pins.merge(Pins { parts: Vec::new(), stubs: Vec::new(), ..recorded.pins })?;
+            }
+        }
+        for wanted in lockable {
+            let (component, mut record) = (&wanted.component, resolver.record(&wanted));
+            self.keep_known_absences(&mut record, &resolver.name_in_lock(component), &set);
             let taken: BTreeSet<_> = record.filenames().cloned().collect();
             let parts = wanted.parts.iter().filter(|_| request.override_of(&component.name).is_none());
             for recorded in parts.flat_map(|part| pins_for(&resolver, component, *part)) {

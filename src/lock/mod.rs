@@ -4,6 +4,8 @@ mod check;
 mod comments;
 mod formats;
 mod locker;
+#[cfg(test)]
+mod round_trip;
 pub mod upgrade;
 
 pub use check::difference;

@@ -9,7 +9,7 @@ use crate::bazel::caches::BazelCaches;
 use crate::catalog::{Component, Part, Parts, PinnedBy, RedistribPin, Remote};
 use crate::digest::Sha256;
 use crate::error::Result;
-use crate::provider::redist;
+use crate::provider::{self, PUBLISHED};
 use crate::report;
 use crate::resolve::{LockedSet, Plan, Planner, Resolver, Wanted};
 use crate::selection::Request;
@@ -126,7 +126,8 @@ fn whole_files(
     request: &Request,
     read: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
-    let as_rules_ml_toolchain = redist::is_only_provider(request.listed_providers());
+    let as_rules_ml_toolchain =
+        provider::listed(request.listed_providers())?.iter().all(|provider| provider.serves_rules_ml_toolchain());
     let plan_of = |resolver: &Resolver| {
         if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
@@ -145,7 +146,8 @@ fn whole_files(
     let listed =
         plan.supplies().filter(|(_, supply)| as_rules_ml_toolchain || supply.pinned_by() == PinnedBy::Manifest);
     let manifests = listed.filter_map(|(planned, supply)| {
-        redist::redistrib_behind(&resolver.query(&planned.component, *supply.parts.first()?), resolver.index, supply)
+        let query = resolver.query(&planned.component, *supply.parts.first()?);
+        PUBLISHED.iter().find_map(|provider| provider.list_behind(&query, resolver.index, supply))
     });
     files.extend(manifests.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)

@@ -14,7 +14,7 @@ mod refresh_packages;
 mod split;
 pub mod wheels;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -167,6 +167,31 @@ pub trait Provider: Sync {
         _index: &'a PinIndex,
     ) -> Vec<&'a Version> {
         Vec::new()
+    }
+
+    /// The names that a CUDA release has besides those of the table, each of which can be asked for as a component.
+    fn listed_names<'a>(&self, _cuda: &Version, _index: &'a PinIndex) -> BTreeSet<&'a str> {
+        BTreeSet::new()
+    }
+
+    /// Whether it has, or may have, a component that the table does not describe.
+    fn may_list(&self, _query: &Query, _index: &PinIndex) -> bool {
+        false
+    }
+
+    /// The pinned list that names the offer, if the offer is one of its files.
+    fn list_behind<'a>(&self, _query: &Query, _index: &'a PinIndex, _offer: &Offer) -> Option<&'a RedistribPin> {
+        None
+    }
+
+    /// Whether its files are the ones that rules_ml_toolchain downloads.
+    fn serves_rules_ml_toolchain(&self) -> bool {
+        false
+    }
+
+    /// The names of those files among the pins that their publisher has withdrawn.
+    fn withdrawn<'a>(&self, _pins: &'a Pins) -> BTreeSet<&'a str> {
+        BTreeSet::new()
     }
 
     /// The rows of pins that a lock needs to answer the query by itself.

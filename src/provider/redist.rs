@@ -88,6 +88,31 @@ impl Provider for Redist {
         of_major(index, component, cuda).map(|(row, _)| &row.version).collect()
     }
 
+    fn listed_names<'a>(&self, cuda: &Version, index: &'a PinIndex) -> BTreeSet<&'a str> {
+        let rows =
+            index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == Product::CUDA && row.release == *cuda);
+        rows.map(|(row, _)| row.name.as_str()).collect()
+    }
+
+    fn may_list(&self, query: &Query, index: &PinIndex) -> bool {
+        let is_listed = |release: &Version| archives_of(index, query.component, release).next().is_some();
+        query.release.as_ref().is_some_and(is_listed) || matches!(listing(query, index, true), Listing::Unread(_))
+    }
+
+    /// Prefers the manifest that is named as the user typed the version.
+    fn list_behind<'a>(&self, query: &Query, index: &'a PinIndex, offer: &Offer) -> Option<&'a RedistribPin> {
+        let (product, release) = (query.component.product, query.release.as_ref()?);
+        self::offer(listing(query, index, true)).filter(|listed| listed.name() == offer.name())?;
+        let typed = query.request.versions.get(&product).filter(|typed| typed.agrees_with(release));
+        let as_typed =
+            index.rows(|pins| &pins.redistribs).find(|(row, _)| row.product == product && Some(&row.release) == typed);
+        Some(as_typed.or_else(|| redistrib(index, product, release))?.0)
+    }
+
+    fn serves_rules_ml_toolchain(&self) -> bool {
+        true
+    }
+
     fn record(&self, query: &Query, index: &PinIndex) -> Recorded {
         let mut pins = Pins::default();
         let pinned = query.release.as_ref().and_then(|release| redistrib(index, query.component.product, release));
@@ -198,21 +223,6 @@ fn redistrib<'a>(index: &'a PinIndex, product: Product, version: &Version) -> Op
     rows.min_by_key(|(row, _)| (!has_read(index, row), row.release != *version))
 }
 
-/// The manifest that lists the offer, preferring the one that is named as the user typed the version.
-pub fn redistrib_behind<'a>(query: &Query, index: &'a PinIndex, offer: &Offer) -> Option<&'a RedistribPin> {
-    let (product, release) = (query.component.product, query.release.as_ref()?);
-    self::offer(listing(query, index, true)).filter(|listed| listed.name() == offer.name())?;
-    let typed = query.request.versions.get(&product).filter(|typed| typed.agrees_with(release));
-    let as_typed =
-        index.rows(|pins| &pins.redistribs).find(|(row, _)| row.product == product && Some(&row.release) == typed);
-    Some(as_typed.or_else(|| redistrib(index, product, release))?.0)
-}
-
-/// Whether the selection's files are all NVIDIA's archives, which are what rules_ml_toolchain downloads.
-pub fn is_only_provider(from: Option<&[String]>) -> bool {
-    from.is_some_and(|names| names == [Redist.name()])
-}
-
 /// A lock holds only some of a manifest's rows, so it does not count.
 pub fn has_read(index: &PinIndex, pin: &RedistribPin) -> bool {
     let mut rows = index.rows(|pins| &pins.archives);
@@ -241,19 +251,6 @@ fn of_major<'a>(
     index.rows(|pins| &pins.archives).filter(move |(row, _)| {
         row.product == Product::CUDA && row.release.major() == cuda.major() && component.redist.keys.contains(&row.name)
     })
-}
-
-/// The entries of NVIDIA's manifest of a CUDA release, each of which can be named as a component.
-pub fn names_in<'a>(index: &'a PinIndex, cuda: &Version) -> BTreeSet<&'a str> {
-    let rows =
-        index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == Product::CUDA && row.release == *cuda);
-    rows.map(|(row, _)| row.name.as_str()).collect()
-}
-
-/// Whether a manifest lists, or may list, a component that the table does not describe.
-pub fn may_list(query: &Query, index: &PinIndex) -> bool {
-    let is_listed = |release: &Version| archives_of(index, query.component, release).next().is_some();
-    query.release.as_ref().is_some_and(is_listed) || matches!(listing(query, index, true), Listing::Unread(_))
 }
 
 /// The manifest's own pin and all of its archives, and the source that gave it.

@@ -68,6 +68,10 @@ impl Provider for Wheels {
         names.filter(|name| Some(&name.project) == project.as_ref()).map(|name| &name.version).collect()
     }
 
+    fn withdrawn<'a>(&self, pins: &'a Pins) -> BTreeSet<&'a str> {
+        pins.wheels.iter().filter(|wheel| wheel.yanked).map(|wheel| wheel.filename.text.as_str()).collect()
+    }
+
     fn record(&self, query: &Query, index: &PinIndex) -> Recorded {
         let (component, mut recorded) = (query.component, Recorded::default());
         if let Some(cuda) =
@@ -260,9 +264,4 @@ pub(super) fn components_of(learner: &Learner, toolkit: &WheelPin) -> Result<Vec
         Some(ReleasePin { cuda: cuda.clone(), component: component.name.clone(), version: requirement.lowest()? })
     };
     Ok(requirements.iter().filter_map(|line| Requirement::parse(line)).filter_map(pin).collect())
-}
-
-/// The names of the yanked wheels among the pins.
-pub fn withdrawn(pins: &Pins) -> BTreeSet<&str> {
-    pins.wheels.iter().filter(|wheel| wheel.yanked).map(|wheel| wheel.filename.text.as_str()).collect()
 }

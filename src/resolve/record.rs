@@ -52,8 +52,8 @@ impl LockedSet {
     /// Every build that the set covers, whatever this machine is.
     pub fn requests(&self, lock_settings: &[Setting]) -> Vec<Request> {
         let from_each_host = |request: Request| {
-            let hosts = self.hosts.iter().copied().chain(self.hosts.is_empty().then_some(request.platform));
-            hosts.map(|host| Request { host, ..request.clone() }).collect::<Vec<_>>()
+            let hosts = self.hosts.union(&self.selection.platforms);
+            hosts.map(|host| Request { host: *host, ..request.clone() }).collect::<Vec<_>>()
         };
         Request::each_of(&self.selection, lock_settings).into_iter().flat_map(from_each_host).collect()
     }

@@ -8,7 +8,7 @@ use super::{ComponentRecord, FilesByPart, Follow, Origin, Resolver, Supply, Want
 use crate::archive::LICENSES;
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Component, Part, PinnedBy, Platform, Version};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::hint::{self, Hint, Setting};
 use crate::provider::{OWN, Offer, PUBLISHED, Provider, Query};
 use crate::report;
@@ -187,7 +187,7 @@ impl<'a> Resolver<'a> {
         };
         match offer.pinned_by() {
             PinnedBy::Lock => is_planned,
-            PinnedBy::Manifest => is_planned && query.release.as_ref().is_some_and(has_list),
+            PinnedBy::Manifest => query.release.as_ref().is_some_and(has_list),
             _ => false,
         }
     }
@@ -195,6 +195,10 @@ impl<'a> Resolver<'a> {
     /// Whether the release has no such component for this platform, from any provider.
     fn is_unpublished(&self, component: &Component) -> bool {
         let query = self.query(component, component.essential_part);
+        // A local installation takes the place of the release.
+        if query.installation.is_some() {
+            return self.choose_files(&query).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        }
         let mut all = OWN.into_iter().chain(PUBLISHED);
         all.all(|provider| provider.offers(&query, self.index).is_ok_and(|offers| offers.is_empty()))
     }

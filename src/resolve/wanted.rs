@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Follow, Resolver};
-use crate::catalog::{Component, Dependencies, Part, Parts, Platform, Product};
+use super::Resolver;
+use crate::catalog::{Component, Dependencies, Part, Parts, Product};
 use crate::error::{Error, Result};
-use crate::provider::redist;
+use crate::provider::PUBLISHED;
 use crate::{hint, report};
 
 #[derive(Clone)]
@@ -59,13 +59,8 @@ impl Resolver<'_> {
                 ..Wanted::new(component.clone(), parts.clone())
             }));
         }
-        // A lock also plans for a build on the target itself, for which no compiler may be known.
-        let required = self.follow != Follow::Never || request.host == Platform::host();
-        roots.extend(
-            self.gcc
-                .iter()
-                .map(|_| Wanted { required, ..Wanted::new(Component::host_compiler(), [Part::Tools].into()) }),
-        );
+        let gcc = |_| Wanted { required: true, ..Wanted::new(Component::host_compiler(), [Part::Tools].into()) };
+        roots.extend(self.gcc.iter().map(gcc));
         Ok(self.expand(roots, !request.no_deps))
     }
 
@@ -205,14 +200,14 @@ impl Resolver<'_> {
         let is_users_own = self.request.components.contains(name) && self.request.override_of(name).is_some();
         let may_exist = |component: &Component| {
             (is_users_own && component.product == Product::CUDA)
-                || redist::may_list(&self.query(component, Part::Libs), self.index)
+                || PUBLISHED.iter().any(|provider| provider.may_list(&self.query(component, Part::Libs), self.index))
         };
         let mut candidates = Product::all().filter(|_| is_plain).map(|product| Component::undescribed(product, name));
         candidates.find(may_exist).ok_or_else(|| self.no_such_component(name))
     }
 
     fn no_such_component(&self, typed: &str) -> Error {
-        let listed = self.cuda().map(|cuda| redist::names_in(self.index, cuda)).unwrap_or_default();
+        let listed = PUBLISHED.iter().filter_map(|provider| Some(provider.listed_names(self.cuda()?, self.index)));
         // People also call a component by its wheel, or by one of the libraries in it.
         let spellings = self.table.iter().flat_map(|component| {
             let others = component.redist.keys.iter().chain(&component.wheel.project);
@@ -223,7 +218,7 @@ impl Resolver<'_> {
                 .chain(inside)
                 .map(|spelling| (spelling.as_str(), component.name.clone()))
         });
-        let spellings = spellings.chain(listed.into_iter().map(|key| (key, Component::name_of(key))));
+        let spellings = spellings.chain(listed.flatten().map(|key| (key, Component::name_of(key))));
         let plain = |text: &str| {
             let text = text.to_ascii_lowercase().replace('-', "_");
             ["nvidia_", "cuda_", "lib"]

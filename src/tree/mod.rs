@@ -21,6 +21,7 @@ use crate::catalog::{Component, Part, Platform, glob};
 use crate::digest::Sha256;
 use crate::discover::{LocalFile, elf};
 use crate::error::{Error, Result};
+use crate::hint;
 use crate::resolve::{Origin, Plan, Supply};
 use crate::store::Leases;
 
@@ -141,7 +142,7 @@ impl Tree {
         if let Some(taken) = parent.or(differing).or_else(|| self.first_below(path)) {
             let other = self.owned.iter().find(|(_, paths)| paths.contains(taken)).map_or("", |(other, _)| other);
             return Err(Error::tree(format!("{other} and {owner} both supply {path}, with different contents"))
-                .with_hint("leave one out with --component, or correct the override"));
+                .with_hint(format!("leave one out with {}, or correct the override", hint::name("--component"))));
         }
         self.nodes.insert(path.to_owned(), node);
         self.owned.entry(owner.to_owned()).or_default().insert(path.to_owned());

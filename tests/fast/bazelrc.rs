@@ -30,17 +30,19 @@ fn an_older_variable_in_the_shell_loses_to_the_config_as_in_bazel() {
 }
 
 #[test]
-fn a_hermetic_variable_in_the_shell_wins_with_a_warning() {
+fn a_hermetic_variable_in_the_shell_loses_to_the_named_file_with_a_warning() {
     let sandbox = workspace();
     let run = |version: &str, arguments: &str| {
         sandbox.command(arguments).env("HERMETIC_CUDA_VERSION", version).outcome().succeeds()
     };
-    let warning = "warning: HERMETIC_CUDA_VERSION=12.9.1 in the environment overrides 13.0.2 in ";
+    let warning = "warning: HERMETIC_CUDA_VERSION=12.9.1 in the environment is ignored, since .bazelrc:1 sets";
     let resolve = "resolve --json --bazelrc .bazelrc --config cuda";
-    assert_eq!(run("12.9.1", resolve).says(warning).says(".bazelrc:1").json()["cuda"], "12.9.1");
-    run("12.9.1", "bazel --print -- build --config cuda").says(warning).says("--repo_env=HERMETIC_CUDA_VERSION=12.9.1");
-    run("13.0.2", resolve).never_says("overrides");
-    run("12.9.1", &format!("{resolve} --cuda 13.0.1")).never_says("overrides");
+    assert_eq!(run("12.9.1", resolve).says(warning).json()["cuda"], "13.0.2");
+    run("13.0.2", resolve).never_says("warning");
+    run("12.9.1", &format!("{resolve} --cuda 13.0.1")).never_says("warning");
+    // `cudapin bazel` makes a variable win, which is what JAX's `build.py` does with its flags.
+    let passed_on = run("12.9.1", "bazel --print -- build --config cuda");
+    passed_on.says("overrides 13.0.2 in ").says("--repo_env=HERMETIC_CUDA_VERSION=12.9.1");
 }
 
 #[test]

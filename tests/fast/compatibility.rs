@@ -56,7 +56,11 @@ fn a_tree_of_format_1_is_verified_read_and_replaced() {
     let new = sandbox.json("tree/manifest.json");
     for entry in old["components"].as_array().unwrap() {
         for (key, value) in entry.as_object().unwrap() {
-            let now = &component(&new, entry["name"].as_str().unwrap())[key];
+            let now = &mut component(&new, entry["name"].as_str().unwrap())[key].clone();
+            // Each file has gained its publisher.
+            if let Some(archive) = now.as_object_mut() {
+                archive.remove("publisher");
+            }
             // Requirements have gained an upper bound, and NPP has gained a row that says more of it.
             let floor = now.as_str().and_then(|now| Some(now.split_once(",<")?.0));
             let is_bounded = key == "requirement" && floor == value.as_str();

@@ -118,7 +118,7 @@ fn a_selection_that_would_silently_lack_something_is_refused() {
     sandbox
         .run("fetch --cuda 12.4.1 --parts static --from wheels --out out")
         .fails()
-        .says("comes to no file")
+        .says("no known wheel of CUDA 12.4.1 holds")
         .says("--from auto");
     sandbox
         .run("fetch --cuda 13.0.2 --override cublas=a.tar --out out")

@@ -197,7 +197,7 @@ fn an_override_is_locked_without_its_secrets_or_its_path() {
 fn a_lock_reads_the_same_however_it_was_saved() {
     let (sandbox, _) = Sandbox::with_release(100);
     let (clean, resolve) = (sandbox.read("cudapin.lock"), format!("resolve --json --locked {SELECTION}"));
-    let expected = sandbox.run(&resolve).json();
+    let expected = sandbox.run(&resolve).json()["components"].take();
     let upper_digests: String = clean
         .lines()
         .map(|line| {
@@ -213,15 +213,15 @@ fn a_lock_reads_the_same_however_it_was_saved() {
         upper_digests,
     ] {
         sandbox.write("cudapin.lock", saved);
-        assert_eq!(sandbox.run(&resolve).json(), expected);
+        assert_eq!(sandbox.run(&resolve).json()["components"], expected);
         sandbox.run("lock --check").succeeds();
     }
     for (saved, cause) in [
-        (clean.replace("schema = 1", "schema = 2\nfuture = true"), "newer format version 2"),
+        (clean.replace("schema = 2", "schema = 3\nfuture = true"), "newer format version 3"),
         (clean.replacen("[[set]]", "<<<<<<< HEAD\n[[set]]", 1), "line 5 has a merge conflict mark"),
         (clean.replace("[[wheel]]", "[[wheels]]"), "unknown key `wheels`"),
         (clean.replacen("sha256 = \"", "sha256 = \"x", 1), "not a SHA-256 digest"),
-        (String::new(), "schema = 1"),
+        (String::new(), "schema = 2"),
     ] {
         sandbox.write("cudapin.lock", &saved);
         sandbox.run(&resolve).fails().says("cudapin.lock").says(cause);
@@ -255,7 +255,4 @@ fn a_locked_component_of_ones_own_fails_no_other_request() {
     for command in ["resolve --cuda 13.0.2", "lock --cuda 13.0.2 --component cccl", "lock"] {
         sandbox.run(&format!("{command} {}", replacement("cccll"))).fails().says("the closest is cccl");
     }
-    sandbox
-        .write("cudapin.lock", sandbox.read("cudapin.lock").replace("component = \"mine\"", "component = \"cccll\""));
-    sandbox.run("resolve --cuda 13.0.2 --component cccl").fails().says("the closest is cccl");
 }

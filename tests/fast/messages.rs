@@ -65,7 +65,7 @@ fn every_command_has_an_example_and_completions() {
         .filter(|line| !line.starts_with("   "));
     let commands: Vec<_> =
         listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
-    assert_eq!(commands.len(), 13);
+    assert_eq!(commands.len(), 15);
     for command in commands {
         let example = sandbox.run(&format!("{command} --help")).succeeds().stdout;
         assert!(example.split_once("Example:").unwrap().1.contains(&format!("cudapin {command} ")), "{command}");

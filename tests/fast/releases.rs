@@ -58,19 +58,17 @@ fn headers_bring_cmake_files_that_the_wheel_keeps_elsewhere() {
 }
 
 #[test]
-fn a_cache_that_lacks_what_a_correction_wants_still_serves_offline() {
+fn a_cache_that_lacks_what_a_correction_wants_gives_no_incomplete_tree() {
     let sandbox = with_moved_cmake_files();
     sandbox.run("prewarm").succeeds();
-    // An earlier release read only the headers of this wheel.
     sandbox.shell("rm -r cache/parts-v1/*/tools; mv files later").succeeds();
-    sandbox.run("prewarm --check").succeeds().says("warning: the cache lacks the tools");
-    let fetch = "fetch --cuda 13.99.0 --component cccl --locked --out out";
-    sandbox.run(&format!("{fetch} --offline")).succeeds().says("going on without").says("`cudapin prewarm`");
-    assert!(sandbox.path("out/include/nv/target").is_file() && !sandbox.path("out/lib/cmake/cccl").exists());
-    sandbox.run(fetch).fails().says("cannot get nvidia_cuda_cccl");
+    sandbox.run("prewarm --check").fails().says("the cache lacks the tools");
+    let fetch = "fetch --cuda 13.99.0 --component cccl --locked --offline --out out";
+    sandbox.run(fetch).fails().says("cannot get nvidia_cuda_cccl").says("`cudapin prewarm");
+    assert!(!sandbox.path("out").exists());
 
     sandbox.run("prewarm --source later").succeeds();
-    sandbox.run(&format!("{fetch} --offline")).succeeds().never_says("warning");
+    sandbox.run(fetch).succeeds().never_says("warning");
 }
 
 #[test]

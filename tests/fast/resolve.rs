@@ -162,14 +162,17 @@ fn a_cross_build_takes_executables_for_the_host() {
 }
 
 #[test]
-fn tegra_takes_server_files_only_where_it_has_none() {
-    let manifest = resolve("--cuda 12.9.1 --nccl 2.28.9 --platform tegra-aarch64 --component cublas,nccl");
-    assert!(filename(&manifest, "cublas").contains("linux-aarch64"));
-    assert!(filename(&manifest, "nccl").ends_with("aarch64.whl"));
-    assert!(
-        filename(&resolve("--cuda 12.9.1 --platform tegra-aarch64 --component driver"), "driver")
-            .contains("linux-sbsa")
-    );
+fn tegra_takes_the_files_of_arm_servers_from_cuda_13_on_and_before_only_when_asked() {
+    let sandbox = Sandbox::new();
+    let twelve = "--cuda 12.9.1 --nccl 2.28.9 --platform tegra-aarch64";
+    assert!(filename(&resolve(&format!("{twelve} --component cublas")), "cublas").contains("linux-aarch64"));
+    sandbox.run(&format!("resolve {twelve} --component nccl")).fails().says("Arm servers").says("`--from wheels`");
+    sandbox.run(&format!("resolve {twelve} --component driver")).fails().says("`--platform aarch64`");
+    for selection in [format!("{twelve} --from wheels"), "--cuda 13.0.2 --nccl 2.28.9 --platform tegra-aarch64".into()]
+    {
+        let manifest = resolve(&format!("{selection} --component nccl,cufft --no-deps"));
+        assert!(["nccl", "cufft"].iter().all(|name| filename(&manifest, name).contains("_aarch64")), "{selection}");
+    }
 }
 
 #[test]
@@ -182,15 +185,16 @@ fn any_component_of_a_manifest_can_be_named() {
 }
 
 #[test]
-fn a_flag_beats_a_variable_which_beats_the_bazelrc() {
+fn a_flag_beats_the_bazelrc_which_beats_a_variable() {
     let sandbox = Sandbox::new();
     sandbox.write(".bazelrc", "build:gpu --repo_env=HERMETIC_CUDA_VERSION=12.9.1 --repo_env=HERMETIC_NCCL_VERSION=2.27.7\nbuild:gpu --repo_env=HERMETIC_CUDNN_VERSION=9.8.0\n");
     let mut command = sandbox.command("resolve --bazelrc .bazelrc --config gpu --nccl 2.29.7");
-    let outcome =
-        command.envs([("HERMETIC_NCCL_VERSION", "2.28.9"), ("HERMETIC_CUDA_VERSION", "12.8.1")]).outcome().succeeds();
+    command.envs([("HERMETIC_NCCL_VERSION", "2.28.9"), ("HERMETIC_CUDA_VERSION", "12.8.1")]);
+    let outcome = command.env("HERMETIC_NVSHMEM_VERSION", "3.3.9").outcome().succeeds();
     outcome
         .says("nccl = 2.29.7 (from --nccl)")
-        .says("cuda = 12.8.1 (from HERMETIC_CUDA_VERSION)")
+        .says("cuda = 12.9.1 (from .bazelrc:1)")
+        .says("nvshmem = 3.3.9 (from HERMETIC_NVSHMEM_VERSION)")
         .says("cudnn = 9.8.0 (from .bazelrc:2)");
 }
 
@@ -210,4 +214,30 @@ fn list_narrows_to_one_cuda_major() {
     sandbox.run("list nccl --cuda 13").succeeds().says("2.28.9").never_says("2.26.2");
     let listed = sandbox.run("list nccl --json").json();
     assert_eq!(listed["nccl"][0], json!({"version": "2.13.4", "builds": {"11": ["linux-x86_64"]}}));
+}
+
+#[test]
+fn columns_are_aligned_and_in_words() {
+    let sandbox = Sandbox::new();
+    sandbox.run("list cutensor").succeeds().says("cutensor 2.9.0 ");
+    let plan = sandbox.run("resolve --cuda 13.2.2 --component cccl,nvcc").succeeds().never_says("*").stdout;
+    let columns: Vec<_> = plan.lines().filter_map(|line| line.find(" nvidia_")).collect();
+    assert!(columns.len() > 3 && columns.iter().all(|column| *column == columns[0]), "{plan}");
+}
+
+#[test]
+fn it_says_how_much_a_fetch_would_download_and_which_wheels_come_whole() {
+    let selection = "--cuda 13.0.2 --component nccl --no-deps --platform amd64";
+    let bytes = |more: &str| resolve(&format!("{selection} --nccl 2.28.9 {more}"))["download_bytes"].as_u64().unwrap();
+    assert_eq!(bytes("--parts headers,libs") / 1_000_000, 196);
+    assert!((1..1_000_000).contains(&bytes("--parts headers,stubs")));
+    let sandbox = Sandbox::new();
+    let whole = sandbox.run(&format!("resolve {selection} --nccl 2.28.9 --parts headers --source pip")).succeeds();
+    whole.says("whole since its source serves only whole files").says("a fetch would download 196");
+    let unpinned = sandbox.run("resolve --cuda 12.5.1 --component cufft --no-deps --parts headers").succeeds();
+    unpinned.says("whole since its parts have no pins");
+
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.run("prewarm").succeeds();
+    assert_eq!(sandbox.run("resolve --json --locked").json()["download_bytes"], 0);
 }

@@ -132,6 +132,18 @@ fn every_way_of_arriving_gives_the_same_bytes_and_only_range_with_a_pin_is_cheap
 }
 
 #[test]
+fn a_cache_that_has_only_the_headers_serves_no_request_for_stubs() {
+    let sandbox = with_library(&LIBRARY);
+    let server = Server::of_folder(sandbox.path("wheels"));
+    let selection = format!("{SELECTION} --component nccl --no-deps --source {}", server.url);
+    sandbox.run(&format!("prewarm {selection} --parts headers")).succeeds();
+    let missing = format!("the stubs of {NCCL_WHEEL}");
+    sandbox.run(&format!("prewarm {selection} --parts headers,stubs --check")).fails().says(&missing);
+    sandbox.run(&format!("fetch {selection} --parts headers,stubs --offline --out out")).fails().says(NCCL_WHEEL);
+    assert!(!sandbox.path("out").exists());
+}
+
+#[test]
 fn a_changed_byte_in_the_start_of_a_library_or_in_the_cache_never_reaches_a_stub() {
     let sandbox = with_library(&LIBRARY);
     let served = Arc::new(Mutex::new(nccl_wheel(&LIBRARY)));

@@ -10,6 +10,7 @@ pub mod conda;
 pub mod elf;
 pub mod kit;
 pub mod nginx;
+pub mod python;
 pub mod release;
 pub mod sandbox;
 pub mod server;

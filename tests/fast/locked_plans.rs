@@ -1,0 +1,133 @@
+//! A lock records each set's whole selection, and a locked build follows that record.
+
+use serde_json::{Value, json};
+
+use crate::support::archives::{file, tar};
+use crate::support::release::SELECTION;
+use crate::support::sandbox::{Sandbox, component, sha256};
+
+const NCCL: &str = "--cuda 13.0.2 --component nccl --no-deps --parts headers";
+
+/// Writes an archive of NCCL's header at this version, and returns the flag that takes it.
+fn own_nccl(sandbox: &Sandbox, minor: u32, patch: u32) -> String {
+    let header = format!("#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH {patch}\n");
+    let archive = tar(&[file("include/nccl.h", header)]);
+    sandbox.write("files/mine.tar", &archive);
+    format!("--override nccl=files/mine.tar#sha256={}", sha256(&archive))
+}
+
+fn parts_by_component(manifest: &Value) -> Value {
+    let entries = manifest["components"].as_array().unwrap().iter();
+    entries.map(|entry| (entry["name"].as_str().unwrap(), entry["parts"].clone())).collect()
+}
+
+#[test]
+fn an_override_belongs_to_its_set() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("lock {NCCL} --nccl 2.28.9")).succeeds();
+    sandbox.run(&format!("lock {NCCL} --nccl 2.29.7 {}", own_nccl(&sandbox, 29, 7))).succeeds();
+    for locked in ["", "--locked"] {
+        for (version, start) in [("2.28.9", "nvidia_nccl_cu13-2.28.9"), ("2.29.7", "mine.tar")] {
+            let manifest = sandbox.run(&format!("resolve --json {NCCL} --nccl {version} {locked}")).json();
+            let filename = component(&manifest, "nccl")["archive"]["filename"].as_str().unwrap();
+            assert!(filename.starts_with(start), "{version} {locked}: {filename}");
+        }
+    }
+}
+
+#[test]
+fn an_override_whose_headers_contradict_the_version_is_refused() {
+    let sandbox = Sandbox::new();
+    let fetch = format!("fetch {NCCL} {} --out out", own_nccl(&sandbox, 29, 7));
+    sandbox.run(&format!("{fetch} --nccl 2.28.9")).fails().says("2.28.9").says("2.29.7");
+    assert!(!sandbox.path("out").exists());
+    sandbox.run(&format!("{fetch} --nccl 2.29.7")).succeeds();
+}
+
+#[test]
+fn a_locked_build_takes_exactly_the_components_and_parts_that_were_locked() {
+    for (shape, expected) in [
+        ("--component cusolver --no-deps", json!({"cusolver": ["headers", "libs"]})),
+        ("--component cufft,curand --no-deps --parts stubs", json!({"cufft": ["stubs"], "curand": ["stubs"]})),
+        ("--component cublas:headers,cufft:libs --no-deps", json!({"cublas": ["headers"], "cufft": ["libs"]})),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("lock --cuda 13.0.2 {shape}")).succeeds();
+        for request in ["", "--cuda 13.0.2"] {
+            let manifest = sandbox.run(&format!("resolve --json --locked {request}")).json();
+            assert_eq!(parts_by_component(&manifest), expected, "{shape}");
+        }
+    }
+}
+
+#[test]
+fn each_platform_has_its_own_set() {
+    let sandbox = Sandbox::new();
+    let sets = [("amd64", "cublas"), ("aarch64", "cufft")];
+    for (platform, name) in sets {
+        let selection = format!("--cuda 13.0.2 --platform {platform} --component {name}:libs --no-deps");
+        sandbox.run(&format!("lock {selection} --no-part-pins")).succeeds();
+    }
+    for (platform, name) in sets {
+        let manifest = sandbox.run(&format!("resolve --json --locked --platform {platform}")).json();
+        assert_eq!(parts_by_component(&manifest), json!({name: ["libs"]}));
+    }
+}
+
+#[test]
+fn comments_stay_with_what_they_describe() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("lock {NCCL} --nccl 2.29.7")).succeeds();
+    let commented = sandbox.read("cudapin.lock").replacen("[[set]]", "# For the cluster.\n[[set]]", 1).replacen(
+        "nccl = \"2.29.7\"",
+        "nccl = \"2.29.7\" # 2.28 hangs",
+        1,
+    );
+    sandbox.write("cudapin.lock", commented.replace('\n', "\r\n"));
+    // This set sorts before the other.
+    sandbox.run(&format!("lock {NCCL} --nccl 2.28.9")).succeeds();
+    let lock = sandbox.read("cudapin.lock");
+    let (first, second) = lock.split_once("# For the cluster.\n[[set]]").unwrap_or_else(|| panic!("{lock}"));
+    assert!(first.contains("nccl = \"2.28.9\"") && second.contains("nccl = \"2.29.7\"  # 2.28 hangs\n"), "{lock}");
+    sandbox.run("lock").succeeds();
+    assert_eq!(sandbox.read("cudapin.lock"), lock);
+}
+
+#[test]
+fn a_component_can_have_a_version_of_its_own() {
+    let sandbox = Sandbox::new();
+    let selection = "--cuda 13.0.2 --component cublas==13.1.1.3:headers,cufft:headers";
+    let versions = |arguments: &str| {
+        let manifest = sandbox.run(&format!("resolve --json {arguments}")).json();
+        ["cublas", "cufft"].map(|name| component(&manifest, name)["version"].clone())
+    };
+    assert_eq!(versions(selection), ["13.1.1.3", "12.0.0.61"]);
+    sandbox.run(&format!("lock {selection} --no-part-pins")).succeeds();
+    assert_eq!(versions("--locked"), ["13.1.1.3", "12.0.0.61"]);
+    sandbox.run("resolve --cuda 13.0.2 --component cublas==12.9.1.4").fails().says("12.9.1.4");
+    sandbox.run("resolve --cuda 13.0.2 --component cublas>=13").fails().says("follows ==");
+}
+
+#[test]
+fn a_version_of_which_the_set_takes_no_file_stays_known() {
+    for name in ["nvcc", "nccl"] {
+        let sandbox = Sandbox::new();
+        sandbox.publish(b"library");
+        sandbox.run(&format!("lock {SELECTION} --component {name} --no-deps")).succeeds();
+        sandbox.empty_cache();
+        sandbox.run("resolve --locked --source nowhere").succeeds().says(name);
+        sandbox.run("lock --check --source nowhere").succeeds();
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_cross_build_is_locked_although_the_target_has_no_compiler_of_its_own() {
+    let sandbox = Sandbox::new();
+    let selection = "--cuda 12.9.1 --from wheels,conda --gcc auto --component nvcc:tools --no-deps";
+    sandbox.run(&format!("lock {selection} --platform amd64,aarch64 --no-part-pins")).succeeds();
+    let lock = sandbox.read("cudapin.lock");
+    sandbox.run("lock --no-part-pins").succeeds();
+    assert_eq!(sandbox.read("cudapin.lock"), lock);
+    sandbox.run("resolve --locked --platform aarch64").succeeds().says("gcc_impl_linux-aarch64");
+}

@@ -1,0 +1,117 @@
+//! `run`: a command with a tree that lives in the cache.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use crate::support::archives::file;
+use crate::support::sandbox::{Outcome, Run, Sandbox};
+
+/// No stub can be made of the made-up libraries.
+const CUDA: &str = "--cuda 13.99.0 --component nvcc --parts headers,tools";
+
+/// Runs a line of shell under `run`, on what looks like a machine with no GPU.
+fn command(sandbox: &Sandbox, arguments: &str, script: &str) -> Command {
+    let mut command = sandbox.command(&format!("run {arguments} -- sh -c"));
+    command.arg(script).env("CUDA_VISIBLE_DEVICES", "");
+    command
+}
+
+fn run(sandbox: &Sandbox, arguments: &str, script: &str) -> Outcome {
+    command(sandbox, arguments, script).outcome()
+}
+
+fn tree(sandbox: &Sandbox, arguments: &str) -> String {
+    run(sandbox, arguments, "printf %s \"$CUDA_HOME\"").succeeds().stdout
+}
+
+#[test]
+fn the_tree_is_in_the_cache_and_stays_there_while_the_versions_do() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let first = tree(&sandbox, CUDA);
+    assert!(first.starts_with(sandbox.path("cache").to_str().unwrap()), "{first}");
+    let nvcc = run(&sandbox, &format!("{CUDA} --source nowhere"), "command -v nvcc").succeeds().never_says("wrote");
+    assert_eq!(nvcc.stdout, format!("{first}/bin/nvcc\n"));
+    assert_eq!(tree(&sandbox, &format!("{CUDA} --locked --compute-capabilities sm_90")), first);
+    assert_ne!(tree(&sandbox, &format!("{CUDA} --parts libs")), first);
+    assert_eq!(sandbox.names_in(""), ["cache", "cudapin.lock", "files"]);
+}
+
+#[test]
+fn the_status_the_signal_and_the_input_are_the_commands() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    assert_eq!(run(&sandbox, CUDA, "exit 42").status, Some(42));
+    assert_eq!(command(&sandbox, CUDA, "kill -TERM $$").output().unwrap().status.signal(), Some(15));
+    let piped = sandbox.shell(&format!("echo input | $CUDAPIN run {CUDA} -- cat - /dev/null")).succeeds();
+    assert_eq!(piped.stdout, "input\n");
+    assert_eq!(
+        sandbox.run(&format!("run {CUDA} -- no-such-command")).says("there is no such command").status,
+        Some(127)
+    );
+    assert_eq!(sandbox.run(&format!("run {CUDA} -- ./cudapin.lock")).says("Permission denied").status, Some(126));
+}
+
+#[test]
+fn pruning_spares_a_tree_that_is_in_use() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let mut waiting = command(&sandbox, CUDA, "echo \"$CUDA_HOME\"; read done; cat \"$CUDA_HOME/bin/nvcc\"");
+    let mut child = waiting.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let folder = lines.next().unwrap().unwrap();
+    sandbox.run("cache prune --all").succeeds();
+    drop(child.stdin.take());
+    assert_eq!(lines.next().unwrap().unwrap(), "compiler");
+    child.wait().unwrap();
+    sandbox.run("cache prune --all").succeeds();
+    assert!(!sandbox.path(&folder).exists());
+}
+
+#[test]
+fn an_edited_tree_is_set_aside_and_written_again() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let header = "\"$CUDA_HOME/include/crt/host_config.h\"";
+    run(&sandbox, CUDA, &format!("touch {header}")).succeeds();
+    run(&sandbox, CUDA, &format!("chmod u+w {header}; printf CRT >{header}")).succeeds().never_says("warning");
+    let outcome = run(&sandbox, CUDA, &format!("cat {header}")).succeeds().says("host_config.h is changed");
+    assert_eq!(outcome.stdout, "crt");
+    let kept = outcome.stderr.split_once("the edited tree is now ").unwrap().1.lines().next().unwrap();
+    assert_eq!(sandbox.read(&format!("{kept}/include/crt/host_config.h")), "CRT");
+}
+
+#[test]
+fn the_gpus_are_the_users_or_else_a_list_that_it_names() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let show = "echo \"$TORCH_CUDA_ARCH_LIST $CUDAARCHS\"";
+    let chosen = run(&sandbox, CUDA, show).succeeds().says("there is no GPU here");
+    assert_eq!(chosen.stdout, "7.5;8.0;9.0;10.0;12.0+PTX 75-real;80-real;90-real;100-real;120\n");
+    let given = format!("{CUDA} --compute-capabilities sm_90a");
+    assert_eq!(run(&sandbox, &given, show).succeeds().never_says("no GPU").stdout, "9.0a 90a-real\n");
+    let own = command(&sandbox, &given, show).env("TORCH_CUDA_ARCH_LIST", "8.6").outcome().succeeds();
+    assert_eq!(own.stdout, "8.6 90a-real\n");
+}
+
+#[test]
+fn with_no_version_it_takes_the_active_environment_and_follows_its_changes() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.new_environment();
+    let install = |text| sandbox.install_wheel("nvidia_cuda_runtime-13.99.1", "cu13", &[file("include/cuda.h", text)]);
+    let script = "cat \"$CUDA_HOME/include/cuda.h\"; command -v python";
+    for text in ["installed\n", "installed again\n"] {
+        install(text);
+        let mut active = command(&sandbox, "--component nvcc --parts headers,tools", script);
+        let outcome = active.env("VIRTUAL_ENV", sandbox.path("env")).outcome().succeeds();
+        let outcome = outcome.says("matching the active Python environment").says("CUDA 13.99.0");
+        assert_eq!(outcome.stdout, format!("{text}{}\n", sandbox.path("env/bin/python").display()));
+    }
+}
+
+#[test]
+fn a_machine_with_no_fitting_compiler_gets_the_pinned_one_unless_the_lock_forbids_it() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let without_gcc = |arguments: &str| {
+        command(&sandbox, &format!("{CUDA} {arguments}"), "echo ran").env("NVCC_CCBIN", "absent").outcome()
+    };
+    // No source here has that compiler.
+    without_gcc("").fails().says("taking the pinned gcc").says("gcc_impl_linux-64");
+    without_gcc("--locked").succeeds().says("the lock pins no gcc").says("ran");
+}
