@@ -47,7 +47,7 @@ impl Variant {
 /// Downloads nothing.
 pub fn write(resolver: &Resolver, variant: &Variant, out: &Path) -> Result<Answer> {
     refuse_credentials(resolver.request)?;
-    let plan = whole_plan(resolver)?;
+    let plan = resolver.plan()?;
     let cuda = resolver.cuda();
     // Warnings about one part's files wait until that part is used.
     plan.capabilities.iter().filter_map(|name| crate::catalog::gpus::refusal(name, cuda?)).for_each(report::warn);
@@ -76,17 +76,6 @@ pub fn write(resolver: &Resolver, variant: &Variant, out: &Path) -> Result<Answe
     }
     tree.write(out, LinkMode::Copy)?;
     Ok(Answer::watching(&resolver.local_inputs))
-}
-
-/// What the manifest describes. A local toolkit may lack components, which fail only the targets that use them.
-fn whole_plan(resolver: &Resolver) -> Result<Plan> {
-    if !resolver.request.locals.contains_key(&Product::CUDA) {
-        return resolver.plan();
-    }
-    let mut wanted = resolver.wanted()?;
-    wanted
-        .retain(|each| each.component.product != Product::CUDA || resolver.plan_of(std::slice::from_ref(each)).is_ok());
-    resolver.plan_of(&wanted)
 }
 
 fn refuse_credentials(request: &Request) -> Result<()> {
