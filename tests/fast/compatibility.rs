@@ -77,3 +77,29 @@ fn a_manifest_of_a_newer_format_says_so() {
     sandbox.write("tree/manifest.json", "{\"schema\": 2}");
     sandbox.run("env tree").fails().says("newer format version 2");
 }
+
+#[test]
+fn a_lock_of_format_1_is_rewritten_only_by_lock_and_keeps_its_plan() {
+    let sandbox = copy_of("format-1");
+    let (old, plan) =
+        (sandbox.read("cudapin.lock"), || sandbox.run("resolve --json --locked").json()["components"].take());
+    let before = plan();
+    sandbox.run("prewarm --locked").succeeds();
+    assert_eq!(sandbox.read("cudapin.lock"), old);
+    sandbox.run("lock").succeeds();
+    assert!(sandbox.read("cudapin.lock").contains("schema = 2"));
+    assert_eq!(plan(), before);
+}
+
+#[test]
+fn a_lock_of_format_2_gives_each_set_its_files() {
+    let sandbox = copy_of("format-2");
+    sandbox.run("lock --check --offline").succeeds();
+    for expected in sandbox.json("plans.json").as_array().unwrap() {
+        let manifest = sandbox.run(&format!("resolve --json --locked {}", expected["flags"].as_str().unwrap())).json();
+        let files: Vec<_> = manifest["downloads"].as_object().unwrap().keys().collect();
+        assert_eq!(serde_json::json!(files), expected["files"]);
+    }
+    sandbox.run("fetch --cuda 13.99.0 --locked --offline --out out").succeeds();
+    assert_eq!([sandbox.read("out/bin/nvcc"), sandbox.read("out/include/nccl.h")], ["compiler", "my own header\n"]);
+}
