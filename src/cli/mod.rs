@@ -13,6 +13,8 @@ mod lock;
 mod options;
 mod prewarm;
 mod python_hints;
+#[cfg(test)]
+mod reference;
 mod repository;
 mod resolve;
 mod run;
