@@ -1,5 +1,6 @@
 //! Downloads what a request needs, and writes it as one tree.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{Operations, describe_supplies};
@@ -43,15 +44,20 @@ impl Operations {
 
 /// Says where each component came from.
 pub(super) fn report_origins(plan: &Plan, leases: &Leases) {
-    for (row, supply) in describe_supplies(plan) {
-        let origin = match &supply.origin {
-            Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
-            _ => match supply.artifact().and_then(|artifact| leases.receipt(artifact)) {
-                Some(receipt) if receipt.bytes > 0 => format!("{} ({})", receipt.source, report::bytes(receipt.bytes)),
-                Some(receipt) => receipt.source.clone(),
-                None => "the cache".into(),
-            },
-        };
-        report::note(format!("  {row} from {origin}"));
+    // One part may be made of many files, as gcc is, and still gets one line.
+    for group in describe_supplies(plan).chunk_by(|(one, _), (other, _)| one == other) {
+        let mut bytes_by_origin: BTreeMap<String, u64> = BTreeMap::new();
+        for (_, supply) in group {
+            let receipt = supply.artifact().and_then(|artifact| leases.receipt(artifact));
+            let origin = match (&supply.origin, &receipt) {
+                (Origin::Local { root, .. }, _) => format!("{} (local, unpinned)", root.display()),
+                (_, Some(receipt)) => receipt.source.clone(),
+                (_, None) => "the cache".into(),
+            };
+            *bytes_by_origin.entry(origin).or_default() += receipt.map_or(0, |receipt| receipt.bytes);
+        }
+        let with_bytes =
+            |(origin, bytes)| if bytes > 0 { format!("{origin} ({})", report::bytes(bytes)) } else { origin };
+        report::note(format!("  {} from {}", group[0].0, report::list(bytes_by_origin.into_iter().map(with_bytes))));
     }
 }
