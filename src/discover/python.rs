@@ -1,5 +1,6 @@
 //! Asks a Python interpreter where its packages are.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -20,11 +21,13 @@ print(json.dumps({'importable': importable, 'hidden': [folder for folder in on_p
 ";
 
 const INTERPRETER_SCRIPT: &str = "\
-import json, os
+import json, os, sysconfig
 print(json.dumps({
     'executable': sys.executable,
     'version': '%d.%d' % sys.version_info[:2],
     'prefix': sys.prefix,
+    'base_prefix': sys.base_prefix,
+    'link_commands': {name: sysconfig.get_config_var(name) or '' for name in ('LDSHARED', 'LDCXXSHARED')},
     'is_virtual': sys.prefix != sys.base_prefix,
     'search_path': [os.path.abspath(folder) for folder in sys.path],
 }))
@@ -45,6 +48,12 @@ pub struct Interpreter {
     /// Such as `3.12`.
     pub version: String,
     pub prefix: PathBuf,
+    /// The installation that a virtual environment was made from.
+    #[serde(default)]
+    pub base_prefix: PathBuf,
+    /// The commands with which setuptools links an extension, by the variable that replaces each.
+    #[serde(default)]
+    pub link_commands: BTreeMap<String, String>,
     pub is_virtual: bool,
     /// `sys.path`, without the working folder.
     pub search_path: Vec<PathBuf>,

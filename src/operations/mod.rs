@@ -6,6 +6,7 @@ mod fetch;
 mod lock;
 mod prewarm;
 mod python;
+mod python_command;
 mod run;
 mod settings;
 mod summary;

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::Operations;
+use super::python_command::{activate, link_without_own_rpath};
 use crate::catalog::{Part, Platform, Product, Version, gpus};
-use crate::discover::python::Interpreter;
 use crate::error::{ErrorKind, Result};
 use crate::hint::{self, Setting};
 use crate::outputs::environment::Environment;
@@ -51,6 +51,7 @@ impl Operations {
         environment.apply(&mut command);
         if let Some(python) = &self.matched()?.environment {
             activate(&python.interpreter, &mut command);
+            link_without_own_rpath(&python.interpreter, &mut command);
         }
         candidate.tree.in_use.into_iter().try_for_each(|lock| lock.pass_to_next_program())?;
         Ok(command)
@@ -157,22 +158,4 @@ fn has_gpu() -> bool {
     // A server or a desktop, Tegra, and WSL.
     let signs = ["/dev/nvidiactl", "/dev/nvhost-gpu", "/usr/lib/wsl/lib/libcuda.so.1"];
     !are_hidden && signs.iter().any(|sign| Path::new(sign).exists())
-}
-
-/// Makes `pip` and `python` those of the environment that the tree was matched to. The tree's own programs stay first.
-fn activate(interpreter: &Interpreter, command: &mut Command) {
-    if interpreter.is_virtual {
-        command.env("VIRTUAL_ENV", &interpreter.prefix);
-    } else if !interpreter.prefix.join("conda-meta").is_dir() {
-        return;
-    }
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let count = std::env::split_paths(&inherited).filter(|_| !inherited.is_empty()).count();
-    let with_tree = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
-    let mut folders: Vec<_> = std::env::split_paths(with_tree.unwrap_or(&inherited)).collect();
-    folders.insert(folders.len() - count, interpreter.prefix.join("bin"));
-    folders.dedup();
-    if let Ok(path) = std::env::join_paths(folders) {
-        command.env("PATH", path);
-    }
 }

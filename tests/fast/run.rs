@@ -106,6 +106,17 @@ fn with_no_version_it_takes_the_active_environment_and_follows_its_changes() {
 }
 
 #[test]
+fn an_extension_gets_no_rpath_into_pythons_own_installation() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.new_environment();
+    sandbox.install_wheel("nvidia_cuda_runtime-13.99.1", "cu13", &[file("include/cuda.h", "")]);
+    for (variable, expected) in [("UNRELATED", "gcc -shared -s"), ("CC", "mine -shared -s"), ("LDSHARED", "mine")] {
+        let mut show = command(&sandbox, &format!("{CUDA} --python env"), "printf %s \"$LDSHARED\"");
+        assert_eq!(show.env(variable, "mine").outcome().succeeds().stdout, expected);
+    }
+}
+
+#[test]
 fn a_machine_with_no_fitting_compiler_gets_the_pinned_one_unless_the_lock_forbids_it() {
     let (sandbox, _) = Sandbox::with_release(100);
     let without_gcc = |arguments: &str| {

@@ -30,6 +30,7 @@ mod python_package;
 mod releases;
 mod sbom;
 mod stubs;
+mod torch;
 mod tree;
 mod user_files;
 mod wheel;

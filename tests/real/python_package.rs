@@ -39,7 +39,7 @@ fn the_package_works_without_rust() {
     sandbox.shell("if command -v cargo; then exit 1; fi; venv/bin/cudapin list nccl").succeeds().says("2.28.9");
     let mut program = sandbox.program(sandbox.path("venv/bin/python"));
     program.arg(format!("{MODULE}/tests/e2e/python_package/use_api.py")).env("CUDAPIN_SOURCES", kit("wheels"));
-    program.outcome().succeeds().says("Ran 6 tests");
+    program.outcome().succeeds().says("Ran 9 tests");
 }
 
 #[test]

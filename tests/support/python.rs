@@ -11,7 +11,8 @@ impl Sandbox {
         let (prefix, site) = (self.path("env"), self.path("env/site"));
         std::fs::create_dir_all(&site).unwrap();
         let executable = prefix.join("bin/python");
-        let answer = json!({"executable": executable, "version": "3.12", "prefix": prefix, "is_virtual": true, "search_path": [site]});
+        let answer = json!({"executable": executable, "version": "3.12", "prefix": prefix, "is_virtual": true, "search_path": [site],
+            "base_prefix": "/opt/python", "link_commands": {"LDSHARED": "gcc -shared -Wl,-rpath,/opt/python/lib -s"}});
         self.script("env/bin/python", &format!("echo '{answer}'"));
     }
 

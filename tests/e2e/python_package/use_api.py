@@ -1,13 +1,16 @@
 """Uses the installed package as a program would. Its environment also has NVIDIA's wheel of NCCL 2.28.9."""
 
+import contextlib
 import ctypes
+import os
 import pickle
-import subprocess
 import sys
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import cudapin
+import cudapin.project
 
 SELECTION: cudapin.Selection = {"cuda": "13.0.2", "nccl": "2.28.9", "components": ["nccl"], "parts": ["headers"]}
 
@@ -46,7 +49,7 @@ class Api(unittest.TestCase):
         with self.assertRaisesRegex(cudapin.RequestError, "in quotes"):
             cudapin.resolve(cuda=12.10)  # type: ignore[arg-type]
         with self.assertRaisesRegex(cudapin.RequestError, "unexpected argument"):
-            cudapin.resolve(cdua="13.0.2")  # type: ignore[call-arg]
+            cudapin.resolve(cdua="13.0.2")
         with self.assertRaises(cudapin.RequestError) as raised:
             cudapin.resolve(cuda="13.98.0")
         self.assertIn("cudapin list", pickle.loads(pickle.dumps(raised.exception)).hint)
@@ -55,10 +58,35 @@ class Api(unittest.TestCase):
         with self.assertWarnsRegex(cudapin.CudapinWarning, "sm_70"):
             cudapin.resolve(cuda="13.0.2", compute_capabilities="sm_70")
 
-    def test_every_keyword_is_a_flag(self) -> None:
-        usage = subprocess.check_output([sys.executable, "-m", "cudapin", "fetch", "--help"], text=True)
-        for keyword in cudapin.Selection.__annotations__:
-            self.assertIn("--" + keyword.strip("_").removesuffix("s").replace("_", "-"), usage)
+    def test_every_product_of_the_executable_is_a_keyword(self) -> None:
+        self.assertIn("cutensor", cudapin.products())
+        for product in cudapin.products():
+            with self.assertRaisesRegex(cudapin.RequestError, "0.0.1 is not known"):
+                cudapin.resolve(**{"cuda": "13.0.2", product: "0.0.1"})
+
+    def test_lists_and_switches_mean_what_they_say(self) -> None:
+        both = cudapin.resolve(cuda="13.0.2", compute_capabilities=["sm_80", "sm_90"])
+        self.assertEqual(both["compute_capabilities"], ["sm_80", "sm_90"])
+        with self.assertRaisesRegex(cudapin.RequestError, "empty list"):
+            cudapin.resolve(cuda="13.0.2", components=[])
+        with mock.patch.dict(os.environ, CUDAPIN_LOCKED="1"):
+            self.assertEqual(cudapin.resolve(cuda="13.0.2", locked=False)["cuda"], "13.0.2")
+
+    def test_a_hint_is_spelled_as_a_keyword(self) -> None:
+        with self.assertRaises(cudapin.RequestError) as raised:
+            cudapin.resolve(cuda="12.5")
+        self.assertIn('`cuda="12.5.1"`', raised.exception.hint or "")
+
+    def test_the_build_provider_follows_the_project_or_else_its_environment(self) -> None:
+        def requirements(table: str) -> list[str]:
+            Path("project").mkdir(exist_ok=True)
+            Path("project/pyproject.toml").write_text(f"[tool.cudapin]\nlink_mode = 'copy'\n{table}")
+            with contextlib.chdir("project"), mock.patch.dict(os.environ, TF_CUDNN_VERSION="9.13.0"):
+                return cudapin.project.dynamic_metadata({}, {})["dependencies"]
+
+        self.assertNotIn("cudnn", " ".join(requirements("cuda = '13.0.2'")))
+        matched = requirements("python = true\ncuda = '13.0.2'\ncomponents = ['nccl']\nno_deps = true")
+        self.assertEqual(matched, ["nvidia-nccl-cu13>=2.28.9,<3"])
 
 
 unittest.main()

@@ -1,0 +1,68 @@
+//! The README's one command, on the real PyTorch and with no GPU.
+
+use crate::support::bazel::MODULE;
+use crate::support::kit::{kit, python};
+use crate::support::nginx::{Nginx, total};
+use crate::support::sandbox::{Outcome, Sandbox};
+
+/// Calls the extension in the three ways that need no GPU.
+const CALLS: &str = "import scaled, torch
+print(scaled.runtime_version()[0])
+for factor in (0, 2):
+    try:
+        scaled.scale(torch.ones(3), factor)
+    except RuntimeError as error:
+        print(error)";
+
+/// The extension's source, and an environment that sees the kit's torch but installs into the sandbox.
+fn with_extension() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let share = format!("echo {:?}/lib/*/site-packages >\"$(echo venv/lib/*/site-packages)/torch.pth\"", kit("torch"));
+    let copy =
+        format!("cp -R {MODULE:?}/tests/e2e/torch_extension project; ln -s {:?} venv/bin", kit("torch/bin/ninja"));
+    sandbox.shell(&format!("{:?} -m venv venv; {share}; {copy}", python())).succeeds();
+    sandbox.write("calls.py", CALLS);
+    sandbox
+}
+
+fn script(commands: &str) -> String {
+    format!(". venv/bin/activate; export PIP_NO_INDEX=1 PIP_QUIET=1 CUDA_VISIBLE_DEVICES=; cd project; {commands}")
+}
+
+#[track_caller]
+fn assert_works(outcome: Outcome) {
+    let printed = outcome.succeeds().stdout;
+    assert!(
+        printed.ends_with("13000\nscaling 3 values by 0 would lose them\nthe 3 values are not on a GPU\n"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn one_command_builds_an_extension_from_the_compiler_alone() {
+    let (sandbox, nginx) = (with_extension(), Nginx::serve(&kit("wheels")));
+    let run = |commands: &str| sandbox.shell(&format!("export CUDAPIN_SOURCES={}; {}", nginx.url, script(commands)));
+    let install = run("$CUDAPIN run -- pip install --no-build-isolation .");
+    install.succeeds().says("matching the active Python environment").says("CUDA 13.0.2").says("there is no GPU here");
+    let downloaded = total(&nginx.take_log());
+    assert!((50_000_000..=120_000_000).contains(&downloaded), "{downloaded}");
+    assert_works(run("cd ..; python calls.py"));
+
+    run("$CUDAPIN run -- pip wheel --no-build-isolation --no-deps --wheel-dir dist .").succeeds();
+    assert_eq!(total(&nginx.take_log()), 0);
+    run("$CUDAPIN audit dist/*.whl --python ../venv --provided-by torch").succeeds().never_says("warning");
+    let kernels =
+        run("$CUDAPIN run --component cuobjdump -- cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*");
+    kernels.succeeds().says("sm_75").says("sm_120");
+}
+
+#[test]
+fn with_the_pinned_gcc_an_error_thrown_in_cpp_arrives_in_python() {
+    let sandbox = with_extension();
+    let build = "$CUDAPIN run --gcc auto --compute-capabilities sm_90 -- pip";
+    let commands = format!(
+        "{build} wheel --no-build-isolation --no-deps --wheel-dir dist .; {build} install --no-build-isolation .
+         $CUDAPIN audit dist/*.whl --python ../venv --provided-by torch; cd ..; python calls.py"
+    );
+    assert_works(sandbox.shell_without_compilers(&script(&commands)));
+}
