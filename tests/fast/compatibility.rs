@@ -100,6 +100,6 @@ fn a_lock_of_format_2_gives_each_set_its_files() {
         let files: Vec<_> = manifest["downloads"].as_object().unwrap().keys().collect();
         assert_eq!(serde_json::json!(files), expected["files"]);
     }
-    sandbox.run("fetch --cuda 13.99.0 --locked --offline --out out").succeeds();
+    sandbox.run(&format!("fetch {SELECTION} --locked --offline --out out")).succeeds();
     assert_eq!([sandbox.read("out/bin/nvcc"), sandbox.read("out/include/nccl.h")], ["compiler", "my own header\n"]);
 }
