@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-// Each module uses only those above it; see docs/architecture.md.
+// Each group of modules uses only those above it; see docs/architecture.md.
 mod error;
 
 mod digest;
@@ -19,20 +19,20 @@ mod sys;
 mod catalog;
 
 mod requirement;
-mod selection;
-
-mod stub;
 
 mod loader;
-
-mod source;
+mod stub;
 
 mod archive;
 
-mod store;
-
 mod discover;
 mod host_compiler;
+
+mod selection;
+
+mod source;
+
+mod store;
 
 mod provider;
 
@@ -43,10 +43,10 @@ mod lock;
 mod tree;
 
 mod bazel;
+mod outputs;
 
 mod audit;
 mod doctor;
-mod outputs;
 
 mod operations;
 
