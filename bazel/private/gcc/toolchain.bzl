@@ -23,7 +23,7 @@ def gcc_toolchain(name, triple, version):
     compiler = group("compiler", ["gcc", "cpp"], driver + ["gcc/lib/libgcc_s.so.1", own + "/include*/**", sysroot + "/usr/include/**"])
     libraries = ["gcc/lib/*", "gcc/shared/*", own + "/*", sysroot + "/lib*/*", sysroot + "/usr/lib*/*"]
     linker = group("linker", ["ar", "gcc"], driver + libraries + ["gcc/{}/bin/ld*".format(triple)], exclude = ["gcc/libexec/**/cc1*"])
-    binutils = group("binutils", ["ar", "nm", "objcopy", "objdump", "strip"])
+    binutils = group("binutils", ["ar", "nm", "objcopy", "objdump", "strip"], ["gcc/lib/bfd-plugins/*"])
     gcov = group("gcov", ["gcov"])
     native.filegroup(name = "all_files", srcs = [binutils, compiler, gcov, linker])
     native.filegroup(name = "nothing")
