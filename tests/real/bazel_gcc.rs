@@ -123,7 +123,6 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
 fn a_locked_workspace_file_takes_the_pinned_gcc_too() {
     let workspace = Workspace::case("nccl", Flavor::Workspace7, &real_sources());
     workspace.configure("cuda = '13.0.2', nccl = '2.28.9', gcc = 'auto', locked = True");
-    // The binary runs in a script, which needs no compiler.
     workspace.run("run @cudapin//bazel:lock").succeeds();
     assert!(workspace.sandbox.read("ws/cudapin.lock").contains("gcc_impl_linux-64-14"));
     workspace.run("test //nccl --test_arg=22809").succeeds();
