@@ -85,6 +85,9 @@ impl Default for Component {
 }
 
 impl Component {
+    /// The components that nvcc is made of. They work together only within one minor release.
+    pub const COMPILER: [&str; 3] = ["nvcc", "nvvm", "crt"];
+
     /// Every row as it holds for `cuda`; with none, for the newest release.
     pub fn table(cuda: Option<&Version>) -> Vec<Self> {
         TABLE.iter().map(|(name, row)| Self::from_row(name, row.clone(), cuda)).collect()

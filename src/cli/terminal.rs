@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use regex::Regex;
 use serde_json::json;
 
 use crate::error::Error;
@@ -28,11 +29,17 @@ pub struct Terminal {
 impl Terminal {
     pub fn failure(&self, error: &Error) {
         if self.json {
-            self.note(&json!({"kind": error.kind(), "message": error.to_string(), "hint": error.hint()}).to_string());
+            let (message, hint) = (without_logins(&error.to_string()), error.hint().map(without_logins));
+            self.note(&json!({"kind": error.kind(), "message": message, "hint": hint}).to_string());
         } else {
-            self.note(&format!("error: {}", error.in_full()));
+            self.note(&format!("error: {}", without_logins(&error.in_full())));
         }
     }
+}
+
+/// An error repeats a value that it refuses, and that may be a source's URL in the wrong place.
+fn without_logins(text: &str) -> String {
+    Regex::new(r"(?i)(https?://)\S*@").expect("the pattern is valid").replace_all(text, "$1").into_owned()
 }
 
 impl Reporter for Terminal {

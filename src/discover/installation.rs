@@ -14,9 +14,6 @@ use crate::catalog::{Component, Part, Platform, Product, Version, glob};
 use crate::error::{Error, Result};
 use crate::{hint, report};
 
-/// The components that nvcc is made of.
-const COMPILER: [&str; 3] = ["nvcc", "nvvm", "crt"];
-
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum LocalFile {
     File(PathBuf),
@@ -80,8 +77,10 @@ impl Installation {
         let Some(runtime) = self.wheels.get(&Product::CUDA.main_component) else { return Ok(()) };
         let series = |wheel: &Distribution| format!("{}.{}", wheel.version.major(), wheel.version.minor());
         // The wheels with a CUDA major in their names hold no compiler.
-        let mut compiler =
-            COMPILER.iter().filter_map(|name| self.wheels.get(*name)).filter(|wheel| wheel.cuda_major.is_none());
+        let mut compiler = Component::COMPILER
+            .iter()
+            .filter_map(|name| self.wheels.get(*name))
+            .filter(|wheel| wheel.cuda_major.is_none());
         let Some(other) = compiler.find(|wheel| series(wheel) != series(runtime)) else { return Ok(()) };
         let variable = self.product.local_variable();
         Err(Error::request(format!(

@@ -6,15 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::diagnosis::Compiler;
 use super::{Diagnosis, Patient, cures};
-use crate::catalog::Version;
+use crate::catalog::{Component, Version};
 use crate::discover::locate;
 use crate::error::Result;
 use crate::report;
 
 const KERNEL: &str = "__global__ void scale(float *x) { x[threadIdx.x] *= 2; }\n";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
-/// The wheels that make up the compiler. They work together only within one minor release.
-const COMPILER_COMPONENTS: [&str; 3] = ["nvcc", "nvvm", "crt"];
 
 /// What mends a compilation.
 #[derive(Clone, Copy)]
@@ -60,7 +58,7 @@ pub fn check(patient: &Patient, diagnosis: &mut Diagnosis) -> Result<()> {
             mismatches.push(format!("the headers of CUDA {headers}"));
         }
         let parts =
-            packages.wheels().filter(|(_, wheel)| is_wheel && COMPILER_COMPONENTS.contains(&wheel.component.as_str()));
+            packages.wheels().filter(|(_, wheel)| is_wheel && Component::COMPILER.contains(&wheel.component.as_str()));
         let strays =
             parts.filter(|(_, wheel)| wheel.cuda_major.is_none() && !cures::same_minor(&wheel.version, version));
         mismatches.extend(strays.map(|(package, _)| package.title()));
@@ -99,7 +97,7 @@ fn toolkit_requirements(patient: &Patient, release: &Version) -> Vec<String> {
     let is_installed =
         |name: &str| patient.packages.wheels().any(|(_, wheel)| wheel.component == name && wheel.cuda_major.is_none());
     let is_wanted = |name: &str| {
-        COMPILER_COMPONENTS.contains(&name)
+        Component::COMPILER.contains(&name)
             || (name == "cudart" && !is_installed(name))
             || (name == "cccl" && is_installed(name))
     };

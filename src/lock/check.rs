@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Lock;
 use crate::catalog::{Part, PartPins, StubPin};
 use crate::hint::Hint;
-use crate::resolve::LockedSet;
+use crate::resolve::{ComponentRecord, LockedSet};
 use crate::selection::Selection;
 
 /// The first thing that `wanted` has and `lock` lacks, or the reverse.
@@ -37,8 +37,16 @@ fn as_in_format_1(selection: Selection) -> Selection {
 
 /// A file that is recorded and not pinned, or one of a component whose record is absent or for another version.
 fn lacking_file<'a>(old: &'a LockedSet, new: &'a LockedSet, pinned: &BTreeSet<String>) -> Option<&'a String> {
+    // Where the product is the component, no correction changes its version, so its files must name that.
+    let is_edited = |name: &String, record: &ComponentRecord| {
+        let names_release =
+            |file: &String| record.release.iter().all(|release| file.contains(&release.release().to_string()));
+        new.selection.versions.keys().any(|product| product.key() == name) && !record.filenames().all(names_release)
+    };
     let is_stale = |name: &String, release| match old.plan.get(name) {
-        Some(record) => record.release != release || (record.files.is_empty() && is_named(new, name)),
+        Some(record) => {
+            record.release != release || is_edited(name, record) || (record.files.is_empty() && is_named(new, name))
+        }
         None => is_named(new, name) || old.plan.is_empty(),
     };
     let stale = new.plan.iter().filter(|(name, record)| is_stale(name, record.release.clone()));

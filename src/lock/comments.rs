@@ -2,7 +2,7 @@
 //!
 //! A comment stays with its line, or else with its row. If the row is gone, the comment moves to the top.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use toml_parser::lexer::TokenKind;
 
@@ -20,8 +20,11 @@ pub fn carry_over(old: &str, new: &str, is_generated: impl Fn(&str) -> bool) -> 
     let (mut old_lines, at_end) = commented_lines(old);
     old_lines.iter_mut().for_each(|line| line.above.retain(|comment| !is_generated(comment)));
     let mut new_lines: Vec<_> = new.lines().map(Line::of).collect();
-    let mut times: BTreeMap<&str, usize> = BTreeMap::new();
-    old_lines.iter().for_each(|line| *times.entry(&line.plain).or_default() += 1);
+    let mut times: BTreeMap<[&str; 2], usize> = BTreeMap::new();
+    for row in old_lines.chunk_by(|_, next| !next.starts_row()) {
+        let lines: BTreeSet<_> = row.iter().map(|line| [row[0].plain.as_str(), &line.plain]).collect();
+        lines.into_iter().for_each(|line| *times.entry(line).or_default() += 1);
+    }
     let mut new_rows: Vec<_> = new_lines.chunk_by_mut(|_, next| !next.starts_row()).collect();
     let mut homeless = Vec::new();
     for row in old_lines.chunk_by(|_, next| !next.starts_row()).filter(|row| row.iter().any(Line::has_comments)) {
@@ -59,13 +62,14 @@ pub fn carry_over(old: &str, new: &str, is_generated: impl Fn(&str) -> bool) -> 
 }
 
 /// The new row that has most of what only this old row had, such as a file's name, or else all of its lines.
-fn likest(old: &[Line], rows: &[&mut [Line]], times: &BTreeMap<&str, usize>) -> Option<usize> {
+/// `times` says in how many old rows of each table each line is.
+fn likest(old: &[Line], rows: &[&mut [Line]], times: &BTreeMap<[&str; 2], usize>) -> Option<usize> {
     if !old[0].starts_row() {
         return Some(0);
     }
     let score = |(index, row): (usize, &&mut [Line])| {
         let shared: Vec<_> = old[1..].iter().filter(|line| row.iter().any(|other| other.plain == line.plain)).collect();
-        let distinctive = shared.iter().filter(|line| times[line.plain.as_str()] == 1).count();
+        let distinctive = shared.iter().filter(|line| times[&[old[0].plain.as_str(), &line.plain]] == 1).count();
         let difference = std::cmp::Reverse(row.len() - shared.len().min(row.len()));
         (distinctive > 0 || shared.len() + 1 == old.len()).then_some((distinctive, shared.len(), difference, index))
     };

@@ -7,7 +7,7 @@ use crate::catalog::{Component, Part, Pins, Platform, Product, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::provider::{self, Learner, PUBLISHED, PinIndex, Query, Release, Splittable, announce};
 use crate::resolve::{ComponentRecord, Follow, LockedSet, Resolver, versions};
-use crate::selection::{Override, Request, Selection};
+use crate::selection::{Basis, Override, Request, Selection};
 use crate::store::Store;
 use crate::sys::parallel;
 use crate::{hint, report};
@@ -57,9 +57,13 @@ impl<'a> Locker<'a> {
     }
 
     /// Keeps a set of the old lock as it is. If the same selection has been added, its other platforms are planned too.
+    /// The project's set gives way to a new one.
     pub fn keep(&mut self, set: &LockedSet) -> Result<()> {
         if self.new.sets.iter().any(|new| new.identity() == set.identity()) {
             return set.requests(&[]).iter().try_for_each(|request| self.add(request));
+        }
+        if set.of_project && self.new.sets.iter().any(|new| new.of_project) {
+            return Ok(());
         }
         let mut pins = self.old.pins.clone();
         pins.merge(std::mem::take(&mut self.new.pins))?;
@@ -210,7 +214,8 @@ impl<'a> Locker<'a> {
         let own = |platform: &_| *platform != request.platform;
         let mut selection = Selection { platforms: [request.platform].into(), ..resolver.settled.shareable() };
         selection.product_platforms.retain(|_, platform| own(platform));
-        let mut set = LockedSet { selection, hosts: [request.host].into(), plan: BTreeMap::new() };
+        let of_project = request.basis == Basis::ProjectAlone;
+        let mut set = LockedSet { selection, of_project, hosts: [request.host].into(), plan: BTreeMap::new() };
         let is_news = !self.new.sets.iter().any(|other| other.identity() == set.identity());
         if let Some(plan) = plan.filter(|_| is_news) {
             plan.warn();

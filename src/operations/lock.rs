@@ -1,18 +1,19 @@
 //! Adds a request to the lock, or checks that the lock would not change.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::Operations;
-use crate::catalog::Product;
+use crate::catalog::{Platform, Product};
 use crate::error::{Error, Result};
 use crate::hint::{self, Hint, Setting};
 use crate::lock::{self, Lock, Locker, upgrade};
 use crate::provider::{Learner, PinIndex};
 use crate::report;
 use crate::resolve::LockedSet;
-use crate::selection::Request;
 use crate::selection::flags::Key;
+use crate::selection::{Request, Selection};
 use crate::store::Store;
 use crate::sys::exclusive::Exclusive;
 use crate::sys::files::write_atomic;
@@ -83,7 +84,8 @@ impl Operations {
             return Ok(false);
         }
         let earlier = if path.exists() { fs_err::read_to_string(&path)? } else { String::new() };
-        write_atomic(lock::to_text(new, &earlier)?.as_bytes(), &path, 0o644)?;
+        let mode = path.metadata().map_or(0o644, |file| file.permissions().mode());
+        write_atomic(lock::to_text(new, &earlier)?.as_bytes(), &path, mode)?;
         Ok(true)
     }
 
@@ -103,12 +105,34 @@ impl Operations {
             selected.iter().try_for_each(|request| locker.add(request))?;
             sets.iter().try_for_each(|set| locker.keep(set))?;
         } else {
+            self.give_flags(&mut sets)?;
             give_overrides(&mut sets, &selected[0])?;
             sets.iter()
                 .flat_map(|set| set.requests(&selected[0].lock_settings))
                 .try_for_each(|request| locker.add(&request))?;
         }
         Ok(Locked { lock: locker.finish(options.part_pins)?, moved })
+    }
+
+    /// With no version, `--platform` adds to every set. Any other choice would make a new set, so it needs versions.
+    fn give_flags(&self, sets: &mut [LockedSet]) -> Result<()> {
+        let (selection, given) = (&self.settings.selection, &self.settings.given);
+        let is_flag = |key: &Key| given.get(key).is_some_and(|given| given.origin.starts_with("--"));
+        let has_shape = self.settings.project_file().is_none()
+            && (!selection.components.is_empty() || selection.parts.is_some() || selection.no_deps);
+        if has_shape || [Key::Gcc, Key::Glibc, Key::From, Key::Capabilities].iter().any(is_flag) {
+            return Err(Error::request("these flags describe a new set, but no version is set").with_hint(format!(
+                "give them together with the set's versions, such as {}",
+                Hint::Settings(
+                    Selection { versions: sets[0].selection.versions.clone(), ..Selection::default() }.settings()
+                )
+            )));
+        }
+        for set in sets.iter_mut().filter(|_| is_flag(&Key::Platform)) {
+            set.selection.platforms.extend(&selection.platforms);
+            set.hosts.insert(Platform::host());
+        }
+        Ok(())
     }
 
     fn upgrade(&self, sets: &mut [LockedSet], products: &[Product], old: &Lock, store: &Store) -> Result<Vec<String>> {

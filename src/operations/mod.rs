@@ -65,7 +65,8 @@ impl Operations {
         // No lock pins installed files, so under `--locked` the environment gives only its versions.
         let environment = matched.environment.as_ref().filter(|_| !self.settings.is_locked());
         let requests = Request::each_of(&matched.selection, &self.settings.lock_settings()).into_iter();
-        Ok(requests.map(|request| Request { environment: environment.cloned(), ..request }).collect())
+        let basis = self.settings.basis;
+        Ok(requests.map(|request| Request { environment: environment.cloned(), basis, ..request }).collect())
     }
 
     pub fn request(&self) -> Result<Request> {

@@ -7,7 +7,9 @@ use crate::catalog::Parts;
 use crate::error::{Error, Result};
 use crate::hint::{self, Setting};
 use crate::selection::flags::{self, Key, LOCAL_CCCL_VARIABLE, LOCKED_VARIABLE, NO_PROJECT_VARIABLE, SOURCES_VARIABLE};
-use crate::selection::{Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc, without_secrets};
+use crate::selection::{
+    Basis, Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc, without_secrets,
+};
 use crate::source::Sources;
 use crate::store::Store;
 use crate::{provider, report};
@@ -32,6 +34,7 @@ pub struct Settings {
     /// Each setting as it was typed, and where.
     pub given: BTreeMap<Key, Given>,
     pub variables: Variables,
+    pub basis: Basis,
     /// The parts to take if neither an origin nor the lock's set names any, in place of the usual ones.
     pub default_parts: Option<Parts>,
     /// The Python environment to match if no origin gives a version.
@@ -61,7 +64,13 @@ impl Settings {
         layer.fill(&variables.bazelrc, |flag| flag.older_variable.as_ref())?;
         layer.fill(&variables.environment, |flag| flag.older_variable.as_ref().filter(|_| project.is_none()))?;
         let project_file = project.as_ref().map(|project| project.file.clone());
-        let Layer { selection, options, given } = layer.or(project.map(|project| project.layer).unwrap_or_default());
+        let of_project = project.map(|project| project.layer).unwrap_or_default();
+        let Layer { selection, options, given } = layer.or(of_project.clone());
+        let basis = match of_project.selection {
+            own if own.has_no_version() && own.python.is_none() => Basis::Other,
+            own if own == selection => Basis::ProjectAlone,
+            _ => Basis::Project,
+        };
         if let Some(from) = given.get(&Key::From) {
             provider::listed(selection.listed_providers()).map_err(|error| error.context(&from.origin))?;
         }
@@ -73,6 +82,7 @@ impl Settings {
             options,
             given,
             variables,
+            basis,
             default_parts: None,
             default_python: None,
             project_file,

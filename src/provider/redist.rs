@@ -38,7 +38,8 @@ impl Provider for Redist {
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
         let mut rows = index.rows(|pins| &pins.archives).take_while(|(_, by)| *by == PinnedBy::Lock);
         if let Some((row, by)) = rows.find(|(row, _)| row.path.rsplit('/').next() == Some(filename)) {
-            return offer(Listing::Found(row, by));
+            let is_version = query.version.as_ref().is_none_or(|version| version.agrees_with(&row.version));
+            return offer(Listing::Found(row, by)).filter(|_| is_version);
         }
         // No source had the manifest when the lock was written, so the lock pins that in place of its archives.
         let (pin, _) = redistrib(index, query.component.product, query.release.as_ref()?)?;

@@ -33,7 +33,8 @@ impl Provider for Wheels {
 
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
         let (wheel, by) = index.rows(|pins| &pins.wheels).find(|(row, _)| row.filename.text == filename)?;
-        (Some(&wheel.filename.project) == project(query).as_ref()).then(|| offer(query, index, wheel, by))
+        let is_version = query.version.as_ref().is_none_or(|version| version.agrees_with(&wheel.filename.version));
+        (is_version && Some(&wheel.filename.project) == project(query).as_ref()).then(|| offer(query, index, wheel, by))
     }
 
     fn is_choice_for(&self, component: &Component) -> bool {

@@ -7,7 +7,7 @@ use crate::catalog::{Component, Part, Parts, Version};
 use crate::error::{Error, Result};
 use crate::hint::Hint;
 use crate::report;
-use crate::selection::{Request, Selection};
+use crate::selection::{Basis, Override, Request, Selection};
 
 /// What a request may take from its set under `--locked`. Without that flag it takes only the overrides.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +58,7 @@ impl LockedSet {
 
 impl Planner {
     pub fn complete(&self, request: &Request, inherit: Inherit) -> Result<Request> {
+        let request = &self.with_locked_digests(request);
         let is_strict = self.follow == Follow::Strictly;
         let takes_versions = request.has_no_version();
         let takes_shape =
@@ -96,9 +97,22 @@ impl Planner {
         Ok(request.with(selection))
     }
 
+    /// An override that is given with no digest has the one that `lock` took for it.
+    fn with_locked_digests(&self, request: &Request) -> Request {
+        let mut selection = request.selection.clone();
+        for given in selection.overrides.iter_mut().filter(|given| given.sha256.is_none()) {
+            let is_same = |locked: &&Override| Override { sha256: None, ..(*locked).clone() } == given.shareable();
+            let sets = self.sets.iter().filter(|set| set.has_versions_of(request));
+            given.sha256 = sets.flat_map(|set| &set.selection.overrides).find(is_same).and_then(|locked| locked.sha256);
+        }
+        request.with(selection)
+    }
+
     /// The sets that fit best. A request with no version keeps some even if none fits, so that its error can name them.
     fn sets_meant_by(&self, request: &Request, takes_shape: bool) -> Vec<&LockedSet> {
         let mut sets: Vec<_> = self.sets.iter().filter(|set| set.has_versions_of(request)).collect();
+        // What has been deleted from the project file must not come back from its earlier set.
+        sets.retain(|set| !set.of_project || request.basis == Basis::Other || set.is_for(request));
         let typed = request.shareable();
         let is_for_platform = |set: &LockedSet| set.selection.platforms.contains(&request.platform);
         let has_components =

@@ -1,12 +1,13 @@
 //! What a lock records of one selection. A locked build follows it, so a later catalog cannot change the build.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Dependencies, Part, Platform, Product, Version};
 use crate::hint::Setting;
-use crate::selection::{Request, Selection};
+use crate::selection::{Basis, Request, Selection};
 
 /// The names of the files that hold each part.
 pub type FilesByPart = BTreeMap<Part, Vec<String>>;
@@ -16,6 +17,9 @@ pub struct LockedSet {
     /// With every version in full.
     #[serde(flatten)]
     pub selection: Selection,
+    /// Set if the project file alone gave the selection. The next `lock` of that file replaces this set.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub of_project: bool,
     /// Other machines that run the compiler, in a cross build.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<Platform>,
@@ -53,7 +57,8 @@ impl LockedSet {
     pub fn requests(&self, lock_settings: &[Setting]) -> Vec<Request> {
         let from_each_host = |request: Request| {
             let hosts = self.hosts.union(&self.selection.platforms);
-            hosts.map(|host| Request { host: *host, ..request.clone() }).collect::<Vec<_>>()
+            let basis = if self.of_project { Basis::ProjectAlone } else { Basis::Other };
+            hosts.map(|host| Request { host: *host, basis, ..request.clone() }).collect::<Vec<_>>()
         };
         Request::each_of(&self.selection, lock_settings).into_iter().flat_map(from_each_host).collect()
     }
@@ -61,6 +66,7 @@ impl LockedSet {
     /// Adds the platforms of a set with the same identity.
     pub fn absorb(&mut self, other: Self) {
         self.selection.platforms.extend(other.selection.platforms);
+        self.of_project |= other.of_project;
         self.hosts.extend(other.hosts);
         if self.selection.compute_capabilities.is_empty() {
             self.selection.compute_capabilities = other.selection.compute_capabilities;

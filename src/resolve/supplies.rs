@@ -122,7 +122,8 @@ impl<'a> Resolver<'a> {
             let Some(names) = recorded(&record.files, query) else { continue };
             match self.recall(query, names) {
                 Ok((provider, offers)) => return Ok(Choice { offers, provider, record: Some(record) }),
-                Err(error) if is_strict => return Err(error),
+                // A pinned list, once it has been read, may turn out not to have the component.
+                Err(error) if is_strict && !self.is_listed_by_lock(query, &names[0]) => return Err(error),
                 Err(_) => {}
             }
         }
@@ -161,7 +162,10 @@ impl<'a> Resolver<'a> {
                 PUBLISHED.into_iter().find_map(|provider| Some((provider, provider.recall(query, self.index, name)?)));
             found
                 .filter(|(_, offer)| offer.pinned_by() != PinnedBy::Catalog || self.is_listed_by_lock(query, name))
-                .ok_or_else(|| self.out_of_date(name))
+                .ok_or_else(|| {
+                    let version = query.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+                    self.out_of_date(format!("{name} as {}{version}", query.component.name))
+                })
         };
         let (providers, offers): (Vec<_>, _) = names.iter().map(recall).collect::<Result<_>>()?;
         Ok((providers.first().copied(), offers))

@@ -54,6 +54,12 @@ pub fn of_component(
     typed: &Version,
     cuda: &Version,
 ) -> Result<Version> {
+    let fits = |numbers: usize| typed.numbers().iter().zip(cuda.numbers()).take(numbers).all(|(own, cuda)| own == cuda);
+    let is_compiler = Component::COMPILER.contains(&component.name.as_str());
+    if (is_compiler && !fits(2)) || (component.name == Product::CUDA.main_component && !fits(1)) {
+        return Err(Error::request(format!("{} {typed} does not work with the rest of CUDA {cuda}", component.name))
+            .with_hint(format!("leave its version out, and choose its release with {}", hint::name("--cuda"))));
+    }
     let known = PUBLISHED.iter().flat_map(|provider| provider.component_versions(component, cuda, index));
     let (all, name): (BTreeSet<_>, _) = (known.cloned().collect(), &component.name);
     match meanings(typed, &all, &[])[..] {
@@ -63,7 +69,7 @@ pub fn of_component(
             cuda.major(),
             nearest(typed, &all)
         ))
-        .with_hint(format!("to pin a newer version, run {}", request.lock_command(&[])))),
+        .with_hint(format!("if it is newer than the catalog, run {}", request.lock_command(&[])))),
         ref several @ [.., newest] => {
             Err(Error::request(format!("{name} {typed} could mean {}", report::join(several, " or "))).with_hint(
                 format!("give the full version, such as {}", hint::setting("--component", format!("{name}=={newest}"))),

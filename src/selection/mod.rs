@@ -23,7 +23,7 @@ pub use options::{LinkMode, Options};
 pub use overrides::{Override, has_unencoded_password, without_secrets};
 pub use project::Project;
 pub use python::Releases;
-pub use request::Request;
+pub use request::{Basis, Request};
 pub use variables::{Given, Variables};
 
 use crate::catalog::{Component, Parts, Platform, Product, Version};
@@ -153,6 +153,9 @@ impl Selection {
         let (name, version) = rest.split_once("==").map_or((rest, None), |(name, version)| (name, Some(version)));
         let example =
             || format!("write, for example, {}", crate::hint::setting("--component", "cublas==13.1.0.3:headers+stubs"));
+        if typed.contains('/') {
+            return Err(Error::request(format!("{typed:?} is not the name of a component")).with_hint(example()));
+        }
         if name.contains(['=', '<', '>', '~']) {
             return Err(Error::request(format!("{typed:?}: a component's version follows ==")).with_hint(example()));
         }

@@ -70,6 +70,11 @@ impl Project {
     }
 
     fn set(&mut self, keyword: &str, value: &Value, origin: &str) -> Result<()> {
+        if keyword == "tool" {
+            return Err(
+                Error::request("only a pyproject.toml has this table").with_hint("delete the line [tool.cudapin]")
+            );
+        }
         let texts = texts(value)?;
         let items = || texts.iter().flat_map(|text| text.split(',')).map(str::trim).filter(|item| !item.is_empty());
         let path = |text: &String| self.folder.join(expand_home(text));
@@ -169,6 +174,7 @@ fn source_from(project: &Path, source: &str) -> String {
 fn unknown_key(keyword: &str) -> Error {
     let of_flags = flags::all().iter().filter(|flag| flag.name.is_some()).map(|flag| flag.keyword.as_str());
     let known: Vec<_> = of_flags.chain(OWN_KEYS).collect();
+    let keyword = keyword.trim_end_matches("_version");
     let closest = known.iter().min_by_key(|other| strsim::damerau_levenshtein(keyword, other)).unwrap_or(&"");
     Error::request(format!("there is no such key; the closest is {closest}"))
         .with_hint(format!("the keys are {}", report::list(&known)))

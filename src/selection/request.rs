@@ -20,6 +20,17 @@ pub struct Request {
     pub lock_settings: Vec<Setting>,
     /// What `python` names, if its files may be used.
     pub environment: Option<Arc<PythonEnvironment>>,
+    pub basis: Basis,
+}
+
+/// How much of a selection the project file gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Basis {
+    ProjectAlone,
+    /// Flags or variables change some of it.
+    Project,
+    /// No project file gives a version.
+    Other,
 }
 
 impl Request {
@@ -33,6 +44,7 @@ impl Request {
             host,
             lock_settings: lock_settings.to_vec(),
             environment: None,
+            basis: Basis::Other,
         };
         platforms.map(on).collect()
     }

@@ -16,7 +16,11 @@ fn only_what_the_tree_has_is_set_and_the_loader_sees_no_stub() {
     fetch(&sandbox, "--component nccl");
     assert_eq!(
         sandbox.command("env out --format json").env("LDFLAGS", "-s").outcome().json()["set"],
-        json!({"LDFLAGS": format!("-L{root}/lib -s"), "NCCL_DIR": root, "NCCL_HOME": root, "NCCL_ROOT": root})
+        json!({
+            "LDFLAGS": format!("-L{root}/lib -s"),
+            "NVCC_APPEND_FLAGS": format!("-I{root}/include -L{root}/lib"),
+            "NCCL_DIR": root, "NCCL_HOME": root, "NCCL_ROOT": root,
+        })
     );
     fetch(&sandbox, "--parts headers,tools,libs,stubs");
     let environment = sandbox.run("env out/ --format json --easybuild").json();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::archives::{file, tar};
 use crate::support::release::SELECTION;
-use crate::support::sandbox::{Sandbox, component, sha256};
+use crate::support::sandbox::{Run, Sandbox, component, sha256};
 
 const NCCL: &str = "--cuda 13.0.2 --component nccl --no-deps --parts headers";
 
@@ -106,6 +106,7 @@ fn a_component_can_have_a_version_of_its_own() {
     assert_eq!(versions("--locked"), ["13.1.1.3", "12.0.0.61"]);
     sandbox.run("resolve --cuda 13.0.2 --component cublas==12.9.1.4").fails().says("12.9.1.4");
     sandbox.run("resolve --cuda 13.0.2 --component cublas>=13").fails().says("follows ==");
+    sandbox.run("resolve --cuda 13.0.2 --component nvcc==13.5.79").fails().says("does not work with the rest of CUDA");
 }
 
 #[test]
@@ -130,4 +131,62 @@ fn a_cross_build_is_locked_although_the_target_has_no_compiler_of_its_own() {
     sandbox.run("lock --no-part-pins").succeeds();
     assert_eq!(sandbox.read("cudapin.lock"), lock);
     sandbox.run("resolve --locked --platform aarch64").succeeds().says("gcc_impl_linux-aarch64");
+}
+
+#[test]
+fn the_project_files_set_follows_that_file() {
+    let sandbox = Sandbox::new();
+    let project = "cuda = '13.0.2'\nnccl = '2.29.7'\ncomponents = ['nccl:headers']\nno_deps = true\n";
+    own_nccl(&sandbox, 29, 7);
+    sandbox.write("cudapin.toml", format!("{project}overrides = ['nccl=files/mine.tar']"));
+    sandbox.run("lock").succeeds();
+    sandbox.run("resolve --locked").succeeds().says("mine.tar");
+    sandbox.command("lock --no-part-pins").env("HERMETIC_CUDA_VERSION", "12.9.1").outcome().succeeds();
+
+    sandbox.write("cudapin.toml", project);
+    sandbox.run("resolve").succeeds().never_says("mine.tar");
+    sandbox.run("resolve --locked").fails().says("out of date");
+    sandbox.run("lock --check").fails();
+    sandbox.run("lock").succeeds().says("2 version sets");
+    sandbox.run("resolve --locked --no-project --cuda 13.0.2 --nccl 2.29.7").succeeds().never_says("mine.tar");
+    sandbox.run("resolve --locked --cuda 12.9.1").succeeds().says("mine.tar");
+}
+
+#[test]
+fn a_lock_whose_files_contradict_its_versions_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("lock {NCCL} --nccl 2.27.7")).succeeds();
+    sandbox.write("cudapin.lock", sandbox.read("cudapin.lock").replace("= \"2.27.7\"", "= \"2.28.9\""));
+    sandbox.run("resolve --locked").fails().says("as nccl 2.28.9");
+    sandbox.run("lock --check").fails().says("it lacks nvidia_nccl_cu13-2.28.9");
+    sandbox.run(&format!("resolve {NCCL} --nccl 2.28.9")).succeeds().never_says("2.27.7");
+}
+
+#[test]
+fn with_no_version_a_platform_goes_to_every_set_and_other_choices_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("lock {NCCL} --nccl 2.28.9 --platform amd64")).succeeds();
+    sandbox.shell("chmod 640 cudapin.lock").succeeds();
+    sandbox.run("lock --check --platform aarch64").fails().says("linux-sbsa");
+    sandbox.run("lock --platform aarch64").succeeds();
+    sandbox.run("resolve --locked --platform aarch64").succeeds().says("aarch64.whl");
+    assert_eq!(sandbox.shell("stat -c %a cudapin.lock").stdout, "640\n");
+    for flag in ["--component cudart", "--gcc auto", "--parts libs"] {
+        sandbox.run(&format!("lock {flag}")).fails().says("`--cuda 13.0.2 --nccl 2.28.9`");
+    }
+}
+
+#[test]
+fn an_upgrade_leaves_each_comment_with_its_set() {
+    let sandbox = Sandbox::new();
+    let cudas = ["12.9.1", "13.0.2"];
+    for cuda in cudas {
+        sandbox.run(&format!("lock {NCCL} --nccl 2.27.7 --cuda {cuda} --no-part-pins")).succeeds();
+    }
+    let head = |cuda: &str| format!("[[set]]\ncuda = \"{cuda}\"");
+    let comment = |lock: String, cuda| lock.replace(&head(cuda), &format!("# For {cuda}\n{}", head(cuda)));
+    sandbox.write("cudapin.lock", cudas.into_iter().fold(sandbox.read("cudapin.lock"), comment));
+    sandbox.run("lock --upgrade nccl --no-part-pins").succeeds().says("2.27.7 ->");
+    let lock = sandbox.read("cudapin.lock");
+    assert!(cudas.iter().all(|cuda| lock.contains(&format!("# For {cuda}\n{}", head(cuda)))), "{lock}");
 }

@@ -117,4 +117,7 @@ fn a_usage_error_repeats_no_password() {
         let outcome = sandbox.run(&format!("resolve --cuda 13.0.2 {stray}")).never_says("SECRET");
         assert_eq!(outcome.status, Some(2));
     }
+    for flag in ["--from", "--json --component", "--nccl"] {
+        sandbox.run(&format!("resolve --cuda 13.0.2 {flag} index+http://u:77777@h/b")).says("hint").never_says("77777");
+    }
 }

@@ -66,7 +66,7 @@ fn a_wheel_that_only_uses_dlopen_is_checked_too() {
         .audit(&naming, &[NCCL], "")
         .succeeds()
         .says("libnccl.so.2 (named for dlopen)")
-        .says("warning: libcublas.so.13 is used");
+        .says("warning: a/_a.so names libcublas.so.13, but");
     build.audit(&naming, &[], "").fails().says("names libnccl.so.2, but the wheel does not require it");
     let runtime = ["nvidia-cuda-runtime>=13.0.96"];
     build
@@ -118,7 +118,7 @@ fn preloaded_libraries_need_no_rpath() {
     build.audit(&both, &required, "--preloaded cublas,nccl").succeeds().says("the package loads it");
     build.audit(&both, &required, "--preloaded NCCL").fails().says("add `--preloaded cublas`");
     let preloaded = "--preloaded libcublas.so.13 --preloaded libnccl";
-    build.audit(&both, &required[1..], preloaded).succeeds().says("warning: libnccl.so.2 is used");
+    build.audit(&both, &required[1..], preloaded).succeeds().says("warning: a/_a.so needs libnccl.so.2, but");
     build.audit(&both, &[], preloaded).fails().says("does not require it");
     build.audit(&both, &["nvidia-nccl-cu12", required[1]], preloaded).fails().says("another CUDA major");
     build.audit(&both, &required, "--preloaded zlib").fails().says("use one of cublas, ");

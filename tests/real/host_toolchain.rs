@@ -78,7 +78,11 @@ fn every_build_system_takes_it(sandbox: &Sandbox) {
     sandbox.shell(&format!("mkdir driver; cp '{TREE}/lib/stubs/libcuda.so' driver/libcuda.so.1")).succeeds();
     for (build, program) in [
         ("cmake -S project -B cmake; cmake --build cmake", "cmake/versions"),
-        ("meson setup meson project; meson compile -C meson", "meson/versions"),
+        // Meson hands nvcc the path of a library in a form that nvcc splits at a space.
+        (
+            "ln -s \"$CUDA_HOME\" plain; eval \"$($CUDAPIN env plain)\"; meson setup meson project; meson compile -C meson",
+            "meson/versions",
+        ),
         ("make -C project", "project/versions"),
         // The real NCCL needs the shared libstdc++, which the linker must find too.
         (

@@ -147,6 +147,27 @@ fn the_newest_cuda_and_an_nccl_module_compile_together() {
 }
 
 #[test]
+fn of_two_trees_the_later_wins_under_nvcc_as_under_gcc() {
+    let sandbox = Sandbox::new();
+    let fetch = "$CUDAPIN fetch --cuda 13.0.2 --parts headers,tools,stubs --component";
+    let trees = format!("{fetch} nvcc,nccl --nccl 2.28.9 --out a; {fetch} nccl --no-deps --nccl 2.27.7 --out b");
+    sandbox.shell_with_real_sources(&trees).succeeds();
+    sandbox.write("main.cc", "#include <nccl.h>\nint main() { int code = NCCL_VERSION_CODE; ncclGetVersion(&code); }");
+    for (first, last) in [("a", "b"), ("b", "a")] {
+        for compiler in ["nvcc", "g++"] {
+            let settings = format!("eval \"$($CUDAPIN env {first})\"; eval \"$($CUDAPIN env {last})\"");
+            let build =
+                format!("{compiler} -M main.cc | grep nccl.h; {compiler} main.cc -lnccl -Xlinker --trace | grep nccl");
+            let outcome = sandbox.shell(&format!("{settings}; {build}")).succeeds();
+            outcome
+                .says(&format!("/{last}/include/nccl.h"))
+                .says(&format!("/{last}/lib/"))
+                .never_says(&format!("/{first}/lib/"));
+        }
+    }
+}
+
+#[test]
 fn every_format_puts_its_options_first_and_leaves_the_users_gpus_alone() {
     let sandbox = Sandbox::new();
     for tree in ["one", "two"] {

@@ -131,7 +131,7 @@ fn a_wrong_check_value_is_refused_as_by_tar_and_unzip() {
         ("a.tar.xz", "tar -c * | xz -0 -T2 --block-size=4096 >../a.tar.xz", xz_check),
         ("a.zip", "zip -qr0 ../a.zip *", |bytes| change_stored(bytes, b"kept text")),
         ("a.zip", "zip -qr0 ../a.zip *", |bytes| change_stored(bytes, b"skipped text")),
-        ("a.conda", &conda, |bytes| change_stored(bytes, b"kept text")),
+        ("a.conda", &conda, |bytes| change_stored(bytes, b"kept")),
     ];
     for (name, pack, damage) in cases {
         let sandbox = Sandbox::new();

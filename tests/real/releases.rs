@@ -20,7 +20,7 @@ fn the_release_that_jax_pins_compiles_from_wheels_and_names_the_file_that_linkin
 }
 
 #[test]
-fn the_yanked_cccl_of_cuda_12_4_is_replaced_and_still_serves_from_an_old_cache() {
+fn the_yanked_cccl_of_cuda_12_4_is_replaced_and_never_taken() {
     let sandbox = Sandbox::new();
     fetch(&sandbox, "--cuda 12.4.1 --component cccl").succeeds().never_says("warning");
     with_environment(&sandbox, "echo '#include <nv/target>' | g++ -x c++ -fsyntax-only -").succeeds();
@@ -28,8 +28,8 @@ fn the_yanked_cccl_of_cuda_12_4_is_replaced_and_still_serves_from_an_old_cache()
     sandbox.shell(&format!("cp {:?}/nvidia_cuda_cccl_cu12-12.4.127-* files", kit("wheels"))).succeeds();
     let with_only_the_old_wheel = "fetch --cuda 12.4.1 --component cccl --cache-dir old --out cuda";
     sandbox.run(with_only_the_old_wheel).fails().says("post1");
-    sandbox.run(&format!("{with_only_the_old_wheel} --offline")).succeeds().says("which is incomplete");
-    assert!(!sandbox.read("cuda/manifest.json").contains("post1"));
+    sandbox.run(&format!("{with_only_the_old_wheel} --offline")).fails().says("post1").says("`cudapin prewarm`");
+    assert!(sandbox.read("cuda/manifest.json").contains("post1"));
 }
 
 #[test]

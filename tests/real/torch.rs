@@ -50,7 +50,7 @@ fn one_command_builds_an_extension_from_the_compiler_alone() {
 
     run("$CUDAPIN run -- pip wheel --no-build-isolation --no-deps --wheel-dir dist .").succeeds();
     assert_eq!(total(&nginx.take_log()), 0);
-    run("$CUDAPIN audit dist/*.whl --python ../venv --provided-by torch").succeeds().never_says("warning");
+    run("$CUDAPIN audit dist/*.whl --python ../venv --provided-by torch").succeeds().says("0 warnings");
     let kernels =
         run("$CUDAPIN run --component cuobjdump -- cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*");
     kernels.succeeds().says("sm_75").says("sm_120");

@@ -97,7 +97,7 @@ fn convert_set(old: Set, overrides: &[Override], index: &PinIndex) -> LockedSet 
     for replacement in overrides.iter().filter(|each| table.iter().any(|row| row.name == each.component)) {
         selection.add_override(replacement.clone());
     }
-    let mut set = LockedSet { selection, hosts: old.hosts, plan: BTreeMap::new() };
+    let mut set = LockedSet { selection, of_project: false, hosts: old.hosts, plan: BTreeMap::new() };
     for request in Request::each_of(&set.selection, &[]) {
         let hosts = set.hosts.iter().chain(&set.selection.platforms);
         for request in hosts.map(|host| Request { host: *host, ..request.clone() }) {

@@ -58,6 +58,11 @@ impl Environment {
             // CMake prefers these to every search path, and a machine with another CUDA often has them.
             self.set.insert("CUDACXX".into(), root.join("bin/nvcc"));
             self.set.insert("CUDAToolkit_ROOT".into(), root.join(""));
+        } else if root.has("lib/libcudart.so") && root.has("include/cuda_runtime.h") {
+            report::warn(format!(
+                "CMake and Meson take only a tree with nvcc for the toolkit; for them, fetch again with nvcc in {}",
+                hint::name("--component")
+            ));
         }
         if contents.is_empty() {
             contents.extend(manifest.components.iter().map(|entry| entry.name.clone()));
@@ -90,6 +95,13 @@ impl Environment {
             None if root.0.contains(' ') => folders.map(|folder| format!("\"-L{folder}\"")).collect(),
             None => folders.map(|folder| format!("-L{folder}")).collect(),
         };
+        // nvcc searches its own tree before `CPATH` and `LIBRARY_PATH`, so a later tree needs options to win. It must not
+        // win with the runtime's headers alone, which have to match the compiler.
+        if root.0.chars().all(is_plain) && root.has("bin/nvcc") == root.has("include/cuda_runtime.h") {
+            let search = [("-I", "include"), ("-L", "lib")].into_iter().filter(|(_, folder)| root.has(folder));
+            let search = search.map(|(option, folder)| format!("{option}{}", root.join(folder)));
+            self.options.entry("NVCC_APPEND_FLAGS").or_default().extend(search);
+        }
         if root.has(STUBS_BY_SONAME) {
             // nvcc hands the option to a shell unquoted. Where no path can be given, the linker is told not to insist
             // on finding what a shared library needs, which gives the same program.
@@ -97,10 +109,11 @@ impl Environment {
                 true => format!("-Xlinker -rpath-link={}", root.existing(&["lib", STUBS_BY_SONAME]).join(":")),
                 false => "-Xlinker --allow-shlib-undefined".to_owned(),
             };
-            self.options.insert("NVCC_APPEND_FLAGS", vec![option.clone()]);
+            self.options.entry("NVCC_APPEND_FLAGS").or_default().push(option.clone());
             options.push(option);
         }
-        self.options.extend((!options.is_empty()).then_some(("LDFLAGS", options)));
+        self.options.insert("LDFLAGS", options);
+        self.options.retain(|_, options| !options.is_empty());
     }
 }
 
