@@ -1,7 +1,7 @@
 //! The README's one command, on the real PyTorch and with no GPU.
 
 use crate::support::bazel::MODULE;
-use crate::support::kit::{kit, python};
+use crate::support::kit::{kit, python, wheel};
 use crate::support::nginx::{Nginx, total};
 use crate::support::sandbox::{Outcome, Sandbox};
 
@@ -51,8 +51,8 @@ fn one_command_builds_an_extension_from_the_compiler_alone() {
     run("$CUDAPIN run -- pip wheel --no-build-isolation --no-deps --wheel-dir dist .").succeeds();
     assert_eq!(total(&nginx.take_log()), 0);
     run("$CUDAPIN audit dist/*.whl --python ../venv --provided-by torch").succeeds().says("0 warnings");
-    let kernels =
-        run("$CUDAPIN run --component cuobjdump -- cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*");
+    let unpack = format!("unzip -qj {:?} '*/bin/cuobjdump'; chmod +x cuobjdump", wheel("nvidia_cuda_cuobjdump"));
+    let kernels = run(&format!("{unpack}; ./cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*"));
     kernels.succeeds().says("sm_75").says("sm_120");
 }
 
