@@ -91,7 +91,8 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
         .sandbox
         .write("other/MODULE.bazel", format!("module(name = 'other')\nbazel_dep(name = 'cudapin')\n{extension}"));
     configure("bazel_dep(name = 'other')\nlocal_path_override(module_name = 'other', path = '../other')");
-    compiler_of_test("").never_says("conda-forge");
+    // Bazel takes the machine's lld if there is one, which cannot read gcc's objects for LTO.
+    compiler_of_test("--copt=-ffat-lto-objects").never_says("conda-forge");
 
     configure("cudapin.configure(nccl = '2.28.9', gcc = 'auto', glibc = '2.17')");
     workspace.run("build @cuda_manifest//:manifest.json --repo_env=HERMETIC_CUDA_VERSION=13.0.2").succeeds();
@@ -116,7 +117,11 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
         "cudapin.configure(cuda = '13.0.2', gcc = 'auto')\nuse_repo({detected}, 'local_config_cc_toolchains')\n\
          register_toolchains('@local_config_cc_toolchains//:all')"
     ));
-    workspace.run("build //gcc:kernel").fails().says("move bazel_dep(name = \"cudapin\") above rules_cc");
+    workspace
+        .run("build //gcc:kernel")
+        .fails()
+        .says("move bazel_dep(name = \"cudapin\") above rules_cc")
+        .says("`bazel shutdown`");
 }
 
 #[test]

@@ -10,7 +10,9 @@ _DETECTED = "local"
 def _is_in_use(ctx):
     if ctx.toolchains[_CC_TOOLCHAIN].cc.toolchain_id == _DETECTED:
         cause = "gcc is pinned, but the machine's own C++ toolchain is registered before it"
-        cure = 'in MODULE.bazel, move bazel_dep(name = "cudapin") above rules_cc and every other dependency that registers one'
+
+        # A running server does not notice that only the order of the dependencies has changed.
+        cure = 'in MODULE.bazel, move bazel_dep(name = "cudapin") above rules_cc and every other dependency that registers one, then run `bazel shutdown`'
         fail("\n\ncudapin: error: {}\nhint: {}\n".format(cause, cure))
     return [cc.CcInfo()]
 
