@@ -116,10 +116,17 @@ impl<'a> Imports<'a> {
         Ok(self.add("cc_library", name, attributes))
     }
 
-    /// A library of headers. Newer versions of rules_cc make them system headers only with this feature.
-    pub fn header_library(&mut self, name: &str, hdrs: &[String], includes: &[String], deps: &[String]) -> String {
-        let attributes =
-            json!({"hdrs": hdrs, "includes": includes, "deps": deps, "features": ["system_include_paths"]});
+    /// A library of headers. Newer versions of rules_cc make them system headers only with a feature.
+    pub fn header_library(
+        &mut self,
+        name: &str,
+        hdrs: &[String],
+        includes: &[String],
+        deps: &[String],
+        features: &[&str],
+    ) -> String {
+        let features = [features, &["system_include_paths"]].concat();
+        let attributes = json!({"hdrs": hdrs, "includes": includes, "deps": deps, "features": features});
         self.add("cc_library", name, attributes)
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::labels::LOADED;
-use super::starlark::{BuildFile, select};
+use super::starlark::{BuildFile, NO_HEADER_PARSING, select};
 use crate::catalog::{Component, Part, Target};
 
 /// The options that a target's static libraries need. `has_zlib` says that `@zlib` is linked instead of the system's.
@@ -67,7 +67,8 @@ impl Linker<'_> {
         ];
         // A layering check allows only the headers that a direct dependency lists.
         let hdrs: Vec<_> = has_headers.then_some(":header_list").into_iter().collect();
-        build.add("cc_library", name, json!({"hdrs": hdrs, "deps": deps, "linkopts": linkopts}));
+        let attributes = json!({"hdrs": hdrs, "deps": deps, "features": [NO_HEADER_PARSING], "linkopts": linkopts});
+        build.add("cc_library", name, attributes);
     }
 
     /// The options with which a file in a wheel finds the library, and the library finds what it loads by itself.

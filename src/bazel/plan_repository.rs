@@ -9,7 +9,7 @@ use super::labels::{LOADED, Labels, ROOT};
 use super::link::{Linker, Locations};
 use super::part_repository::{PartPlan, RepositoryKind};
 use super::protocol::Answer;
-use super::starlark::BuildFile;
+use super::starlark::{BuildFile, NO_HEADER_PARSING};
 use super::version_file::{component_version_files, manifest_files};
 use super::wheel_files::wheel_files;
 use crate::catalog::{Component, Part, Parts, Product};
@@ -205,7 +205,11 @@ impl<'a> Writer<'a> {
         for name in ["header_list", "license"] {
             build.add("alias", name, json!({"actual": own(name)}));
         }
-        build.add("cc_library", "headers", json!({"hdrs": [":header_list"], "deps": deps}));
+        build.add(
+            "cc_library",
+            "headers",
+            json!({"hdrs": [":header_list"], "deps": deps, "features": [NO_HEADER_PARSING]}),
+        );
     }
 }
 

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 pub const GENERATED: &str = "Written by cudapin. Do not edit.";
 
+/// Most of NVIDIA's headers do not compile alone, which a build with `parse_headers` would try.
+pub const NO_HEADER_PARSING: &str = "-parse_headers";
+
 const CC_RULES: [&str; 3] = ["cc_binary", "cc_import", "cc_library"];
 
 pub fn literal(value: &impl Serialize) -> String {

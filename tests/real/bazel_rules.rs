@@ -91,16 +91,22 @@ fn attributes_and_flags_mean_what_they_mean_to_cc_library() {
     let flags = "--@cudapin//bazel:copts=-DBY_LABEL=4 --@cudapin//bazel:copts=-DBY_PATH=5 --@cudapin//bazel:host_copts=-DEXCLUDED=6";
     workspace.run(&format!("run //oracle:cuda_program {flags}")).succeeds().says("by label 4, by path 5, excluded 6");
 
+    workspace.run("test //oracle:on_a_worker").succeeds();
+    workspace
+        .run("build //oracle:parses_headers --features=parse_headers --process_headers_in_dependencies")
+        .succeeds();
+
     let strict = "--cxxopt=-std=c++23 --copt=-Wpedantic --copt=-Werror";
     workspace.run(&format!("build //oracle:strict //oracle:many_folders {strict}")).succeeds();
     let headers = workspace.sandbox.read(&format!("{}/BUILD.bazel", workspace.repository("cudapin_cudart_headers")));
     assert!(headers.contains("\"system_include_paths\""), "{headers}");
 
-    let names = ["dlto", "no_version", "nvlink_option", "ptx", "rdc_option", "undeclared"];
+    let names = ["dlto", "folder", "no_version", "nvlink_option", "ptx", "rdc_option", "undeclared"];
     workspace
         .run(&format!("build -k --spawn_strategy=local //refused:{}", names.join(" //refused:")))
         .fails()
         .says("set archs = [\"lto_80\"]")
+        .says("refused/generated is a folder")
         .says("no wheel has shared libraries of cudnn")
         .says("move it to device_linkopts")
         .says("with -ptx, nvcc writes no object file")

@@ -29,6 +29,9 @@ def _prepare(ctx):
     for dep in _dependencies(ctx):
         if OutputGroupInfo in dep and hasattr(dep[OutputGroupInfo], "rdc_objects") and not hasattr(dep[OutputGroupInfo], "lib"):
             fail("cudapin: {} is rules_cuda's cuda_objects; load that rule from @cudapin//bazel:defs.bzl too".format(dep.label), attr = "deps")
+    for file in ctx.files.srcs:
+        if file.is_directory and file.extension not in HEADER_EXTENSIONS:
+            fail("cudapin: {} is a folder; name each source, or move a folder of headers to hdrs".format(file.short_path), attr = "srcs")
     cuda, cc_toolchain = ctx.toolchains[CUDA_TOOLCHAIN], ctx.toolchains[_CC_TOOLCHAIN].cc
     features = cc.cc_common.configure_features(
         ctx = ctx,
@@ -202,12 +205,23 @@ _ATTRS = {
     "_runtime": attr.label(default = "//bazel:runtime"),
 }
 
+# `exec_properties` can name the groups of the C++ rules. `cuda_test` hands its own to its library.
+_EXEC_GROUPS = {"cpp_link": exec_group(toolchains = [_CC_TOOLCHAIN]), "test": exec_group()}
+
 cuda_library = rule(
     _cuda_library,
     attrs = _ATTRS | {"alwayslink": attr.bool(), "rdc": attr.bool()},
+    exec_groups = _EXEC_GROUPS,
     fragments = ["cpp"],
     provides = [cc.CcInfo],
     toolchains = [_CC_TOOLCHAIN, CUDA_TOOLCHAIN],
 )
 
-cuda_objects = rule(_cuda_objects, attrs = _ATTRS, fragments = ["cpp"], provides = [cc.CcInfo], toolchains = [_CC_TOOLCHAIN, CUDA_TOOLCHAIN])
+cuda_objects = rule(
+    _cuda_objects,
+    attrs = _ATTRS,
+    exec_groups = _EXEC_GROUPS,
+    fragments = ["cpp"],
+    provides = [cc.CcInfo],
+    toolchains = [_CC_TOOLCHAIN, CUDA_TOOLCHAIN],
+)

@@ -33,6 +33,9 @@ _LISTS = [
 _PREFIXES = ["include_prefix", "strip_include_prefix"]
 _LIBRARY_ONLY = ["alwayslink", "rdc"]
 
+# These can name groups of actions, which only the rules that build something have.
+_EXECUTION = ["exec_group_compatible_with", "exec_properties"]
+
 # The attributes that only `cc_binary` or `cc_test` has.
 _PROGRAM_ONLY = [
     "args",
@@ -65,8 +68,22 @@ def _without(attributes, names):
 def _only(attributes, names):
     return {name: value for name, value in attributes.items() if name in names and value != None}
 
+def _with_lists(attributes):
+    """Rules take a tuple for a list, but the two cannot be added."""
+    return {name: list(value) if type(value) == "tuple" else value for name, value in attributes.items()}
+
+def _union(first, second):
+    """A label may be in two attributes, but not twice in one."""
+    if type(first) != "list" or type(second) != "list":
+        return first + second
+    known = {native.package_relative_label(label): None for label in first}
+    return first + [label for label in second if native.package_relative_label(label) not in known]
+
 def _private(common):
     return common | {"tags": common.get("tags", []) + ["manual"], "visibility": ["//visibility:private"]}
+
+def _disabling(common, features):
+    return common | {"features": common.get("features", []) + ["-" + feature for feature in features]}
 
 def _declare_twin(name, lists, interface, helper):
     # A source that is named directly keeps its own label, which `--per_file_copt` may match.
@@ -81,20 +98,21 @@ def _declare_twin(name, lists, interface, helper):
         srcs = named + [name + ".sources"],
         additional_compiler_inputs = lists.additional_compiler_inputs,
         copts = twin_copts(lists.copts, lists.ptxasopts, lists.device_linkopts, lists.host_copts),
-        data = lists.data + others,
+        data = _union(lists.data, others),
         linkstatic = True,
         local_defines = lists.local_defines + lists.host_local_defines,
-        deps = [interface] + lists.deps + lists.implementation_deps + [_COMPILER_HEADERS],
-        **(helper | {"features": helper.get("features", []) + ["-" + feature for feature in UNSUPPORTED_FEATURES]})
+        deps = [interface] + _union(lists.deps, lists.implementation_deps) + [_COMPILER_HEADERS],
+        **_disabling(helper, UNSUPPORTED_FEATURES)
     )
 
 def _declare(rule, name, attributes):
+    attributes = _with_lists(attributes)
     lists = struct(**({key: [] for key in _LISTS} | _only(attributes, _LISTS)))
 
     # The library is always static.
-    common = _without(attributes, _LISTS + _PREFIXES + _LIBRARY_ONLY + ["linkstatic"])
+    common = _without(attributes, _LISTS + _PREFIXES + _LIBRARY_ONLY + ["licenses", "linkstatic"])
     common["target_compatible_with"] = common.get("target_compatible_with", []) + requires_cuda()
-    helper = _private(common)
+    helper = _private(_without(common, _EXECUTION))
     interface = name + ".interface"
     cc_library(
         name = interface,
@@ -107,7 +125,8 @@ def _declare(rule, name, attributes):
         linkopts = lists.linkopts + lists.host_linkopts,
         textual_hdrs = lists.textual_hdrs,
         deps = lists.deps + [Label("//bazel:runtime")],
-        **(helper | _only(attributes, _PREFIXES))
+        # The host compiler cannot parse a header with device code.
+        **(_disabling(helper, ["parse_headers"]) | _only(attributes, _PREFIXES + ["licenses"]))
     )
     _declare_twin(name, lists, interface, helper)
     rule(
@@ -144,7 +163,7 @@ def cuda_objects(name, **attributes):
 
 def _program(rule, name, attributes):
     common = _without(attributes, _LISTS + _PREFIXES + _LIBRARY_ONLY)
-    cuda_library(name + ".library", **_private({"alwayslink": True} | _without(attributes, _PROGRAM_ONLY)))
+    cuda_library(name + ".library", **_private({"alwayslink": True} | _without(_with_lists(attributes), _PROGRAM_ONLY)))
     rule(name = name, deps = [name + ".library"], **(common | _only(attributes, ["data"])))
 
 def cuda_binary(name, **attributes):
