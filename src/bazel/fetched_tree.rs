@@ -41,7 +41,7 @@ fn add_targets(imports: &mut Imports, all: &[&Component], component: &Component)
     };
     let (hdrs, includes) = imports.headers(component);
     let included = others(&component.deps.includes, "_headers");
-    let headers = imports.header_library(&format!("{name}_headers"), &hdrs, &includes, &included, &[]);
+    let headers = imports.header_library(&format!("{name}_headers"), &hdrs, &includes, &included);
     if all.iter().any(|other| other.deps.loads.contains(name)) {
         let deps = Vec::from_iter(imports.loaded(component)?);
         imports.add("cc_library", &format!("{name}_loaded"), json!({"deps": deps}));

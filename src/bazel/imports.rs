@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::starlark::{BuildFile, literal};
+use super::starlark::{BuildFile, NO_HEADER_PARSING, literal};
 use crate::catalog::{Component, Target, glob};
 use crate::error::Result;
 use crate::report;
@@ -117,15 +117,8 @@ impl<'a> Imports<'a> {
     }
 
     /// A library of headers. Newer versions of rules_cc make them system headers only with a feature.
-    pub fn header_library(
-        &mut self,
-        name: &str,
-        hdrs: &[String],
-        includes: &[String],
-        deps: &[String],
-        features: &[&str],
-    ) -> String {
-        let features = [features, &["system_include_paths"]].concat();
+    pub fn header_library(&mut self, name: &str, hdrs: &[String], includes: &[String], deps: &[String]) -> String {
+        let features = [NO_HEADER_PARSING, "system_include_paths"];
         let attributes = json!({"hdrs": hdrs, "includes": includes, "deps": deps, "features": features});
         self.add("cc_library", name, attributes)
     }

@@ -10,7 +10,7 @@ use super::imports::Imports;
 use super::labels::{LOADED, named_files};
 use super::link::stub_names;
 use super::protocol::{Answer, BazelDownloads};
-use super::starlark::{GENERATED, NO_HEADER_PARSING, literal};
+use super::starlark::{GENERATED, literal};
 use crate::archive::LICENSES;
 use crate::catalog::conda::toolchain::{FOLDER, triple};
 use crate::catalog::{Component, Part, Product};
@@ -170,7 +170,7 @@ fn add_headers(imports: &mut Imports, component: &Component) -> Result<()> {
         includes.push(root);
     }
     let list = imports.add("filegroup", "header_list", json!({"srcs": hdrs}));
-    imports.header_library("headers", &[list], &includes, &[], &[NO_HEADER_PARSING]);
+    imports.header_library("headers", &[list], &includes, &[]);
     imports.add("filegroup", "license", json!({"srcs": imports.files_below(component, LICENSES)}));
     Ok(())
 }
