@@ -101,7 +101,7 @@ impl<'a> BinaryChecks<'a> {
     }
 
     fn check_library(&mut self, binary: &'a Binary, library: &'a str, access: Access) {
-        let (auditor, build) = (self.auditor, &self.auditor.build);
+        let build = &self.auditor.build;
         let label = if access == Access::Named { format!("{library} (named for dlopen)") } else { library.to_owned() };
         let component = match build.libraries.owner(library) {
             None => return,
@@ -111,9 +111,9 @@ impl<'a> BinaryChecks<'a> {
             Some(Owner::Unmanaged) => return self.skip(&label, "cudapin does not know which wheel provides it"),
             Some(Owner::Component(component)) => component,
         };
-        let is_loaded_first = auditor.is_loaded_first(component) && !binary.is_program();
+        let is_loaded_first = self.installs.is_loaded_first(component) && !binary.is_program();
         let access = if access == Access::Linked && is_loaded_first { Access::Preloaded } else { access };
-        let bringer = auditor.bringer_of(component);
+        let bringer = self.installs.bringer_of(component);
         let (mut passed, mut troubles) = (Vec::new(), BTreeSet::new());
         if build.manifest.component(&component.name).is_none() && bringer.is_none() {
             if access != Access::Linked {
@@ -191,7 +191,7 @@ impl<'a> BinaryChecks<'a> {
                 if reached == named {
                     self.findings.record(format!("rpath to {named}: leads there once the wheel is installed"));
                 }
-            } else if !users().any(|component| auditor.is_loaded_first(component)) {
+            } else if !users().any(|component| self.installs.is_loaded_first(component)) {
                 self.findings.record(format!("rpath to {named}: FAILED"));
                 let missing = Trouble::Problem(rpaths::missing(self.site, binary, first));
                 let is_reported = |library: &String| {

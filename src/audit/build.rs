@@ -1,26 +1,12 @@
 //! The version of each component that a wheel was built with, and what follows from it.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
-
-use serde::Deserialize;
 
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, SharedLibrary, Version};
 use crate::loader::NvidiaLibraries;
 use crate::outputs::manifest::Manifest;
 use crate::requirement::Requirement;
-
-/// What other wheels require, from `third_party/nvidia/projects.toml`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Projects {
-    pub toolkit_extras_bring_needs: Vec<String>,
-    pub brings: BTreeMap<String, Vec<String>>,
-}
-
-pub static PROJECTS: LazyLock<Projects> =
-    LazyLock::new(|| toml::from_str(include_str!("../../third_party/nvidia/projects.toml")).expect("the table parses"));
 
 pub struct Build<'a> {
     pub manifest: &'a Manifest,

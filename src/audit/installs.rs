@@ -1,12 +1,12 @@
 //! What pip installs with a wheel, for each Python and each of the wheel's extras.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Auditor;
-use super::build::PROJECTS;
 use super::findings::{Findings, Trouble};
 use super::requirements::{Judged, Verdict};
 use super::wheel::BuiltWheel;
+use crate::catalog::projects::PROJECTS;
 use crate::catalog::{Component, Product, Version};
 use crate::error::{Error, Result};
 use crate::report;
@@ -30,6 +30,8 @@ pub struct Installs<'a> {
     auditor: &'a Auditor<'a>,
     requirements: Vec<Judged>,
     installs: Vec<Install>,
+    /// Each project of `--provided-by`, with the versions that the wheel allows for each Python.
+    bringers: BTreeMap<&'a str, Vec<Allowed>>,
 }
 
 /// One way to run `pip install`.
@@ -61,21 +63,37 @@ impl<'a> Installs<'a> {
             .with_hint("look for the step of the build that repeats them"));
         }
         let extras: BTreeSet<_> = requirements.iter().flat_map(|each| each.requirement.conditional_extras()).collect();
-        let mut installs = Vec::new();
+        let (mut installs, mut bringers) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for &python in &wheel.pythons {
             let values = MarkerValues::new(auditor.build.manifest.platform, python);
-            check_bringers(auditor, &parsed, &values, findings);
+            for (project, versions) in check_bringers(auditor, &parsed, &values, findings) {
+                bringers.entry(project).or_default().push(versions);
+            }
             for extra in [None].into_iter().chain(extras.iter().cloned().map(Some)) {
                 let applies = |index: &usize| requirements[*index].requirement.applies(&values, extra.as_deref());
                 installs.push(Install { python, followed: (0..requirements.len()).filter(applies).collect(), extra });
             }
         }
-        let mut all = Self { auditor, requirements, installs };
+        let mut all = Self { auditor, requirements, installs, bringers };
         let verdicts: Vec<_> = (0..all.requirements.len()).map(|index| all.verdict_with_marker(index)).collect();
         for (judged, verdict) in all.requirements.iter_mut().zip(verdicts) {
             judged.verdict = verdict;
         }
         Ok(all)
+    }
+
+    /// The project of `--provided-by` that brings a component. One that the table does not list is believed.
+    pub fn bringer_of(&self, component: &Component) -> Option<&'a str> {
+        let brings = |(project, versions): &(&&str, &Vec<Allowed>)| {
+            let framework = PROJECTS.frameworks.get(**project);
+            framework.is_none_or(|framework| versions.iter().all(|each| framework.loads(&component.name, each)))
+        };
+        self.bringers.iter().find(brings).map(|(project, _)| *project)
+    }
+
+    /// Whether the component's libraries are in Python's process before the wheel's own.
+    pub fn is_loaded_first(&self, component: &Component) -> bool {
+        self.auditor.preloaded.contains(&component.name) || self.bringer_of(component).is_some()
     }
 
     fn verdict_with_marker(&self, index: usize) -> Verdict {
@@ -148,7 +166,7 @@ impl<'a> Installs<'a> {
         for install in &bringing {
             let own = self.check_versions(&self.suppliers(install, component), component, access);
             troubles.extend(own.map(|(is_problem, text)| Trouble::new(is_problem, format!("but {text}"))));
-            for (needed, other) in needs.iter().filter(|(_, other)| self.auditor.bringer_of(other).is_none()) {
+            for (needed, other) in needs.iter().filter(|(_, other)| self.bringer_of(other).is_none()) {
                 let Some(right) = build.of(other).and_then(|built| built.requirement.as_ref()) else { continue };
                 let fault = match &self.suppliers(install, other)[..] {
                     [] => Some((
@@ -242,13 +260,22 @@ fn together(suppliers: &[&Judged], component: &Component) -> Allowed {
     suppliers.iter().filter_map(|judged| judged.versions_of(component)).fold(Allowed::default(), Allowed::and)
 }
 
-/// A project of `--provided-by` must be required, and decides the libraries' versions.
-fn check_bringers(auditor: &Auditor, all: &[Requirement], values: &MarkerValues, findings: &mut Findings) {
+/// A project of `--provided-by` must be required, and decides the libraries' versions. Returns each with the versions
+/// of it that the wheel allows.
+fn check_bringers<'a>(
+    auditor: &'a Auditor,
+    all: &[Requirement],
+    values: &MarkerValues,
+    findings: &mut Findings,
+) -> Vec<(&'a str, Allowed)> {
+    let mut bringers = Vec::new();
     let on = |project: &String| -> Vec<_> {
         all.iter().filter(|each| each.project == *project && each.applies(values, None)).collect()
     };
     for project in &auditor.provided_by {
         let requirements = on(project);
+        let versions = requirements.iter().map(|each| &each.allowed).fold(Allowed::default(), Allowed::and);
+        let cuda = auditor.build.manifest.cuda().map(Version::major);
         if requirements.is_empty() {
             findings.add(Trouble::Problem(format!(
                 "{project} should bring NVIDIA's libraries, but the wheel does not require it on {}; \
@@ -260,8 +287,17 @@ fn check_bringers(auditor: &Auditor, all: &[Requirement], values: &MarkerValues,
                 "any {project} would do for `{}`, even one for another CUDA; require the version that it was built with",
                 requirements[0].text
             )));
+        } else if let Some((framework, cuda)) = PROJECTS.frameworks.get(project).zip(cuda)
+            && framework.is_never_for(cuda, &versions)
+        {
+            findings.add(Trouble::Warning(format!(
+                "for `{}`, pip takes a {project} that is not for CUDA {cuda}, unless users name another index",
+                requirements[0].text
+            )));
         }
+        bringers.push((project.as_str(), versions));
     }
     let could_provide = |project: &&String| !auditor.provided_by.contains(*project) && !on(project).is_empty();
-    findings.could_provide.extend(PROJECTS.brings.keys().filter(could_provide).cloned());
+    findings.could_provide.extend(PROJECTS.frameworks.keys().filter(could_provide).cloned());
+    bringers
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Auditor;
 use super::findings::{Findings, Trouble, Verb};
+use super::installs::Installs;
 use super::rpaths;
 use super::site::Site;
 use super::wheel::{Binary, BuiltWheel};
@@ -29,6 +30,7 @@ struct OwnLibraryMiss<'a> {
 
 struct Loading<'a, 'b> {
     auditor: &'b Auditor<'b>,
+    installs: &'b Installs<'b>,
     wheel: &'a BuiltWheel,
     by_object: HashMap<*const Object, &'a Binary>,
     by_name: HashMap<&'a str, &'a Binary>,
@@ -41,9 +43,16 @@ struct Loading<'a, 'b> {
     unreached: Vec<OwnLibraryMiss<'a>>,
 }
 
-pub fn predict<'a>(auditor: &Auditor, wheel: &'a BuiltWheel, sites: &[Site], findings: &mut Findings) -> Troubles<'a> {
+pub fn predict<'a>(
+    auditor: &Auditor,
+    wheel: &'a BuiltWheel,
+    installs: &Installs,
+    sites: &[Site],
+    findings: &mut Findings,
+) -> Troubles<'a> {
     let mut loading = Loading {
         auditor,
+        installs,
         wheel,
         by_object: wheel.binaries.iter().map(|binary| (Rc::as_ptr(&binary.object), binary)).collect(),
         by_name: wheel.binaries.iter().flat_map(|binary| binary.names().map(move |name| (name, binary))).collect(),
@@ -147,7 +156,7 @@ impl<'a> Loading<'a, '_> {
         };
         let Some(folder) = build.folder_of(component) else { return };
         // A program has a process of its own, into which Python loads nothing.
-        if self.auditor.is_loaded_first(component) && !root.is_program() {
+        if self.installs.is_loaded_first(component) && !root.is_program() {
             return;
         }
         let (mut linker, mut linked) = (user, None);
@@ -223,7 +232,7 @@ impl<'a> Loading<'a, '_> {
                     Trouble::Problem("which only a device link defines; add that step (nvcc -dlink)".into())
                 } else if needed().any(is_linked)
                     || needed().any(is_foreign)
-                    || (auditor.is_loaded_first(component) && !root.is_program())
+                    || (self.installs.is_loaded_first(component) && !root.is_program())
                 {
                     continue;
                 } else {

@@ -21,7 +21,7 @@ use rpaths::WheelFolders;
 use site::Site;
 use wheel::BuiltWheel;
 
-use crate::catalog::{Component, WheelName};
+use crate::catalog::WheelName;
 use crate::error::{Error, Result};
 use crate::loader::NvidiaLibraries;
 use crate::outputs::manifest::Manifest;
@@ -51,7 +51,7 @@ impl<'a> Auditor<'a> {
         let mut findings = Findings::default();
         let installs = Installs::new(self, &wheel, &mut findings)?;
         let sites = Site::every_way(&self.build, &wheel, &installs, &mut findings);
-        let troubles = loading::predict(self, &wheel, &sites, &mut findings);
+        let troubles = loading::predict(self, &wheel, &installs, &sites, &mut findings);
         BinaryChecks::new(self, &wheel, &installs, &sites[0], &troubles, &mut findings).run();
         installs.list_requirements(&mut findings);
         Ok(findings)
@@ -82,19 +82,6 @@ impl<'a> Auditor<'a> {
                 .with_hint("give the wheel that holds the CUDA code, and the manifest of the build that made it"));
         }
         Ok(())
-    }
-
-    /// The project of `--provided-by` that brings a component. One that the table does not list is believed.
-    fn bringer_of(&self, component: &Component) -> Option<&str> {
-        let brings = |project: &&String| {
-            build::PROJECTS.brings.get(*project).is_none_or(|components| components.contains(&component.name))
-        };
-        self.provided_by.iter().find(brings).map(String::as_str)
-    }
-
-    /// Whether the component's libraries are in Python's process before the wheel's own.
-    fn is_loaded_first(&self, component: &Component) -> bool {
-        self.preloaded.contains(&component.name) || self.bringer_of(component).is_some()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{Build, PROJECTS, next_major};
+use super::build::{Build, next_major};
+use crate::catalog::projects::PROJECTS;
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, Version};
 use crate::requirement::{Allowed, Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
@@ -157,7 +158,8 @@ fn compare(requirement: &Requirement, built: &Version, ceiling: &Version, follow
     if allowed.has_between(Some(built), Some(ceiling)) {
         return if allowed.has_between(None, Some(built)) { Verdict::AllowsLower } else { Verdict::Agrees };
     }
-    if follows_cuda && requirement.lowest().map(|lowest| lowest.major()) != Some(built.major()) {
+    let [major, next] = [built.major(), built.major().saturating_add(1)].map(|major| major.to_string().parse().ok());
+    if follows_cuda && !allowed.has_between(major.as_ref(), next.as_ref()) {
         Verdict::OtherCudaMajor
     } else if allowed.has_between(Some(ceiling), None) {
         Verdict::OnlyLaterMajor

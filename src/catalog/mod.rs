@@ -11,6 +11,7 @@ mod part;
 mod pins;
 mod platform;
 mod product;
+pub mod projects;
 pub mod quirk;
 pub mod redist;
 mod shared_library;

@@ -111,8 +111,16 @@ impl Distribution {
     }
 
     pub fn how_to_repair(&self) -> String {
-        format!("run `pip install --force-reinstall --no-deps {}=={}` in that environment", self.project, self.version)
+        let pip = if is_from_uv(&self.dist_info) { "uv pip" } else { "pip" };
+        format!(
+            "run `{pip} install --force-reinstall --no-deps {}=={}` in that environment",
+            self.project, self.version
+        )
     }
+}
+
+pub fn is_from_uv(dist_info: &Path) -> bool {
+    std::fs::read_to_string(dist_info.join("INSTALLER")).is_ok_and(|installer| installer.trim() == "uv")
 }
 
 fn decode_digest(hash: &str) -> Option<Sha256> {

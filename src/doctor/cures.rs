@@ -5,16 +5,14 @@ use std::path::Path;
 use super::packages::{Package, Packages};
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, Version};
+use crate::discover::site::is_from_uv;
 use crate::report;
 
 /// Runs the environment's own pip, or else the installer that made it.
 pub fn pip<'a>(packages: &Packages, action: &'a str, arguments: impl IntoIterator<Item = &'a str>) -> String {
     let python = packages.interpreter.as_ref().map_or("python3".into(), |found| found.executable.to_string_lossy());
-    let is_from_uv = |package: &Package| {
-        std::fs::read_to_string(package.dist_info.join("INSTALLER")).is_ok_and(|installer| installer.trim() == "uv")
-    };
     let has_pip = packages.named("pip").is_some();
-    let uses_uv = !has_pip && packages.all.iter().any(is_from_uv);
+    let uses_uv = !has_pip && packages.all.iter().any(|package| is_from_uv(&package.dist_info));
     let mut words = match (has_pip, uses_uv) {
         (true, _) => vec![&*python, "-m", "pip", action],
         (_, true) => vec!["uv", "pip", action, "--python", &python],

@@ -7,9 +7,11 @@ use super::diagnosis::TakenLibrary;
 use super::faults::Faults;
 use super::packages::Package;
 use super::{Diagnosis, Patient};
+use crate::catalog::projects::PROJECTS;
 use crate::catalog::{Component, Platform, SharedLibrary, Version};
 use crate::discover::locate;
-use crate::loader::{Disk, Fault, Files, ObjectId, Process, Reason, Scope};
+use crate::loader::{Disk, Fault, Files, Object, ObjectId, Process, Reason, Scope};
+use crate::requirement::Allowed;
 use crate::stub::Cpu;
 
 const DRIVER: &str = "libcuda.so.1";
@@ -36,7 +38,9 @@ pub fn check(patient: &Patient, diagnosis: &mut Diagnosis) {
         let is_required = |trial: &&Trial| {
             trial.package.is_some_and(|other| package.requirements.iter().any(|each| each.project == other.project))
         };
-        let before = trials.iter().find(is_required).map_or(&python, |trial| &trial.process);
+        let framework = trials.iter().find(is_required);
+        let imported = framework.and_then(|trial| as_imported(patient, &python, trial.package?));
+        let before = imported.as_ref().or(framework).map_or(&python, |trial| &trial.process);
         trials.push(Trial::run(patient, before, &package.cuda_users, Some(package)));
     }
     for (package, wheel) in patient.packages.wheels() {
@@ -84,6 +88,20 @@ pub fn check(patient: &Patient, diagnosis: &mut Diagnosis) {
         None => diagnosis.note(format!("there is no GPU driver ({DRIVER}) here, so nothing can run on a GPU")),
     }
     faults.finish(diagnosis);
+}
+
+/// A framework without the files that it loads only on demand, if it has any. An extension cannot count on those.
+fn as_imported<'a>(patient: &Patient, python: &Process<'a>, package: &'a Package) -> Option<Trial<'a>> {
+    let framework = PROJECTS.frameworks.get(&package.project)?;
+    let version = Allowed::parse(&format!("=={}", package.version.split('+').next()?))?;
+    let is_omitted = |library: &String| {
+        patient.nvidia.component_of(library).is_some_and(|component| framework.may_omit(&component.name, &version))
+    };
+    package.linked.iter().any(is_omitted).then(|| {
+        let mut paths = package.cuda_users.clone();
+        paths.retain(|path| Object::links_of(path).is_none_or(|object| !object.needed.iter().any(is_omitted)));
+        Trial::run(patient, python, &paths, Some(package))
+    })
 }
 
 /// The interpreter as it starts. Its rpath counts: conda's Python has one that leads to the prefix.

@@ -93,6 +93,11 @@ impl NvidiaLibraries {
                 start.eq_ignore_ascii_case(prefix) && rest.starts_with(|next: char| next.is_ascii_uppercase())
             })
         };
+        // cublasMpCreate starts like the functions of cuBLAS too.
+        let mut unmanaged = self.others.unmanaged.iter().map(|stem| stem.trim_start_matches("lib").replace('_', ""));
+        if unmanaged.any(|prefix| starts_it(&prefix)) {
+            return None;
+        }
         let has_prefix = |component: &&Component| {
             let prefixes = component.wheel.libraries.iter().flat_map(|library| &library.prefixes);
             prefixes.chain([&component.name]).any(starts_it) && component.wheel_library_folder().is_some()

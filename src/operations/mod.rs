@@ -24,7 +24,7 @@ use crate::hint;
 use crate::provider::PinIndex;
 use crate::report::{self, Reporter};
 use crate::resolve::{Follow, Inherit, Plan, Planner};
-use crate::selection::Request;
+use crate::selection::{Basis, Request};
 use crate::store::Store;
 
 pub struct Operations {
@@ -65,7 +65,8 @@ impl Operations {
         // No lock pins installed files, so under `--locked` the environment gives only its versions.
         let environment = matched.environment.as_ref().filter(|_| !self.settings.is_locked());
         let requests = Request::each_of(&matched.selection, &self.settings.lock_settings()).into_iter();
-        let basis = self.settings.basis;
+        let lacks_environment = self.settings.selection.python.is_some() && matched.environment.is_none();
+        let basis = if lacks_environment { Basis::Other } else { self.settings.basis };
         Ok(requests.map(|request| Request { environment: environment.cloned(), basis, ..request }).collect())
     }
 

@@ -29,7 +29,12 @@ impl Operations {
         let fallback = settings.default_python.clone().filter(|_| selection.has_no_version() && !settings.is_locked());
         let python = match &selection.python {
             Some(python) if python.as_os_str().is_empty() => {
-                settings.default_python.clone().unwrap_or_else(python::active)
+                let active = settings.default_python.clone().unwrap_or_else(python::active);
+                // The lock is what serves a machine that lacks the environment.
+                let without = Matched { selection: Selection { python: None, ..selection.clone() }, environment: None };
+                return self
+                    .match_to(active, selection)
+                    .or_else(|error| settings.is_locked().then_some(without).ok_or(error));
             }
             Some(python) => python.clone(),
             None if let Some(python) = fallback => return self.fall_back_to(python, selection),

@@ -1,10 +1,11 @@
 //! Sets a command up for the Python environment that its tree was matched to.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
 use crate::discover::python::Interpreter;
+use crate::error::{Error, Result};
 
 /// Each of setuptools' link commands, with the variable that names its compiler.
 const LINK_COMMANDS: [(&str, &str); 2] = [("LDSHARED", "CC"), ("LDCXXSHARED", "CXX")];
@@ -24,6 +25,17 @@ pub(super) fn activate(interpreter: &Interpreter, command: &mut Command) {
     if let Ok(path) = std::env::join_paths(folders) {
         command.env("PATH", path);
     }
+}
+
+/// An environment from uv has no pip. The one on the path would build for another Python, and install there.
+pub(super) fn refuse_foreign_pip(interpreter: &Interpreter, program: &OsStr) -> Result<()> {
+    let is_pip = program == "pip" || program == "pip3";
+    if is_pip && interpreter.is_virtual && !interpreter.prefix.join("bin").join(program).exists() {
+        let prefix = interpreter.prefix.display();
+        return Err(Error::request(format!("{prefix} has no pip, and that of another Python would not install there"))
+            .with_hint("write `uv pip` in place of `pip`, or install pip there"));
+    }
+    Ok(())
 }
 
 /// A Python from pyenv gives every extension an rpath into its own installation, which a wheel must not have.

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::process::Command;
 
 use super::Operations;
-use super::python_command::{activate, link_without_own_rpath};
+use super::python_command::{activate, link_without_own_rpath, refuse_foreign_pip};
 use crate::catalog::{Part, Platform, Product, Version, gpus};
 use crate::error::{ErrorKind, Result};
 use crate::hint::{self, Setting};
-use crate::outputs::environment::Environment;
+use crate::outputs::environment::{Environment, is_set_by_user};
 use crate::resolve::{Plan, Planner};
 use crate::selection::{GccChoice, Request, Selection};
 use crate::store::{CachedTree, Store};
@@ -31,6 +31,8 @@ struct Candidate<'a> {
 impl Operations {
     /// The command with the tree's settings. The tree's lease passes to it, so it must replace this process.
     pub fn command_with_tree(&self, program: &OsStr) -> Result<Command> {
+        let python = self.matched()?.environment.as_ref().map(|environment| &environment.interpreter);
+        python.iter().try_for_each(|python| refuse_foreign_pip(python, program))?;
         let (store, mut planner) = (self.settings.store()?, self.planner()?);
         let mut candidate = Candidate::new(self.complete(&self.request()?, &planner)?, &mut planner, &store)?;
         // Each of the two takes a good part of a warm run.
@@ -49,9 +51,9 @@ impl Operations {
         environment.default_to_gpus(&candidate.gpus());
         let mut command = Command::new(program);
         environment.apply(&mut command);
-        if let Some(python) = &self.matched()?.environment {
-            activate(&python.interpreter, &mut command);
-            link_without_own_rpath(&python.interpreter, &mut command);
+        if let Some(python) = python {
+            activate(python, &mut command);
+            link_without_own_rpath(python, &mut command);
         }
         candidate.tree.in_use.into_iter().try_for_each(|lock| lock.pass_to_next_program())?;
         Ok(command)
@@ -137,8 +139,7 @@ impl<'a> Candidate<'a> {
 
     /// What to compile for. Where there is a GPU, build systems find that out by themselves.
     fn gpus(&self) -> Vec<String> {
-        let is_given = !self.plan.capabilities.is_empty()
-            || std::env::var_os("TORCH_CUDA_ARCH_LIST").is_some_and(|list| !list.is_empty());
+        let is_given = !self.plan.capabilities.is_empty() || is_set_by_user("TORCH_CUDA_ARCH_LIST");
         let Some(cuda) = self.nvcc().filter(|_| !is_given && !has_gpu()) else { return self.plan.capabilities.clone() };
         let mut chosen = USUAL_GPUS.map(|gpu| format!("sm_{gpu}")).to_vec();
         chosen.retain(|name| gpus::refusal(name, cuda).is_none());

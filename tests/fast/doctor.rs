@@ -116,3 +116,43 @@ fn what_a_package_loads_itself_or_can_do_without_is_no_fault() {
     in_environment(&sandbox).fails().says("is too old: a 1 requires nvidia-cuda-runtime>=13.1");
     sandbox.run("doctor --python absent").fails().says("cannot ask absent");
 }
+
+#[test]
+fn an_extension_cannot_count_on_what_its_framework_loads_on_demand() {
+    for (torch, is_loaded) in [("torch-2.6.0", false), ("torch-2.11.0", true)] {
+        let sandbox = Sandbox::new();
+        let library = sandbox.compile_library("libcusolver.so.11", "", "");
+        install(&sandbox, "nvidia_cusolver_cu12-11.6.1.9", &[("nvidia/cusolver/lib/libcusolver.so.11", &library)], &[]);
+        let linalg =
+            sandbox.compile("_l.so", "", "-shared libcusolver.so.11 '-Wl,-rpath,$ORIGIN/../nvidia/cusolver/lib'");
+        install(&sandbox, torch, &[("torch/linalg.so", &linalg)], &[]);
+        in_environment(&sandbox).succeeds();
+        install(
+            &sandbox,
+            "a-1",
+            &[("a/_a.so", &sandbox.compile("_a.so", "", "-shared libcusolver.so.11"))],
+            &["torch"],
+        );
+        match is_loaded {
+            true => in_environment(&sandbox).succeeds(),
+            false => in_environment(&sandbox).fails().says("a 1 needs libcusolver.so.11"),
+        };
+    }
+}
+
+#[test]
+fn another_product_whose_names_start_like_nccls_is_not_held_against_nccl() {
+    let sandbox = Sandbox::new();
+    let nccl = sandbox.compile_library("libnccl.so.2", "", "");
+    install(&sandbox, "nvidia_nccl_cu13-2.32.3", &[("nvidia/nccl/lib/libnccl.so.2", &nccl)], &[]);
+    sandbox.compile_library("libnccl_ep.so.0", "void ncclEpCreateHandle(void) {}", "");
+    let source = "void ncclEpCreateHandle(void); void call(void) { ncclEpCreateHandle(); }";
+    let options = "-shared libnccl.so.2 libnccl_ep.so.0 '-Wl,-rpath,$ORIGIN/../nvidia/nccl/lib'";
+    install(
+        &sandbox,
+        "a-1",
+        &[("a/_ep.so", &sandbox.compile("_ep.so", source, options))],
+        &["nvidia-nccl-cu13==2.32.3"],
+    );
+    in_environment(&sandbox).succeeds().says("nccl 2.32.3");
+}

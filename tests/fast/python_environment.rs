@@ -53,6 +53,18 @@ fn a_lock_pins_the_same_versions_for_a_machine_without_the_environment() {
 }
 
 #[test]
+fn a_project_that_matches_the_active_environment_is_served_by_its_lock_without_that() {
+    let sandbox = with_torch();
+    sandbox.write("cudapin.toml", "python = true");
+    let active = |arguments| sandbox.command(arguments).env("VIRTUAL_ENV", sandbox.path("env")).outcome();
+    let expected = versions(&active("resolve --json").json());
+    active("lock --no-part-pins").succeeds();
+    sandbox.shell("rm -r env/site/*").succeeds();
+    assert_eq!(versions(&active("resolve --json --locked").json()), expected);
+    active("resolve").fails().says("has no NVIDIA wheels");
+}
+
+#[test]
 fn a_file_that_differs_from_its_record_is_refused() {
     for damage in ["echo -n Installed >", "echo more >>", "rm"] {
         let sandbox = with_torch();

@@ -88,6 +88,9 @@ fn the_gpus_are_the_users_or_else_a_list_that_it_names() {
     assert_eq!(run(&sandbox, &given, show).succeeds().never_says("no GPU").stdout, "9.0a 90a-real\n");
     let own = command(&sandbox, &given, show).env("TORCH_CUDA_ARCH_LIST", "8.6").outcome().succeeds();
     assert_eq!(own.stdout, "8.6 90a-real\n");
+    let mut nested = command(&sandbox, CUDA, show);
+    nested.envs(["TORCH_CUDA_ARCH_LIST", "CUDAPIN_DEFAULT_TORCH_CUDA_ARCH_LIST"].map(|name| (name, "5.0")));
+    assert_eq!(nested.outcome().succeeds().stdout, chosen.stdout);
 }
 
 #[test]
@@ -103,6 +106,17 @@ fn with_no_version_it_takes_the_active_environment_and_follows_its_changes() {
         let outcome = outcome.says("matching the active Python environment").says("CUDA 13.99.0");
         assert_eq!(outcome.stdout, format!("{text}{}\n", sandbox.path("env/bin/python").display()));
     }
+}
+
+#[test]
+fn the_pip_of_another_python_is_refused() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.new_environment();
+    sandbox.install_wheel("nvidia_cuda_runtime-13.99.1", "cu13", &[file("include/cuda.h", "")]);
+    let pip = format!("run {CUDA} --python env -- pip install");
+    sandbox.run(&pip).fails().says("has no pip").says("`uv pip`");
+    sandbox.shell("ln -s /bin/echo env/bin/pip").succeeds();
+    assert_eq!(sandbox.run(&pip).succeeds().stdout, "install\n");
 }
 
 #[test]

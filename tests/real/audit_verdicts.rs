@@ -158,7 +158,16 @@ fn torch_brings_and_loads_the_libraries_of_an_extension() {
     audit(&members, &["torch"], "--provided-by torch").succeeds().says("warning: any torch would do");
     audit(&members, &["torch==2.11.*"], "--provided-by Torch").succeeds().never_says("warning:");
     audit(&members, &["torch; os_name == 'nt'"], "--provided-by torch").fails().says("does not require it");
+    audit(&members, &["torch==2.6.0"], "--provided-by torch").succeeds().says("a torch that is not for CUDA 13");
     after_torch("_a.so").succeeds().says("13");
+
+    // Later versions of torch no longer install cuRAND.
+    sandbox.compile_library("libcurand.so.10", "", "");
+    let on_curand =
+        [file("a/_curand.so", sandbox.compile("_curand.so", "int call() { return 1; }", "-shared libcurand.so.10"))];
+    audit(&on_curand, &["torch==2.11.*"], "--provided-by torch").succeeds();
+    after_torch("_curand.so").succeeds();
+    audit(&on_curand, &["torch>=2.11"], "--provided-by torch").fails().says("Requires-Dist: nvidia-curand");
 
     sandbox.compile_library("libnppc.so.13", "", "");
     let on_npp = [file("a/_npp.so", sandbox.compile("_npp.so", "", "-shared libnppc.so.13"))];

@@ -100,7 +100,6 @@ impl Environment {
 
     /// The value that each variable gets in this process's environment.
     fn values(&self) -> BTreeMap<String, OsString> {
-        let present = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
         let before_present = |name: &str, items: &[String], separator: &str| {
             let mut value = OsString::from(items.join(separator));
             value.extend(present(name).iter().flat_map(|rest| [separator.as_ref(), rest.as_os_str()]));
@@ -110,9 +109,7 @@ impl Environment {
         for (name, setting) in self.settings() {
             let value = match setting {
                 Setting::Set(value) => value.into(),
-                Setting::Default(_) if present(name).is_some() && present(name) != present(&marker_of(name)) => {
-                    continue;
-                }
+                Setting::Default(_) if is_set_by_user(name) => continue,
                 Setting::Default(value) => {
                     values.insert(marker_of(name), value.into());
                     value.into()
@@ -132,6 +129,15 @@ impl Environment {
         };
         self.values().into_iter().map(as_text).collect()
     }
+}
+
+fn present(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Whether a variable has a value that is not the default of an earlier tree.
+pub fn is_set_by_user(name: &str) -> bool {
+    present(name).is_some() && present(name) != present(&marker_of(name))
 }
 
 /// The variable that repeats a default. While the two agree, the value is an earlier tree's, and not the user's.
