@@ -50,8 +50,8 @@ LIBRARY_PROGRAMS = {
 def try_toolkit(bench: Workbench, cuda: str) -> str:
     has_compiler = is_pinned("--cuda", cuda, "--from", "wheels,conda", "--component", "nvcc:tools,cudart:tools")
     # CUDA 12.0 to 12.3 accept no later gcc than 12, so the machine's own may not do.
-    selection = ["--component", "nvcc,cudart,cccl", "--gcc", "auto"] if has_compiler else ["--component", "cudart,cccl"]
-    manifest = bench.fetch("--cuda", cuda, *selection)
+    selection = "nvcc,cudart,cccl --gcc auto" if has_compiler else "cudart:headers+libs,cccl"
+    manifest = bench.fetch("--cuda", cuda, "--component", *selection.split())
     for entry in manifest["components"]:
         # The wheels of CUDA 12's compiler give only their headers.
         if wheels_of(entry) and (entry["name"] != "nvcc" or not cuda.startswith("12.")):
@@ -89,9 +89,9 @@ def works_or_was_warned_of(bench: Workbench, script: str, missing: str) -> bool:
 
 
 def check_gpu_table(bench: Workbench, cuda: str) -> None:
-    accepted = bench.shell("nvcc --list-gpu-code").split()
-    selection = ["--cuda", cuda, "--compute-capabilities", ",".join(accepted)]
-    log = bench.shell(f'"$CUDAPIN_TOOL" resolve --offline {" ".join(selection)}')
+    accepted = ",".join(re.findall(r"\bsm_\w+", bench.shell("nvcc --list-gpu-code")))
+    selection = f"--cuda {cuda} --from wheels,conda --component nvcc --compute-capabilities {accepted}"
+    log = bench.shell(f'"$CUDAPIN_TOOL" resolve --offline {selection}')
     if wrong := re.findall(r"has no (sm_\w+)", log):
         raise Failed(f"gpus.toml denies {', '.join(wrong)}, which nvcc accepts")
 
