@@ -7,7 +7,7 @@ use std::process::Command;
 use super::Operations;
 use super::python_command::{activate, link_without_own_rpath, refuse_foreign_pip};
 use crate::catalog::{Part, Platform, Product, Version, gpus};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::hint::{self, Setting};
 use crate::outputs::environment::{Environment, is_set_by_user};
 use crate::resolve::{Plan, Planner};
@@ -34,7 +34,16 @@ impl Operations {
         let python = self.matched()?.environment.as_ref().map(|environment| &environment.interpreter);
         python.iter().try_for_each(|python| refuse_foreign_pip(python, program))?;
         let (store, mut planner) = (self.settings.store()?, self.planner()?);
-        let mut candidate = Candidate::new(self.complete(&self.request()?, &planner)?, &mut planner, &store)?;
+        let request = self.complete(&self.request()?, &planner)?;
+        let mut candidate = match Candidate::new(request.clone(), &mut planner, &store) {
+            // Some releases cannot even be planned without NVIDIA's manifest.
+            Err(error) if error.kind() == ErrorKind::Download => {
+                let second = self.with_conda(&request, &mut planner, &store).ok_or_else(|| error.clone())?;
+                announce_conda(&error);
+                second
+            }
+            first => first?,
+        };
         // Each of the two takes a good part of a warm run.
         let (mut is_ready, refusal) =
             parallel::both(|| candidate.tree.is_sealed(), || candidate.host_compiler_refusal());
@@ -88,12 +97,8 @@ impl Operations {
     /// Writes the tree if need be. The CUDA 12 compiler is in no wheel, and many machines reach only package
     /// registries, so conda-forge's pinned copy stands in if no source has NVIDIA's archive.
     fn prepare<'a>(&self, first: Candidate<'a>, planner: &mut Planner, store: &'a Store) -> Result<Candidate<'a>> {
-        let request = &first.request;
-        let is_free_to_choose =
-            request.from.is_none() && !self.settings.is_locked() && request.platform != Platform::Tegra;
-        let from = Some(CONDA_BEFORE_ARCHIVES.map(String::from).to_vec());
-        let second = (is_free_to_choose && !first.tree.folder.exists())
-            .then(|| Candidate::new(request.with(Selection { from, ..request.selection.clone() }), planner, store).ok())
+        let second = (!first.tree.folder.exists())
+            .then(|| self.with_conda(&first.request, planner, store))
             .flatten()
             .filter(|second| second.tree.folder != first.tree.folder);
         let write =
@@ -104,16 +109,27 @@ impl Operations {
             Some(second) if second.tree.folder.exists() => write(second),
             Some(second) => match write(first) {
                 Err(error) if error.kind() == ErrorKind::Download => {
-                    let from = hint::setting("--from", CONDA_BEFORE_ARCHIVES.join(","));
-                    report::warn(format!(
-                        "{error}\ntrying conda-forge's packages in place of NVIDIA's archives, as {from} does"
-                    ));
+                    announce_conda(&error);
                     write(second)
                 }
                 outcome => outcome,
             },
         }
     }
+
+    /// The request with conda-forge's packages in place of NVIDIA's archives, if nothing has decided the providers.
+    fn with_conda<'a>(&self, request: &Request, planner: &mut Planner, store: &'a Store) -> Option<Candidate<'a>> {
+        if request.from.is_some() || self.settings.is_locked() || request.platform == Platform::Tegra {
+            return None;
+        }
+        let from = Some(CONDA_BEFORE_ARCHIVES.map(String::from).to_vec());
+        Candidate::new(request.with(Selection { from, ..request.selection.clone() }), planner, store).ok()
+    }
+}
+
+fn announce_conda(cause: &Error) {
+    let from = hint::setting("--from", CONDA_BEFORE_ARCHIVES.join(","));
+    report::warn(format!("{cause}\ntrying conda-forge's packages in place of NVIDIA's archives, as {from} does"));
 }
 
 impl<'a> Candidate<'a> {

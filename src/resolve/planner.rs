@@ -2,9 +2,10 @@
 
 use super::{LockedSet, Plan, Resolver};
 use crate::catalog::RedistribPin;
-use crate::error::Result;
-use crate::provider::PinIndex;
-use crate::selection::Request;
+use crate::error::{ErrorKind, Result};
+use crate::hint::{self, Hint};
+use crate::provider::{PUBLISHED, PinIndex};
+use crate::selection::{Request, Selection};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -32,7 +33,23 @@ impl Planner {
 
     /// The request's plan, with every file named.
     pub fn plan(&mut self, request: &Request, store: &Store) -> Result<Plan> {
-        self.settle(request, |resolver| resolver.plan(), |pin| store.redistrib(pin).map(Some))
+        let plan = self.settle(request, |resolver| resolver.plan(), |pin| store.redistrib(pin).map(Some));
+        plan.map_err(|error| match error.hint().filter(|_| error.kind() == ErrorKind::Download) {
+            Some(hint) if let Some(from) = self.way_without_redistrib(request) => {
+                let hint = format!("{hint}; {from} needs no such file");
+                error.with_hint(hint)
+            }
+            _ => error,
+        })
+    }
+
+    /// The providers that serve the request although no source has NVIDIA's manifest, if some do.
+    fn way_without_redistrib(&self, request: &Request) -> Option<Hint> {
+        let others = PUBLISHED.iter().filter(|provider| !provider.is_in_auto());
+        let from: Vec<_> = PUBLISHED[..1].iter().chain(others).map(|provider| provider.name().to_owned()).collect();
+        let setting = hint::setting("--from", from.join(","));
+        let other = request.with(Selection { from: Some(from), ..request.selection.clone() });
+        self.resolver(&other).and_then(|resolver| resolver.plan()).is_ok().then_some(setting)
     }
 
     /// Plans again after each of NVIDIA's manifests that the plan needs, until none is unread or `read` lacks one.
