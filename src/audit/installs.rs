@@ -153,7 +153,7 @@ impl<'a> Installs<'a> {
             let text = format!("but the wheel does not require it{place}; add `Requires-Dist: {}`", right.text);
             // A package that loads libraries itself may treat some as optional, but not all of them.
             let requires_any = self.installs.iter().any(|install| !install.followed.is_empty());
-            let trouble = if access == Access::Linked || !(requires_any || !self.auditor.provided_by.is_empty()) {
+            let trouble = if access == Access::Linked || (!requires_any && self.auditor.provided_by.is_empty()) {
                 Trouble::Problem(text)
             } else {
                 Trouble::Warning(format!("{text}, unless users install it themselves"))
