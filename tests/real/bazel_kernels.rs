@@ -1,6 +1,6 @@
 //! `cuda_library`, several toolkits, cross builds and laziness, in the workspace tests/e2e/kernels.
 
-use crate::support::bazel::{Flavor, Workspace};
+use crate::support::bazel::{Flavor, MODULE, Workspace};
 use crate::support::kit::kit;
 use crate::support::nginx::Nginx;
 use crate::support::sandbox::Run;
@@ -53,6 +53,12 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
 #[test]
 fn kernels_build_with_workspace_too_and_are_skipped_with_no_cuda_version() {
     let workspace = kernels(Flavor::Workspace7, kit("wheels").to_str().unwrap());
+    // The module lies in the temporary folder, which Bazel's sandbox hides.
+    let copy = format!("mkdir module; cp -R {MODULE:?}/{{bazel,*.bazel,Cargo.*}} module");
+    workspace
+        .sandbox
+        .shell(&format!("{copy}; sed -i 's|{MODULE:?}|\"../module\"|' ws/WORKSPACE; grep ../module ws/WORKSPACE"))
+        .succeeds();
     workspace.run("build //... --repo_env=HERMETIC_CUDA_VERSION=").succeeds();
     assert!(!workspace.sandbox.path("cache").exists());
     workspace.run("test //:all").succeeds().says("3 tests pass");

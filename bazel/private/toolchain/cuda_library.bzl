@@ -197,7 +197,7 @@ _ATTRS = {
     "srcs": attr.label_list(allow_files = ["." + extension for extension in SOURCE_EXTENSIONS + HEADER_EXTENSIONS]),
     "twin": attr.label(doc = "See twin.bzl."),
     "_archs": attr.label(default = "//bazel:archs"),
-    "_check_headers": attr.label(allow_single_file = True, default = ":check_headers.sh"),
+    "_check_headers": attr.label(allow_single_file = True, default = ":header_check"),
     "_copts": attr.label(default = "//bazel:copts"),
     "_host_copts": attr.label(default = "//bazel:host_copts"),
     "_libnvvm": attr.label(default = libnvvm_for),
