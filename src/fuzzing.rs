@@ -2,10 +2,11 @@
 
 use std::io::Cursor;
 
-use crate::archive::{Kind, Staging, conda, tarball, wheel::Zip};
 use crate::catalog::{Layout, Part, Product, RedistribPin, Version, redist};
-use crate::selection::{Override, bazelrc, capabilities};
-use crate::stub;
+use crate::fetch::archive::{Kind, Staging, conda, tarball, wheel::Zip};
+use crate::fetch::exports;
+use crate::machine::stub;
+use crate::plan::selection::{Override, bazelrc, capabilities};
 
 /// Versions, capabilities, overrides, locks and manifests.
 pub fn text(bytes: &[u8]) {
@@ -21,15 +22,19 @@ pub fn text(bytes: &[u8]) {
         assert!(replacement.shareable().url.is_none_or(|url| url.password().is_none()));
         Kind::of(&replacement.filename).ok();
     }
-    if let Ok(lock) = crate::lock::parse(&text) {
+    if let Ok(lock) = crate::plan::lock::parse(&text) {
         assert_eq!(
-            crate::lock::parse(&crate::lock::to_text(&lock, &text).unwrap()).ok().map(|again| again.sets),
+            crate::plan::lock::parse(&crate::plan::lock::to_text(&lock, &text).unwrap()).ok().map(|again| again.sets),
             Some(lock.sets)
         );
     }
     let release = "1".parse().unwrap();
-    let pin =
-        RedistribPin { product: Product::CUDA, release, sha256: crate::digest::Sha256([0; 32]), from_server: false };
+    let pin = RedistribPin {
+        product: Product::CUDA,
+        release,
+        sha256: crate::base::digest::Sha256([0; 32]),
+        from_server: false,
+    };
     redist::parse(&pin, bytes).ok();
 }
 
@@ -43,22 +48,22 @@ pub fn rc(bytes: &[u8]) {
 
 /// Index pages, and the headers of a ranged answer.
 pub fn http(bytes: &[u8]) {
-    crate::source::fuzz(bytes);
+    crate::fetch::source::fuzz(bytes);
 }
 
 /// A raw deflate stream.
 pub fn deflate(bytes: &[u8]) {
-    crate::archive::fuzz_slices(bytes);
+    crate::fetch::archive::fuzz_slices(bytes);
 }
 
 /// A shared library. Its start gives what the whole gives, and so does its stub.
 pub fn library(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let Ok((interface, tables)) = stub::read_library(file.path()) else { return };
-    assert_eq!(stub::read_stream(bytes, &tables).unwrap(), interface);
+    let Ok((interface, tables)) = exports::read_library(file.path()) else { return };
+    assert_eq!(exports::read_stream(bytes, &tables).unwrap(), interface);
     std::fs::write(&file, stub::write(&interface).unwrap()).unwrap();
-    assert_eq!(stub::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
+    assert_eq!(exports::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
 }
 
 /// A conda package, or the two tarballs of one. Checksums and compression would hide most changes from the fuzzer.

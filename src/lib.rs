@@ -6,58 +6,29 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-// Each group of modules uses only those above it; see docs/architecture.md.
-mod error;
-
-mod digest;
-mod hint;
-mod report;
-mod versioned;
-
-mod sys;
+// Each layer uses only those above it; see docs/architecture.md.
+mod base;
 
 mod catalog;
 
-mod requirement;
+mod fetch;
 
-mod loader;
-mod stub;
+mod machine;
 
-mod archive;
+mod plan;
 
-mod discover;
-mod host_compiler;
+mod emit;
 
-mod selection;
+mod check;
 
-mod source;
-
-mod store;
-
-mod provider;
-
-mod resolve;
-
-mod lock;
-
-mod tree;
-
-mod bazel;
-mod outputs;
-
-mod audit;
-mod doctor;
-
-mod operations;
-
-mod cli;
+mod commands;
 
 #[cfg(fuzzing)]
 pub mod fuzzing;
 
-pub use cli::run;
-pub use discover::locate::{Library, Located, locate};
-pub use error::{Error, ErrorKind};
+pub use base::error::{Error, ErrorKind};
+pub use commands::cli::run;
+pub use machine::discover::locate::{Library, Located, locate};
 
 /// Property tests see the same cases on every run.
 #[cfg(test)]

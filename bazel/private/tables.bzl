@@ -68,7 +68,7 @@ PRODUCTS = json.decode(r"""{
 "nvcomp": {"local_variable":"LOCAL_NVCOMP_PATH","version_variables":["HERMETIC_NVCOMP_VERSION"]}
 }""")
 
-# `Labels` in src/bazel/labels.rs describes the fields.
+# `Labels` in src/emit/bazel/labels.rs describes the fields.
 COMPONENTS = json.decode(r"""{
 "cccl": {"repository":"cuda_cccl","product":"cuda","parts":["headers"],"libraries":[],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":["cub","cuda","nv","thrust"],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":false,"user_mode_driver":false},
 "crt": {"repository":"cuda_crt","product":"cuda","parts":["headers"],"libraries":[],"files":{},"executables":{},"filegroups":{},"exports":[],"header_groups":[],"borrows":[],"host_tools":false,"is_compiler":false,"on_demand":false,"user_mode_driver":false},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{PartPins, Product, WheelName};
-use crate::digest::Sha256;
+use crate::base::digest::Sha256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {

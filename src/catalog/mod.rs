@@ -14,6 +14,7 @@ mod product;
 pub mod projects;
 pub mod quirk;
 pub mod redist;
+pub mod requirement;
 mod shared_library;
 mod stub_pin;
 pub mod tables;

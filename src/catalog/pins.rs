@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::conda::PackagePin;
 use super::{Home, Part, Parts, Product, Remote, StubPin, Version};
-use crate::digest::Sha256;
-use crate::error::{Error, Result};
-use crate::hint;
+use crate::base::digest::Sha256;
+use crate::base::error::{Error, Result};
+use crate::base::hint;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -144,7 +144,10 @@ impl WheelName {
 
     /// A project's name as indexes and requirements compare it.
     pub fn normalize(project: &str) -> String {
-        crate::report::join(project.to_ascii_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()), "-")
+        crate::base::report::join(
+            project.to_ascii_lowercase().split(['-', '_', '.']).filter(|word| !word.is_empty()),
+            "-",
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 static ROWS: LazyLock<Vec<ProductRow>> = LazyLock::new(|| {
     #[derive(Deserialize)]

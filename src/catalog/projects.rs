@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::requirement::Allowed;
+use crate::catalog::requirement::Allowed;
 
 /// The table `third_party/nvidia/projects.toml`.
 #[derive(Deserialize)]

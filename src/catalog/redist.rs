@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{ArchivePin, Platform, RedistribPin};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The platform key of archives that suit any Linux machine.
 pub const ANY_PLATFORM: &str = "linux-all";

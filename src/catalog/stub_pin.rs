@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::WheelName;
-use crate::digest::Sha256;
-use crate::error::{Error, Result};
+use crate::base::digest::Sha256;
+use crate::base::error::{Error, Result};
 
 /// One library of a wheel. The row is flat, so that it fits a table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Pins;
-use crate::error::{Error, Result};
-use crate::sys::files::write_atomic;
-use crate::sys::parallel;
+use crate::base::error::{Error, Result};
+use crate::base::files::write_atomic;
+use crate::base::parallel;
 
 const NAMES: [&str; 6] = ["releases.tsv", "manifests.tsv", "wheels.tsv", "parts.tsv", "stubs.tsv", "archives.tsv"];
 

@@ -4,8 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::hint;
+use crate::base::error::{Error, Result};
+use crate::base::hint;
 
 /// Any count of numbers (`13.3.3.3.1`, `575.57.08`), then perhaps `.post1`, `rc1` or `.dev5`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl Version {
     /// Its first three numbers, by which NVIDIA names a release.
     pub fn release(&self) -> Self {
         let numbers: Vec<u32> = self.numbers.iter().copied().take(3).collect();
-        Self { text: crate::report::join(&numbers, "."), numbers, stage: Stage::Final }
+        Self { text: crate::base::report::join(&numbers, "."), numbers, stage: Stage::Final }
     }
 
     pub fn is_final(&self) -> bool {

@@ -18,6 +18,7 @@ mod environment;
 mod faults;
 mod fetch;
 mod hints;
+mod layers;
 mod local;
 mod locate;
 mod lock;

@@ -1,4 +1,4 @@
-"""What rules_ml_toolchain's C++ toolchains need beyond labels. src/bazel/link.rs selects on its flags."""
+"""What rules_ml_toolchain's C++ toolchains need beyond labels. src/emit/bazel/link.rs selects on its flags."""
 
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 

@@ -1,4 +1,4 @@
-"""Runs `cudapin repository`, and acts on its answer. src/bazel/protocol.rs describes the other side."""
+"""Runs `cudapin repository`, and acts on its answer. src/emit/bazel/protocol.rs describes the other side."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 

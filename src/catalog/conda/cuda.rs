@@ -44,7 +44,7 @@ impl Holding {
         Package {
             name: self.name(platform),
             // A wheel that was packed again has a suffix such as `.post1`.
-            version: crate::report::join(version.numbers(), ".").parse().expect("numbers are a version"),
+            version: crate::base::report::join(version.numbers(), ".").parse().expect("numbers are a version"),
             subdir: subdir_of(platform),
             only: self.only.clone(),
             layout: Layout::default(),

@@ -7,9 +7,9 @@ use rattler_conda_types::{Channel, ChannelConfig};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::base::digest::Sha256;
+use crate::base::error::{Error, Result};
 use crate::catalog::{Home, Remote, Version};
-use crate::digest::Sha256;
-use crate::error::{Error, Result};
 
 pub const CHANNEL: &str = "conda-forge";
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::pin::PackagePin;
+use crate::base::error::{Error, Result};
+use crate::base::files::write_atomic;
 use crate::catalog::tables::{print, rows};
-use crate::error::{Error, Result};
-use crate::sys::files::write_atomic;
 
 pub static PACKAGES: LazyLock<Vec<PackagePin>> =
     LazyLock::new(|| rows(include_str!("../../../third_party/conda/packages.tsv")).expect("the embedded table parses"));

@@ -1,0 +1,90 @@
+//! The commands that findings end in.
+
+use std::path::Path;
+
+use super::packages::{Package, Packages};
+use crate::base::report;
+use crate::catalog::tables::CATALOG;
+use crate::catalog::{Component, Product, Version};
+use crate::machine::discover::site::is_from_uv;
+
+/// Runs the environment's own pip, or else the installer that made it.
+pub fn pip<'a>(packages: &Packages, action: &'a str, arguments: impl IntoIterator<Item = &'a str>) -> String {
+    let python = packages.interpreter.as_ref().map_or("python3".into(), |found| found.executable.to_string_lossy());
+    let has_pip = packages.named("pip").is_some();
+    let uses_uv = !has_pip && packages.all.iter().any(|package| is_from_uv(&package.dist_info));
+    let mut words = match (has_pip, uses_uv) {
+        (true, _) => vec![&*python, "-m", "pip", action],
+        (_, true) => vec!["uv", "pip", action, "--python", &python],
+        _ => vec!["pip", "--python", &python, action],
+    };
+    words.extend((action == "uninstall" && !uses_uv).then_some("--yes"));
+    format!("{} {}", report::shell_command(words), report::shell_command(arguments))
+}
+
+pub fn install(packages: &Packages, requirements: &[String]) -> String {
+    pip(packages, "install", requirements.iter().map(String::as_str))
+}
+
+pub fn reinstall(packages: &Packages, package: &Package) -> String {
+    pip(packages, "install", ["--force-reinstall", "--no-deps", &format!("{}=={}", package.project, package.version)])
+}
+
+/// Sets a variable to these entries, or unsets it if there are none.
+pub fn set_variable<'a>(variable: &str, entries: impl IntoIterator<Item = &'a String>) -> String {
+    match report::join(entries, ":") {
+        value if value.is_empty() => format!("unset {variable}"),
+        value => format!("export {variable}={}", report::shell_command([value])),
+    }
+}
+
+pub fn search_first(folder: &Path) -> String {
+    let folder = report::shell_command([folder.to_string_lossy()]);
+    format!("export LD_LIBRARY_PATH={folder}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}")
+}
+
+/// Fetches a tree and makes the shell use it. `cuda` is the release that it should be near.
+pub fn use_tree(cuda: Option<&Version>, options: &str) -> String {
+    let all = || CATALOG.releases.iter().map(|pin| &pin.cuda);
+    let is_near = |release: &&Version| cuda.is_some_and(|cuda| same_minor(cuda, release));
+    let of_major = || all().filter(|release| cuda.is_some_and(|cuda| cuda.major() == release.major())).max();
+    let release = all().filter(is_near).max().or_else(of_major).unwrap_or_else(|| newest_release());
+    format!("cudapin fetch --cuda {release} {options} --out cuda && eval \"$(cudapin env cuda)\"")
+}
+
+/// The options of `fetch` for a component. A product with a version of its own gets the newest for that CUDA.
+pub fn newest_of(component: &Component, cuda: Option<&Version>) -> String {
+    let major = cuda.unwrap_or_else(|| newest_release()).major();
+    let project = component.wheel_project(major).filter(|_| component.product != Product::CUDA);
+    let wheels = CATALOG.wheels.iter().filter(|pin| !pin.yanked && Some(&pin.filename.project) == project.as_ref());
+    let newest = wheels.map(|pin| &pin.filename.version).filter(|version| version.is_final()).max();
+    let version = newest.map(|version| format!("--{} {version} ", component.product.key())).unwrap_or_default();
+    format!("{version}--component {}", component.name)
+}
+
+pub fn newest_release() -> &'static Version {
+    CATALOG.releases.iter().map(|pin| &pin.cuda).max().expect("the catalog has releases")
+}
+
+/// The first CUDA release that has this version of a component.
+pub fn release_with(component: &str, version: &Version) -> Option<&'static Version> {
+    let pins = CATALOG.releases.iter().filter(|pin| pin.component == component && pin.version.agrees_with(version));
+    pins.map(|pin| &pin.cuda).min()
+}
+
+/// A requirement for a component of the toolkit, at no lower version than a CUDA release has.
+pub fn requirement_in(release: &Version, component: &str) -> Option<String> {
+    let pin = CATALOG.releases.iter().find(|pin| pin.cuda == *release && pin.component == component)?;
+    Component::find(component, Some(release))?.requirement(&pin.version, release.major())
+}
+
+/// The CUDA release whose wheel of a component has a library of this name: `preferred` if it does, else the newest.
+pub fn release_for(component: &Component, library: &str, preferred: Option<&Version>) -> Option<&'static Version> {
+    let pins = CATALOG.releases.iter().filter(|pin| pin.component == component.name);
+    let fitting = pins.filter(|pin| library.ends_with(&format!(".so.{}", component.library_suffix(&pin.version))));
+    fitting.map(|pin| &pin.cuda).max_by_key(|release| (Some(*release) == preferred, *release))
+}
+
+pub fn same_minor(one: &Version, other: &Version) -> bool {
+    (one.major(), one.minor()) == (other.major(), other.minor())
+}

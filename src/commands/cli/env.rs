@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use crate::base::error::Result;
+use crate::base::hint;
+use crate::base::report;
+use crate::emit::environment::{Environment, Format};
+use crate::machine::host_compiler;
+
+/// Print shell settings or a module file for a fetched tree
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cudapin env /opt/nccl/2.28.9 --format lua > /opt/modules/nccl/2.28.9.lua")]
+pub struct Arguments {
+    /// A folder that `fetch` wrote
+    dir: PathBuf,
+    /// The shell or program that will read the output
+    #[arg(long, default_value = "sh", ignore_case = true)]
+    format: Format,
+    /// Also set EasyBuild's EBROOT* and EBVERSION*
+    #[arg(long)]
+    easybuild: bool,
+    /// Make the module file load this module first; may be repeated
+    #[arg(long, value_name = "MODULE")]
+    depends_on: Vec<String>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let environment = Environment::of_tree(&self.dir, self.easybuild)?;
+        let text = environment.render(self.format, &self.depends_on)?;
+        // A module file is read later, beside other modules that may bring a compiler.
+        let is_for_now = !matches!(self.format, Format::Lua | Format::Tcl | Format::GithubPath);
+        let nvcc = environment.nvcc_without_host_compiler().filter(|_| is_for_now);
+        if let Some(refusal) = nvcc.and_then(host_compiler::refusal) {
+            let pinned = hint::setting("--gcc", "auto");
+            report::warn(format!(
+                "{refusal}; fetch the tree with {pinned}, or set NVCC_CCBIN to a compiler that it accepts"
+            ));
+        }
+        report::result(text)
+    }
+}

@@ -1,0 +1,68 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::options::SelectionFlags;
+use crate::base::error::Result;
+use crate::base::report;
+use crate::catalog::{Platform, Product, Version};
+use crate::plan::provider::PinIndex;
+
+/// Print the versions that the catalog and the lock know; with --cuda, those for that CUDA and platform
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cudapin list nccl --cuda 13")]
+pub struct Arguments {
+    /// Only this product
+    #[arg(ignore_case = true)]
+    product: Option<Product>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionFlags,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    version: Version,
+    /// The platforms, by CUDA major. Empty for CUDA itself, and where only a manifest is pinned.
+    builds: BTreeMap<u32, BTreeSet<Platform>>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let operations = self.selection.operations()?;
+        let (request, index) = (operations.request()?, operations.planner()?.index);
+        let build = request.versions.get(&Product::CUDA).map(|cuda| (cuda.major(), request.platform));
+        let products = Product::all().filter(|product| self.product.is_none_or(|only| only == *product));
+        let all: BTreeMap<_, _> = products.map(|product| (product, listed(&index, product, build))).collect();
+        if self.json {
+            return report::result(report::json(&all)?);
+        }
+        let width = all.keys().map(|product| product.key().len()).max().unwrap_or(0);
+        let line = |product: &Product, listed: &Listed| {
+            let builds = listed.builds.iter().map(|(major, platforms)| {
+                format!(
+                    "CUDA {major}: {}",
+                    report::join(platforms.iter().map(|platform| platform.variable_value()), " ")
+                )
+            });
+            format!("{:width$} {:22} {}", product.key(), listed.version, report::join(builds, "; "))
+                .trim_end()
+                .to_owned()
+        };
+        report::result(report::join(
+            all.iter().flat_map(|(product, versions)| versions.iter().map(|listed| line(product, listed))),
+            "\n",
+        ))
+    }
+}
+
+fn listed(index: &PinIndex, product: Product, build: Option<(u32, Platform)>) -> Vec<Listed> {
+    let builds = index.builds_by_version(product);
+    index
+        .versions(product, build)
+        .into_iter()
+        .map(|version| Listed { builds: builds.get(&version).cloned().unwrap_or_default(), version })
+        .collect()
+}

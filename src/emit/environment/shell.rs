@@ -1,0 +1,61 @@
+//! Settings for shells, and for GitHub Actions.
+
+use std::borrow::Cow;
+
+use super::{Environment, Setting, marker_of, quoted};
+use crate::base::error::{Error, Result};
+use crate::base::report;
+
+pub fn posix(environment: &Environment) -> String {
+    // Every value has quotes, also where the library sees no need, since scripts may search the output for them.
+    let word = |text: &str| match shell_escape::unix::escape(text.into()) {
+        Cow::Borrowed(plain) => format!("'{plain}'"),
+        Cow::Owned(quoted) => quoted,
+    };
+    let prepend = |name: &str, items: &[String], separator: &str| {
+        format!("export {name}={}\"${{{name}:+{separator}${name}}}\"", word(&items.join(separator)))
+    };
+    environment.lines(|name, setting| match setting {
+        Setting::Set(value) => format!("export {name}={}", word(value)),
+        Setting::Default(value) => {
+            let (marker, value) = (marker_of(name), word(value));
+            format!("case \"${{{name}-}}\" in '' | \"${{{marker}-}}\") export {name}={value} {marker}={value} ;; esac")
+        }
+        Setting::Prepend(folders) => prepend(name, folders, ":"),
+        Setting::Options(options) => prepend(name, options, " "),
+    })
+}
+
+pub fn fish(environment: &Environment) -> String {
+    let word = |text: &str| quoted(text, '\'', "\\'");
+    environment.lines(|name, setting| match setting {
+        Setting::Set(value) => format!("set -gx {name} {};", word(value)),
+        Setting::Default(value) => {
+            let (marker, value) = (marker_of(name), word(value));
+            format!(
+                "if contains -- \"${name}\" '' \"${marker}\"; set -gx {name} {value}; set -gx {marker} {value}; end;"
+            )
+        }
+        // fish joins a list with colons if the name ends in PATH, and else with spaces.
+        Setting::Prepend(items) | Setting::Options(items) => {
+            // An empty entry would mean the working folder, so it is dropped. `true` hides the status of that match.
+            let items = report::join(items.iter().map(|item| word(item)), " ");
+            format!("set -gx {name} {items} (string match -v '' -- ${name}); true;")
+        }
+    })
+}
+
+/// The runner expands no variables in this file, so each search path is written with its present value.
+pub fn github(environment: &Environment) -> Result<String> {
+    let line = |(name, value): (String, String)| match value.contains(['\n', '\r']) {
+        false => Ok(format!("{name}={value}\n")),
+        true => Err(Error::request(format!("{name} holds a line break, which would start another variable"))
+            .with_hint(format!("correct {name}"))),
+    };
+    environment.text_values()?.into_iter().map(line).collect()
+}
+
+/// The runner prepends each line in turn, so the last comes first.
+pub fn github_path(environment: &Environment) -> String {
+    report::join(environment.prepend.get("PATH").into_iter().flatten().rev(), "\n")
+}

@@ -1,0 +1,6 @@
+//! Decides which files a build takes: selections, providers, the resolver and the lock.
+
+pub mod lock;
+pub mod provider;
+pub mod resolve;
+pub mod selection;
