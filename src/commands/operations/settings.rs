@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{Error, Result};
 use crate::base::hint::{self, Setting};
 use crate::base::report;
+use crate::base::secrets::without_secrets;
 use crate::catalog::Parts;
 use crate::fetch::source::Sources;
 use crate::fetch::store::Store;
@@ -13,9 +14,7 @@ use crate::plan::provider;
 use crate::plan::selection::flags::{
     self, Key, LOCAL_CCCL_VARIABLE, LOCKED_VARIABLE, NO_PROJECT_VARIABLE, SOURCES_VARIABLE,
 };
-use crate::plan::selection::{
-    Basis, Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc, without_secrets,
-};
+use crate::plan::selection::{Basis, Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc};
 
 const DEFAULT_LOCK: &str = "cudapin.lock";
 
