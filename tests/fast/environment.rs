@@ -43,8 +43,43 @@ fn the_gpus_of_a_tree_replace_those_of_an_earlier_tree_but_not_the_users() {
     assert_eq!(printed, "8.0;9.0a;12.0+PTX 80-real;90a-real;120\n8.6+PTX native\n");
     for format in ["json", "github"] {
         let outcome = sandbox.command(&format!("env out --format {format}")).env("CUDAARCHS", "native").outcome();
-        outcome.succeeds().says("8.6+PTX").never_says("CUDAARCHS");
+        let outcome = outcome.succeeds().says("8.6+PTX").says("keeping your CUDAARCHS=native");
+        assert!(!outcome.stdout.contains("CUDAARCHS"), "{}", outcome.stdout);
     }
+}
+
+#[test]
+fn each_project_gets_the_gpus_in_a_spelling_that_it_takes() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    fetch(&sandbox, "--component nvcc --compute-capabilities sm_88,sm_90a,sm_100f,compute_121");
+    let set = &sandbox.run("env out --format json").json()["set"];
+    assert_eq!(set["TORCH_CUDA_ARCH_LIST"], "8.6;9.0a;10.0a;10.3a;12.1+PTX");
+    assert_eq!(set["CUDAARCHS"], "88-real;90a-real;100f-real;121");
+    assert_eq!(set["FLASH_ATTN_CUDA_ARCHS"], "80;90;100;120");
+    assert_eq!(set["NVTE_CUDA_ARCHS"], "88;90;100;120");
+    assert!(set["NVCC_GENCODE"].as_str().unwrap().ends_with("code=sm_121 -gencode=arch=compute_121,code=compute_121"));
+}
+
+#[test]
+fn the_flags_for_another_cuda_give_way_and_all_others_stay() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    fetch(&sandbox, "--component nvcc,nccl");
+    sandbox.write("conda/targets/x86_64-linux/include/cuda_runtime.h", "");
+    sandbox.write("conda/targets/x86_64-linux/lib/stubs/libcuda.so", "");
+    sandbox.write("my conda/include/nccl.h", "#error the other NCCL");
+    sandbox.write("my conda/include/unrelated.h", "still found");
+    let script = r#"other=$PWD/conda/targets/x86_64-linux
+        export CFLAGS="-O2 -I$other/include -DA='b c' -I '$PWD/my conda/include' -Irelative" CXXFLAGS="-isystem $other/include"
+        export CPATH="$PWD/my conda/include" LDFLAGS="-L$other/lib/stubs -Wl,-rpath,$other/lib -s" CUDA_BIN_PATH=$PWD/conda
+        export PYTORCH_NVCC="ccache $PWD/conda/bin/nvcc"
+        eval "$($CUDAPIN env out)"
+        echo "$CFLAGS|${CXXFLAGS-unset}|$LDFLAGS|${CUDA_BIN_PATH-unset}|$PYTORCH_NVCC" | sed "s,$PWD/,,g"
+        printf '#include <nccl.h>\n#include <unrelated.h>\n' | cc -isystem out/include -E -P -"#;
+    let printed = sandbox.shell(script).succeeds().says("correcting CFLAGS, CPATH").stdout;
+    assert_eq!(
+        printed,
+        "-O2 -DA='b c' -Irelative|unset|-Lout/lib -s|unset|ccache out/bin/nvcc\nnccl header\nstill found\n"
+    );
 }
 
 #[test]

@@ -1,5 +1,5 @@
 # include(Cudapin) fetches what [tool.cudapin] in pyproject.toml selects into `cuda` in the build folder, makes that
-# tree's nvcc the CUDA compiler, and loads the tree's CMake package.
+# tree's nvcc the CUDA compiler, selects its GPUs, and loads the tree's CMake package.
 # Put it after project() and before enable_language(CUDA). If project() has enabled no language, this enables CXX,
 # with the tree's own gcc if there is one.
 
@@ -30,7 +30,27 @@ execute_process(
 
 if(EXISTS "${_cudapin_tree}/bin/nvcc")
   set(CMAKE_CUDA_COMPILER "${_cudapin_tree}/bin/nvcc")
+  # CMake examines a compiler once, and would go on believing in the version that was here before.
+  file(SHA256 "${CMAKE_CUDA_COMPILER}" _cudapin_nvcc)
+  if(NOT _cudapin_nvcc STREQUAL _CUDAPIN_EXAMINED_NVCC)
+    file(REMOVE "${CMAKE_PLATFORM_INFO_DIR}/CMakeCUDACompiler.cmake")
+    set(_CUDAPIN_EXAMINED_NVCC "${_cudapin_nvcc}" CACHE INTERNAL "The SHA-256 of the nvcc that CMake examined")
+  endif()
 endif()
+
+# The selection's GPUs beat the shell's and those that CMake chose in an earlier run, but not an explicit -D.
+if(EXISTS "${_cudapin_tree}/share/cmake/cudapin/gpus.cmake")
+  include("${_cudapin_tree}/share/cmake/cudapin/gpus.cmake")
+  unset(ENV{CUDAARCHS})
+  get_property(_cudapin_origin CACHE CMAKE_CUDA_ARCHITECTURES PROPERTY HELPSTRING)
+  if(NOT DEFINED CACHE{CMAKE_CUDA_ARCHITECTURES} OR _cudapin_origin STREQUAL "CUDA architectures")
+    set(CMAKE_CUDA_ARCHITECTURES "${_cudapin_CUDAARCHS}")
+  endif()
+  if(NOT DEFINED CACHE{TORCH_CUDA_ARCH_LIST})
+    set(TORCH_CUDA_ARCH_LIST "${_cudapin_TORCH_CUDA_ARCH_LIST}")
+  endif()
+endif()
+
 file(GLOB _cudapin_gxx "${_cudapin_tree}/gcc/bin/g++" "${_cudapin_tree}/gcc/bin/aarch64-linux-gnu-g++")
 if(_cudapin_gxx)
   if(CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED)

@@ -6,7 +6,7 @@ use crate::base::report;
 use crate::emit::environment::{Environment, Format};
 use crate::machine::host_compiler;
 
-/// Print shell settings or a module file for a fetched tree
+/// Print the variables for a fetched tree, for a shell or as a module file
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin env /opt/nccl/2.28.9 --format lua > /opt/modules/nccl/2.28.9.lua")]
 pub struct Arguments {
@@ -25,10 +25,21 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let environment = Environment::of_tree(&self.dir, self.easybuild)?;
-        let text = environment.render(self.format, &self.depends_on)?;
+        let mut environment = Environment::of_tree(&self.dir, self.easybuild)?;
         // A module file is read later, beside other modules that may bring a compiler.
         let is_for_now = !matches!(self.format, Format::Lua | Format::Tcl | Format::GithubPath);
+        if is_for_now {
+            environment.outrank_other_toolkits()?;
+            if let Err(conflict) = environment.outrank_other_nvcc() {
+                report::warn(conflict.in_full());
+            }
+            let kept = environment.contradicting_gpu_lists();
+            if !kept.is_empty() {
+                let kept = report::list(kept);
+                report::warn(format!("keeping your {kept}; unset that to build for the tree's compute capabilities"));
+            }
+        }
+        let text = environment.render(self.format, &self.depends_on)?;
         let nvcc = environment.nvcc_without_host_compiler().filter(|_| is_for_now);
         if let Some(refusal) = nvcc.and_then(host_compiler::refusal) {
             let pinned = hint::setting("--gcc", "auto");

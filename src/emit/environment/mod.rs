@@ -1,7 +1,8 @@
-//! The environment variables that make a fetched tree usable: for a command, as shell settings or as a module file.
+//! The environment variables that make a fetched tree usable: for a command, for a shell or as a module file.
 
 mod architectures;
 mod gcc;
+mod inherited;
 mod module_file;
 mod shell;
 mod variables;
@@ -10,8 +11,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::Command;
 
+pub use architectures::{CMAKE_GPUS, TORCH_GPUS, gpu_variables};
+pub use inherited::TREE_VARIABLE;
 use module_file::ModuleFile;
 use serde_json::json;
+use variables::Root;
+pub use variables::is_plain;
 
 use crate::base::error::{Error, Result};
 use crate::base::report;
@@ -38,8 +43,12 @@ pub enum Format {
 #[derive(Default)]
 pub struct Environment {
     description: String,
+    root: Root,
+    components: Vec<String>,
     /// The CUDA release that the tree is for.
     cuda: Option<Version>,
+    /// What takes the place of an inherited value, before anything is put in front of it. An empty one unsets.
+    corrected: BTreeMap<String, String>,
     set: BTreeMap<String, String>,
     /// Set only where the user has no value. See [`marker_of`].
     defaults: BTreeMap<&'static str, String>,
@@ -49,8 +58,8 @@ pub struct Environment {
     options: BTreeMap<&'static str, Vec<String>>,
 }
 
-/// One step of the settings, for a format to spell.
-enum Setting<'a> {
+/// What happens to one variable, for a format to spell.
+enum Change<'a> {
     Set(&'a str),
     Default(&'a str),
     Prepend(&'a [String]),
@@ -60,12 +69,21 @@ enum Setting<'a> {
 impl Environment {
     /// Gives `command` the variables, on top of those of this process.
     pub fn apply(&self, command: &mut Command) {
-        command.envs(self.values());
+        for (name, value) in self.values() {
+            match value.is_empty() {
+                true => command.env_remove(name),
+                false => command.env(name, value),
+            };
+        }
+    }
+
+    fn has_nvcc(&self) -> bool {
+        self.set.contains_key("CUDACXX")
     }
 
     /// The release of the tree's nvcc, if that will run a host compiler of the machine's.
     pub fn nvcc_without_host_compiler(&self) -> Option<&Version> {
-        self.cuda.as_ref().filter(|_| self.set.contains_key("CUDACXX") && !self.set.contains_key("NVCC_CCBIN"))
+        self.cuda.as_ref().filter(|_| self.has_nvcc() && !self.set.contains_key("NVCC_CCBIN"))
     }
 
     /// `depends_on` names the modules that a module file loads first.
@@ -82,44 +100,51 @@ impl Environment {
             Format::Json => {
                 let mut set = self.text_values()?;
                 set.retain(|name, _| !self.prepend.contains_key(name.as_str()));
+                // A corrected search path is set first, and then gets the tree's folders like any other.
+                let search_paths = self.corrected.iter().filter(|(name, _)| self.prepend.contains_key(name.as_str()));
+                set.extend(search_paths.map(|(name, value)| (name.clone(), value.clone())));
                 report::json(&json!({"set": set, "prepend": self.prepend}))
             }
         }
     }
 
-    fn settings(&self) -> impl Iterator<Item = (&str, Setting<'_>)> {
-        let set = self.set.iter().map(|(name, value)| (name.as_str(), Setting::Set(value)));
-        set.chain(self.defaults.iter().map(|(name, value)| (*name, Setting::Default(value))))
-            .chain(self.prepend.iter().map(|(name, folders)| (*name, Setting::Prepend(folders))))
-            .chain(self.options.iter().map(|(name, options)| (*name, Setting::Options(options))))
+    fn changes(&self) -> impl Iterator<Item = (&str, Change<'_>)> {
+        let set = self.corrected.iter().chain(&self.set).map(|(name, value)| (name.as_str(), Change::Set(value)));
+        set.chain(self.defaults.iter().map(|(name, value)| (*name, Change::Default(value))))
+            .chain(self.prepend.iter().map(|(name, folders)| (*name, Change::Prepend(folders))))
+            .chain(self.options.iter().map(|(name, options)| (*name, Change::Options(options))))
     }
 
-    fn lines(&self, spell: impl Fn(&str, Setting) -> String) -> String {
-        self.settings().map(|(name, setting)| spell(name, setting) + "\n").collect()
+    fn lines(&self, spell: impl Fn(&str, Change) -> String) -> String {
+        self.changes().map(|(name, change)| spell(name, change) + "\n").collect()
     }
 
     /// The value that each variable gets in this process's environment.
     fn values(&self) -> BTreeMap<String, OsString> {
         let before_present = |name: &str, items: &[String], separator: &str| {
             let mut value = OsString::from(items.join(separator));
-            value.extend(present(name).iter().flat_map(|rest| [separator.as_ref(), rest.as_os_str()]));
+            value.extend(self.inherited(name).iter().flat_map(|rest| [separator.as_ref(), rest.as_os_str()]));
             value
         };
         let mut values = BTreeMap::new();
-        for (name, setting) in self.settings() {
-            let value = match setting {
-                Setting::Set(value) => value.into(),
-                Setting::Default(_) if is_set_by_user(name) => continue,
-                Setting::Default(value) => {
+        for (name, change) in self.changes() {
+            let value = match change {
+                Change::Set(value) => value.into(),
+                Change::Default(_) if is_set_by_user(name) && !self.corrected.contains_key(name) => continue,
+                Change::Default(value) => {
                     values.insert(marker_of(name), value.into());
                     value.into()
                 }
-                Setting::Prepend(folders) => before_present(name, folders, ":"),
-                Setting::Options(options) => before_present(name, options, " "),
+                Change::Prepend(folders) => before_present(name, folders, ":"),
+                Change::Options(options) => before_present(name, options, " "),
             };
             values.insert(name.to_owned(), value);
         }
         values
+    }
+
+    fn inherited(&self, name: &str) -> Option<OsString> {
+        self.corrected.get(name).map_or_else(|| present(name), |value| (!value.is_empty()).then(|| value.into()))
     }
 
     fn text_values(&self) -> Result<BTreeMap<String, String>> {

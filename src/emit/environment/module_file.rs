@@ -1,6 +1,6 @@
 //! Module files for Lmod and Environment Modules.
 
-use super::{Environment, Setting, marker_of, quoted};
+use super::{Change, Environment, marker_of, quoted};
 use crate::base::error::{Error, Result};
 use crate::base::report;
 use crate::catalog::Version;
@@ -42,17 +42,17 @@ impl<'a> ModuleFile<'a> {
             check_again = "refuse_other_cuda_major()\n";
         }
         text.extend(self.depends_on.iter().map(|module| format!("depends_on({})\n{check_again}", lua(module))));
-        text + &self.environment.lines(|name, setting| match setting {
-            Setting::Set(value) => format!("setenv(\"{name}\", {})", lua(value)),
-            Setting::Default(value) => {
+        text + &self.environment.lines(|name, change| match change {
+            Change::Set(value) => format!("setenv(\"{name}\", {})", lua(value)),
+            Change::Default(value) => {
                 let (marker, value) = (marker_of(name), lua(value));
                 format!(
                     "if (os.getenv(\"{name}\") or \"\") == \"\" or os.getenv(\"{name}\") == os.getenv(\"{marker}\") then\n  \
                      setenv(\"{name}\", {value})\n  setenv(\"{marker}\", {value})\nend"
                 )
             }
-            Setting::Prepend(folders) => format!("prepend_path(\"{name}\", {})", lua(&folders.join(":"))),
-            Setting::Options(options) => format!("prepend_path(\"{name}\", {}, \" \")", lua(&as_entries(options))),
+            Change::Prepend(folders) => format!("prepend_path(\"{name}\", {})", lua(&folders.join(":"))),
+            Change::Options(options) => format!("prepend_path(\"{name}\", {}, \" \")", lua(&as_entries(options))),
         })
     }
 
@@ -66,9 +66,9 @@ impl<'a> ModuleFile<'a> {
             check_again = "refuse_other_cuda_major\n";
         }
         text.extend(self.depends_on.iter().map(|module| format!("depends-on {}\n{check_again}", tcl(module))));
-        text + &self.environment.lines(|name, setting| match setting {
-            Setting::Set(value) => format!("setenv {name} {}", tcl(value)),
-            Setting::Default(value) => {
+        text + &self.environment.lines(|name, change| match change {
+            Change::Set(value) => format!("setenv {name} {}", tcl(value)),
+            Change::Default(value) => {
                 let (marker, value) = (marker_of(name), tcl(value));
                 format!(
                     "if {{![info exists ::env({name})] || $::env({name}) eq \"\"\n    \
@@ -76,13 +76,13 @@ impl<'a> ModuleFile<'a> {
                      setenv {name} {value}\n    setenv {marker} {value}\n}}"
                 )
             }
-            Setting::Prepend(folders) => format!("prepend-path {name} {}", tcl(&folders.join(":"))),
-            Setting::Options(options) => format!("prepend-path -d \" \" {name} {}", tcl(&as_entries(options))),
+            Change::Prepend(folders) => format!("prepend-path {name} {}", tcl(&folders.join(":"))),
+            Change::Options(options) => format!("prepend-path -d \" \" {name} {}", tcl(&as_entries(options))),
         })
     }
 
     fn help(&self) -> String {
-        let names = report::list(self.environment.settings().map(|(name, _)| name));
+        let names = report::list(self.environment.changes().map(|(name, _)| name));
         format!("{}, from cudapin. Sets {names}.", self.environment.description)
     }
 }

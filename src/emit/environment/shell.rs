@@ -1,8 +1,8 @@
-//! Settings for shells, and for GitHub Actions.
+//! The variables for shells, and for GitHub Actions.
 
 use std::borrow::Cow;
 
-use super::{Environment, Setting, marker_of, quoted};
+use super::{Change, Environment, marker_of, quoted};
 use crate::base::error::{Error, Result};
 use crate::base::report;
 
@@ -15,29 +15,31 @@ pub fn posix(environment: &Environment) -> String {
     let prepend = |name: &str, items: &[String], separator: &str| {
         format!("export {name}={}\"${{{name}:+{separator}${name}}}\"", word(&items.join(separator)))
     };
-    environment.lines(|name, setting| match setting {
-        Setting::Set(value) => format!("export {name}={}", word(value)),
-        Setting::Default(value) => {
+    environment.lines(|name, change| match change {
+        Change::Set("") => format!("unset {name}"),
+        Change::Set(value) => format!("export {name}={}", word(value)),
+        Change::Default(value) => {
             let (marker, value) = (marker_of(name), word(value));
             format!("case \"${{{name}-}}\" in '' | \"${{{marker}-}}\") export {name}={value} {marker}={value} ;; esac")
         }
-        Setting::Prepend(folders) => prepend(name, folders, ":"),
-        Setting::Options(options) => prepend(name, options, " "),
+        Change::Prepend(folders) => prepend(name, folders, ":"),
+        Change::Options(options) => prepend(name, options, " "),
     })
 }
 
 pub fn fish(environment: &Environment) -> String {
     let word = |text: &str| quoted(text, '\'', "\\'");
-    environment.lines(|name, setting| match setting {
-        Setting::Set(value) => format!("set -gx {name} {};", word(value)),
-        Setting::Default(value) => {
+    environment.lines(|name, change| match change {
+        Change::Set("") => format!("set -e {name};"),
+        Change::Set(value) => format!("set -gx {name} {};", word(value)),
+        Change::Default(value) => {
             let (marker, value) = (marker_of(name), word(value));
             format!(
                 "if contains -- \"${name}\" '' \"${marker}\"; set -gx {name} {value}; set -gx {marker} {value}; end;"
             )
         }
         // fish joins a list with colons if the name ends in PATH, and else with spaces.
-        Setting::Prepend(items) | Setting::Options(items) => {
+        Change::Prepend(items) | Change::Options(items) => {
             // An empty entry would mean the working folder, so it is dropped. `true` hides the status of that match.
             let items = report::join(items.iter().map(|item| word(item)), " ");
             format!("set -gx {name} {items} (string match -v '' -- ${name}); true;")

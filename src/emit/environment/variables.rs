@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::{Environment, architectures};
+use super::{Environment, gpu_variables};
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
 use crate::catalog::{Part, Product};
 use crate::emit::manifest::{MANIFEST, Manifest};
-use crate::emit::toolkit::{STUBS_BY_SONAME, SYSTEM_STUBS, pkg_config};
+use crate::emit::toolkit::{LOADER_FOLDER, STUBS_BY_SONAME, SYSTEM_STUBS, pkg_config};
 
 /// Each search path, with the folders that go on it if they exist. Stubs cannot run, so only linkers see them.
 const SEARCH_PATHS: [(&str, &[&str]); 6] = [
@@ -25,18 +25,23 @@ impl Environment {
     pub fn of_tree(tree: &Path, easybuild: bool) -> Result<Self> {
         let manifest = Manifest::read(&tree.join(MANIFEST))?;
         let root = Root::of(tree)?;
-        let mut environment = Self { cuda: manifest.cuda().cloned(), ..Self::default() };
+        let mut environment = Self {
+            root: root.clone(),
+            components: manifest.components.iter().map(|entry| entry.name.clone()).collect(),
+            cuda: manifest.cuda().cloned(),
+            defaults: gpu_variables(&manifest.compute_capabilities),
+            ..Self::default()
+        };
         environment.add_products(&manifest, &root, easybuild);
         environment.add_search_paths(&manifest, &root);
         environment.add_gcc(&root, manifest.platform);
         environment.add_linker_options(&root);
-        environment.default_to_gpus(&manifest.compute_capabilities);
         Ok(environment)
     }
 
     /// Makes PyTorch and CMake compile for these compute capabilities, unless the user has told them otherwise.
     pub fn default_to_gpus(&mut self, capabilities: &[String]) {
-        self.defaults.extend(architectures::variables(capabilities));
+        self.defaults.extend(gpu_variables(capabilities));
     }
 
     fn add_products(&mut self, manifest: &Manifest, root: &Root, easybuild: bool) {
@@ -74,8 +79,10 @@ impl Environment {
 
     fn add_search_paths(&mut self, manifest: &Manifest, root: &Root) {
         self.prepend.extend(SEARCH_PATHS.map(|(name, folders)| (name, root.existing(folders))));
-        // Without libraries, `lib` has only linker scripts, at which a `dlopen` of the same name would stop.
-        if manifest.components.iter().any(|entry| entry.parts.contains(&Part::Libs)) {
+        // For a stub, `lib` has a linker script, at which a `dlopen` of the same name would stop.
+        if root.has(LOADER_FOLDER) {
+            self.prepend.insert("LD_LIBRARY_PATH", root.existing(&[LOADER_FOLDER, "nvvm/lib64"]));
+        } else if manifest.components.iter().any(|entry| entry.parts.contains(&Part::Libs)) {
             self.prepend.insert("LD_LIBRARY_PATH", root.existing(&["lib", "nvvm/lib64"]));
         }
         if root.has("lib/stubs/libcuda.so") {
@@ -88,7 +95,6 @@ impl Environment {
     /// clang searches `LIBRARY_PATH` last, and a cross compiler never. No variable leads a linker, and not also the
     /// loader, to the stubs that a shared library needs. So both take options, in a form that nvcc accepts too.
     fn add_linker_options(&mut self, root: &Root) {
-        let is_plain = |c: char| c.is_alphanumeric() || "/._-+@~=".contains(c);
         let folders = root.existing(&["lib", SYSTEM_STUBS]).into_iter();
         // make, CMake and Meson agree on how to quote a space, but on no other special character.
         let mut options: Vec<_> = match root.0.chars().find(|c| !is_plain(*c) && *c != ' ') {
@@ -98,15 +104,13 @@ impl Environment {
         };
         // nvcc searches its own tree before `CPATH` and `LIBRARY_PATH`, so a later tree needs options to win. It must not
         // win with the runtime's headers alone, which have to match the compiler.
-        if root.0.chars().all(is_plain) && root.has("bin/nvcc") == root.has("include/cuda_runtime.h") {
-            let search = [("-I", "include"), ("-L", "lib")].into_iter().filter(|(_, folder)| root.has(folder));
-            let search = search.map(|(option, folder)| format!("{option}{}", root.join(folder)));
-            self.options.entry("NVCC_APPEND_FLAGS").or_default().extend(search);
+        if root.is_plain() && root.has("bin/nvcc") == root.has("include/cuda_runtime.h") {
+            self.put_first_for_nvcc();
         }
         if root.has(STUBS_BY_SONAME) {
             // nvcc hands the option to a shell unquoted. Where no path can be given, the linker is told not to insist
             // on finding what a shared library needs, which gives the same program.
-            let option = match root.0.chars().all(is_plain) {
+            let option = match root.is_plain() {
                 true => format!("-Xlinker -rpath-link={}", root.existing(&["lib", STUBS_BY_SONAME]).join(":")),
                 false => "-Xlinker --allow-shlib-undefined".to_owned(),
             };
@@ -116,9 +120,21 @@ impl Environment {
         self.options.insert("LDFLAGS", options);
         self.options.retain(|_, options| !options.is_empty());
     }
+
+    pub(super) fn put_first_for_nvcc(&mut self) {
+        let search = [("-I", "include"), ("-L", "lib")].into_iter().filter(|(_, folder)| self.root.has(folder));
+        let search = search.map(|(option, folder)| format!("{option}{}", self.root.join(folder)));
+        self.options.entry("NVCC_APPEND_FLAGS").or_default().extend(search);
+    }
+}
+
+/// Whether a character needs no quotes in a variable that holds options.
+pub fn is_plain(c: char) -> bool {
+    c.is_alphanumeric() || "/._-+@~=".contains(c)
 }
 
 /// The tree's absolute path, as text that can go on a search path.
+#[derive(Clone, Default)]
 pub(super) struct Root(String);
 
 impl Root {
@@ -142,6 +158,10 @@ impl Root {
 
     pub(super) fn join(&self, relative: &str) -> String {
         format!("{}/{relative}", self.0).trim_end_matches('/').to_owned()
+    }
+
+    pub(super) fn is_plain(&self) -> bool {
+        self.0.chars().all(is_plain)
     }
 
     pub(super) fn has(&self, relative: &str) -> bool {

@@ -1,12 +1,13 @@
 //! What `fetch` writes: one tree that is a Bazel repository, a `CUDA_PATH` and an `NCCL_HOME` at once.
 
 mod cmake;
+mod libraries;
 pub mod pkg_config;
 mod stand_ins;
 
 use crate::base::error::Result;
 use crate::base::report;
-use crate::catalog::Product;
+use crate::catalog::{Part, Product};
 use crate::emit::bazel::fetched_tree::add_bazel_files;
 use crate::emit::manifest::{MANIFEST, Manifest};
 use crate::emit::tree::Tree;
@@ -14,16 +15,32 @@ use crate::fetch::archive::LICENSES;
 use crate::fetch::store::Leases;
 use crate::plan::resolve::Plan;
 
+pub use libraries::{InstalledLibraries, LOADER_FOLDER};
 pub use stand_ins::{STUBS_BY_SONAME, SYSTEM_STUBS};
 
 pub fn assemble(plan: &Plan, leases: &Leases, bazel_files: bool) -> Result<(Tree, Manifest)> {
+    assemble_over(&InstalledLibraries::default(), plan, leases, bazel_files)
+}
+
+/// A tree that also leads to libraries outside it.
+pub fn assemble_over(
+    installed: &InstalledLibraries,
+    plan: &Plan,
+    leases: &Leases,
+    bazel_files: bool,
+) -> Result<(Tree, Manifest)> {
     let mut tree = Tree::assemble(plan, leases)?;
+    installed.link(&mut tree)?;
     tree.add_lib64()?;
-    stand_ins::add(&mut tree, plan)?;
+    let has_scripts = stand_ins::add(&mut tree, plan)?;
+    if has_scripts || installed.are_only_loaded {
+        libraries::add_loader_folder(&mut tree, installed)?;
+    }
     let mut manifest = Manifest::of(plan);
     for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
         entry.corrections = tree.corrections_of(&entry.name);
+        entry.parts.extend(installed.supplies(&entry.name).then_some(Part::Libs));
         pkg_config::add_file(&mut tree, planned)?;
     }
     add_target_folder(&mut tree, plan)?;

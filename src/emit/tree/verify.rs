@@ -11,7 +11,8 @@ use crate::base::hint;
 use crate::base::parallel;
 use crate::base::report;
 use crate::base::versioned::read_versioned;
-use crate::fetch::archive::{Entry, Inventory};
+use crate::catalog::Part;
+use crate::fetch::archive::{Entry, Inventory, normalize};
 
 /// Lists every other file of the tree, and marks the tree as cudapin's.
 pub(super) const INVENTORY: &str = ".cudapin-inventory.json";
@@ -58,10 +59,20 @@ pub(super) fn difference(entry: &Entry, path: &Path) -> Option<&'static str> {
     }
 }
 
+fn is_library_link(path: &str, inventory: &Inventory) -> bool {
+    let below = format!("{path}/");
+    Part::of(path) == Part::Libs
+        && normalize(path).is_ok_and(|normal| normal == path)
+        && !inventory.files.keys().any(|other| other.starts_with(&below))
+}
+
 /// Fails unless the tree holds exactly what was written. Returns the number of files and links that were checked.
 pub fn verify(root: &Path) -> Result<usize> {
     let inventory = Record::read(root)?.inventory;
-    if !inventory.stays_inside() {
+    // A tree of `run` links to installed libraries. Only the link itself is checked, so it may lead anywhere.
+    let mut inside = inventory.clone();
+    inside.files.retain(|path, entry| !matches!(entry, Entry::Link { link } if link.starts_with('/') && is_library_link(path, &inventory)));
+    if !inside.stays_inside() {
         return Err(Error::tree(format!("{} names paths outside the tree", root.join(INVENTORY).display()))
             .with_hint(format!("run {} again", hint::command("fetch"))));
     }
