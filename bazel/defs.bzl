@@ -1,5 +1,6 @@
 """Rules for BUILD files. See docs/bazel.md."""
 
+load("//bazel/private/toolchain:compile_commands.bzl", _cuda_compile_commands = "cuda_compile_commands")
 load(
     "//bazel/private/toolchain:macros.bzl",
     _cuda_binary = "cuda_binary",
@@ -13,6 +14,7 @@ load("//bazel/private/wheel:rules.bzl", _cuda_audit_test = "cuda_audit_test", _c
 
 cuda_audit_test = _cuda_audit_test
 cuda_binary = _cuda_binary
+cuda_compile_commands = _cuda_compile_commands
 cuda_library = _cuda_library
 cuda_objects = _cuda_objects
 cuda_requirements = _cuda_requirements

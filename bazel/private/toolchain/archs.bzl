@@ -1,4 +1,4 @@
-"""GPU architectures, as nvcc's options."""
+"""GPU architectures, as options of nvcc and of clang."""
 
 def _number(item, prefixes, text):
     prefix, _, number = item.partition("_")
@@ -11,8 +11,8 @@ def names_lto(text):
     """Whether a list of architectures asks for link-time optimisation."""
     return "lto_" in text.lower()
 
-def gencode_flags(text, is_link = False):
-    """Translates a list of architectures.
+def _pairs(text):
+    """Reads a list of architectures.
 
     `sm_80` is machine code, and `compute_90` is machine code and PTX, as in HERMETIC_CUDA_COMPUTE_CAPABILITIES.
     `lto_80` is code that the device link optimises, and turns into machine code.
@@ -20,10 +20,9 @@ def gencode_flags(text, is_link = False):
 
     Args:
       text: The architectures, separated by commas or semicolons.
-      is_link: Whether the options are for the device link.
 
     Returns:
-      Options for nvcc.
+      For each piece of code to embed, the number of the architecture that the source is compiled for, and its name.
     """
     pairs = []
     for group in text.lower().replace(" ", "").split(";"):
@@ -32,5 +31,28 @@ def gencode_flags(text, is_link = False):
             number = _number(item, ["compute", "lto", "sm"], text)
             if not virtual and item.startswith("compute_"):
                 pairs.append((number, "sm_" + number))
-            pairs.append((_number(virtual, ["compute"], text) if virtual else number, item.replace("lto_", "sm_") if is_link else item))
-    return ["-gencode=arch=compute_{},code={}".format(*pair) for pair in {pair: None for pair in pairs}]
+            pairs.append((_number(virtual, ["compute"], text) if virtual else number, item))
+    return pairs
+
+def gencode_flags(text, is_link = False):
+    """nvcc's options for a list of architectures, in a compilation or with `is_link` in the device link."""
+    flags = ["-gencode=arch=compute_{},code={}".format(number, code.replace("lto_", "sm_") if is_link else code) for number, code in _pairs(text)]
+    return depset(flags).to_list()
+
+def offload_flags(text):
+    """clang's options for a list of architectures.
+
+    Args:
+      text: The architectures.
+
+    Returns:
+      The options.
+    """
+    flags = ["--no-cuda-include-ptx=all"]
+    for number, code in _pairs(text):
+        if code.startswith("lto_"):
+            fail("cudapin: only nvcc writes code for {}; write sm_{}, or leave out --@cudapin//bazel:compiler=clang".format(code, number))
+        if not code.endswith("_" + number):
+            fail("cudapin: clang cannot make {} from compute_{}; name each architecture alone, as in sm_80,sm_86".format(code, number))
+        flags += ["--offload-arch=sm_" + number] + (["--cuda-include-ptx=sm_" + number] if code.startswith("compute_") else [])
+    return depset(flags).to_list()

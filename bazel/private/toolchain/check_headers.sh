@@ -1,18 +1,16 @@
 #!/usr/bin/env bash
-# Runs nvcc, and fails if it read a header that the rule does not declare, as Bazel does for C++.
+# Runs a compiler, and fails if it read a header that the rule does not declare, as Bazel does for C++.
 # It uses no other program, so that a remote worker needs only the shell.
-#   usage: check_headers.sh LABEL DECLARED DEPENDENCY_FILE NVCC ARGUMENT...
-# DECLARED has one path on each line. One that ends with a slash is a folder of the toolchain.
+#   usage: check_headers.sh LABEL DECLARED SOURCE DEPENDENCY_FILE COMPILER ARGUMENT...
+# DECLARED has one path on each line, without the name of its configuration. One that ends with a slash is a folder.
 set -eu
-label=$1 list=$2 dependency_file=$3
-shift 3
+label=$1 list=$2 source=$3 dependency_file=$4
+shift 4
 "$@"
+working_folder=$(pwd -P)
 
-# Sets `path` to the argument, relative to the working folder if it is inside it, and without `.` and `..`.
-normalise() {
-  path=${1#"$PWD"/}
-  path=${path#/proc/self/cwd/}
-  [[ /$path == *./* || $path == *//* ]] || return 0
+# Removes `.`, `..` and doubled slashes from `path`.
+simplify() {
   local IFS=/ name names kept=()
   read -ra names <<<"$path"
   for name in "${names[@]}"; do
@@ -25,12 +23,23 @@ normalise() {
   if [[ $path == /* ]]; then path=/${kept[*]}; else path=${kept[*]}; fi
 }
 
-declare -A declared
+# Sets `path` to the argument, relative to the working folder if it is inside it, and `key` to its spelling in DECLARED.
+normalise() {
+  path=${1#"$working_folder"/}
+  path=${path#/proc/self/cwd/}
+  if [[ /$path == *./* || $path == *//* ]]; then simplify; fi
+  key=$path
+  [[ $path != bazel-out/*/* ]] || key=bazel-out//${path#bazel-out/*/}
+}
+
+normalise "$source"
+declare -A declared=(["$key"]=1)
 folders=()
 mapfile -t lines <"$list"
 for line in "${lines[@]}"; do
   if [[ $line == */ ]]; then
-    normalise "$line"
+    path=$line
+    [[ $path == bazel-out//* ]] || normalise "$path"
     folders+=("${path%/}/")
   else
     declared[$line]=1
@@ -44,11 +53,11 @@ missing=()
 for word in "${words[@]:1}"; do
   normalise "$word"
   # A #line directive can name a file that was never read.
-  [[ -z ${declared[$path]-} && -f $word ]] || continue
+  [[ -z ${declared[$key]-} && -f $word ]] || continue
   for folder in "${folders[@]}"; do
-    [[ $path != "$folder"* ]] || continue 2
+    [[ $key != "$folder"* ]] || continue 2
   done
-  declared[$path]=1
+  declared[$key]=1
   missing+=("$path")
 done
 

@@ -2,10 +2,13 @@
 
 load("@cudapin_cc//:defs.bzl", "cc")
 load("//bazel/private:flags.bzl", "FlagInfo")
+load(":actions.bzl", "CUDA_TOOLCHAIN", "object_file")
 load(":archs.bzl", "names_lto")
+load(":clang.bzl", "check_clang")
+load(":compile.bzl", "compile_source", "declared_headers")
+load(":compile_commands.bzl", "CudaSourcesInfo")
 load(":device_link.bzl", "OwnCodeInfo", "code_below_aspect", "device_link", "libraries_below", "link_symbol")
 load(":lto.bzl", "libnvvm_for")
-load(":nvcc.bzl", "CUDA_TOOLCHAIN", "compile_source", "object_file")
 load(":twin.bzl", "HEADER_EXTENSIONS", "LINK_SOURCE", "SOURCE_EXTENSIONS", "UNSUPPORTED_FEATURES", "twin_commands")
 
 _CC_TOOLCHAIN = Label("@bazel_tools//tools/cpp:toolchain_type")
@@ -22,7 +25,8 @@ _ObjectsInfo = provider(
 )
 
 def _dependencies(ctx):
-    return [dep for dep in ctx.attr.deps + ctx.attr.implementation_deps + [ctx.attr._runtime] if cc.CcInfo in dep]
+    deps = ctx.attr.deps + ctx.attr.implementation_deps + [ctx.attr._runtime]
+    return [dep for dep in deps if cc.CcInfo in dep and dep.label != ctx.attr.interface.label]
 
 def _prepare(ctx):
     """Returns what the target's actions have in common."""
@@ -44,6 +48,10 @@ def _prepare(ctx):
     archs = ";".join(ctx.attr.archs) or ctx.attr._archs[FlagInfo].value.strip() or ",".join(cuda.archs)
     headers = [file for file in ctx.files.srcs if file.extension not in SOURCE_EXTENSIONS]
     variables = cc.cc_common.create_compile_variables(cc_toolchain = cc_toolchain, feature_configuration = features)
+    uses_clang = ctx.attr._compiler[FlagInfo].value == "clang"
+    if uses_clang:
+        check_clang(cc_toolchain)
+    inputs = depset(headers + ctx.files.additional_compiler_inputs + [ctx.file._object_symbol], transitive = [ctx.attr.twin[cc.CcInfo].compilation_context.headers])
     return struct(
         archs = archs,
         cc_toolchain = cc_toolchain,
@@ -51,33 +59,31 @@ def _prepare(ctx):
         copts = ctx.attr._copts[FlagInfo].value,
         ctx = ctx,
         cuda = cuda,
+        declared = declared_headers(ctx, cc_toolchain, cuda, depset(transitive = [inputs, commands[ctx.file._link_source].inputs])),
         env = cc.cc_common.get_environment_variables(action_name = "c++-compile", feature_configuration = features, variables = variables),
         features = features,
         headers = headers,
-        inputs = depset(
-            headers + ctx.files.additional_compiler_inputs,
-            transitive = [cc_toolchain.all_files, ctx.attr.twin[cc.CcInfo].compilation_context.headers],
-        ),
+        inputs = inputs,
         sources = sources,
         use_pic = use_pic,
+        uses_clang = uses_clang,
         uses_lto = names_lto(archs),
     )
 
 def _compile(build, kinds):
     """Compiles the sources as `whole` programs for the device, as `relocatable` code, or in both ways."""
-    objects, notes = {"relocatable": [], "whole": []}, []
+    objects, notes = {"relocatable": [], "whole": []}, {"relocatable": [], "whole": []}
     for kind in kinds:
         for index, source in enumerate(build.sources):
             # Each object has a folder of its own, since two sources may share a name and nvcc keeps its temporary files there.
             output = object_file(build, "{}{}/{}".format(kind[0], index, source.basename.rpartition(".")[0]))
             objects[kind].append(output)
-            coverage = compile_source(build, source, output, kind == "relocatable")
-            notes.extend(coverage if kind == kinds[0] else [])
+            notes[kind].extend(compile_source(build, source, output, kind == "relocatable"))
     libnvvm = [file for file in build.ctx.files._libnvvm if file.basename.startswith("libnvvm.so")]
     return struct(
         label = build.ctx.label,
         libnvvm = libnvvm[0] if libnvvm else None,
-        notes = tuple(notes),
+        notes = struct(relocatable = tuple(notes["relocatable"]), whole = tuple(notes["whole"])),
         relocatable = tuple(objects["relocatable"]),
         whole = tuple(objects["whole"]),
     )
@@ -136,6 +142,7 @@ def _providers(build, files, notes, own_inputs, inputs_below):
         DefaultInfo(files = depset(files), runfiles = interface[DefaultInfo].default_runfiles),
         cc.CcInfo(compilation_context = exported.compilation_context, linking_context = cc.cc_common.create_linking_context(linker_inputs = linker_inputs)),
         cc.CcSharedLibraryHintInfo(attributes = ["interface"], owners = [ctx.label]),
+        CudaSourcesInfo(commands = {source: build.commands[source] for source in build.sources}, copts = build.copts, cuda = build.cuda, inputs = build.inputs),
         coverage_common.instrumented_files_info(ctx, dependency_attributes = ["interface"], metadata_files = list(notes), source_attributes = ["srcs"]),
     ]
 
@@ -148,6 +155,7 @@ def _cuda_library(ctx):
     kind = "relocatable" if is_relocatable else "whole"
     units = [_compile(build, [kind])] + adopted
     objects = [file for unit in units for file in getattr(unit, kind)]
+    notes = [file for unit in units for file in getattr(unit.notes, kind)]
     own = OwnCodeInfo(
         libnvvm = ([unit.libnvvm for unit in units if unit.libnvvm and unit.relocatable] + [None])[0],
         relocatable = tuple(objects if is_relocatable else []),
@@ -161,7 +169,7 @@ def _cuda_library(ctx):
 
     library, archives = _archive(build, ctx.label.name, objects, ctx.attr.alwayslink)
     if not has_link:
-        return _providers(build, archives, units[0].notes, [_own_linker_input(ctx, [library])], inputs_below) + [own]
+        return _providers(build, archives, notes, [_own_linker_input(ctx, [library])], inputs_below) + [own]
 
     # The link refers to all the objects, and GNU ld does not go back to an earlier archive, so this one repeats them.
     linked = device_link(build, [own] + relocatable_below, inputs_below)
@@ -174,7 +182,7 @@ def _cuda_library(ctx):
         # `cc_shared_library` links the first library on each path whole. With another owner, the link is never that one.
         cc.cc_common.create_linker_input(owner = ctx.attr.interface.label, libraries = depset([link_library, _static_library(build, build.cuda.device_runtime)])),
     ]
-    return _providers(build, archives + link_archives, units[0].notes, own_inputs, inputs_below) + [own]
+    return _providers(build, archives + link_archives, notes, own_inputs, inputs_below) + [own]
 
 def _cuda_objects(ctx):
     build = _prepare(ctx)
@@ -186,7 +194,7 @@ def _cuda_objects(ctx):
     # A C++ rule cannot take the objects, so to it this is a library without relocatable code.
     libraries = [_archive(build, ctx.label.name, unit.whole)[0]] if unit.whole else []
     inputs_below = depset(transitive = [dep[cc.CcInfo].linking_context.linker_inputs for dep in _dependencies(ctx)], order = "topological")
-    return _providers(build, unit.relocatable, [], [_own_linker_input(ctx, libraries)], inputs_below) + [info]
+    return _providers(build, unit.relocatable, unit.notes.whole, [_own_linker_input(ctx, libraries)], inputs_below) + [info]
 
 _ATTRS = {
     "additional_compiler_inputs": attr.label_list(allow_files = True),
@@ -194,14 +202,17 @@ _ATTRS = {
     "deps": attr.label_list(allow_files = True, aspects = [code_below_aspect]),
     "implementation_deps": attr.label_list(aspects = [code_below_aspect]),
     "interface": attr.label(doc = "A `cc_library` with all that dependents see: headers, defines, link options, data and `deps`."),
-    "srcs": attr.label_list(allow_files = ["." + extension for extension in SOURCE_EXTENSIONS + HEADER_EXTENSIONS]),
+    # `--compile_one_dependency` looks only at attributes with this flag.
+    "srcs": attr.label_list(allow_files = ["." + extension for extension in SOURCE_EXTENSIONS + HEADER_EXTENSIONS], flags = ["DIRECT_COMPILE_TIME_INPUT"]),
     "twin": attr.label(doc = "See twin.bzl."),
     "_archs": attr.label(default = "//bazel:archs"),
     "_check_headers": attr.label(allow_single_file = True, default = ":header_check"),
+    "_compiler": attr.label(default = "//bazel:compiler"),
     "_copts": attr.label(default = "//bazel:copts"),
     "_host_copts": attr.label(default = "//bazel:host_copts"),
     "_libnvvm": attr.label(default = libnvvm_for),
     "_link_source": attr.label(allow_single_file = True, default = LINK_SOURCE),
+    "_object_symbol": attr.label(allow_single_file = True, default = ":object_symbol"),
     "_runtime": attr.label(default = "//bazel:runtime"),
 }
 

@@ -5,7 +5,7 @@ linker meets the topmost library's archive first, and then has no use for those 
 """
 
 load(":nvcc.bzl", "link_device_code")
-load(":toolchain.bzl", "link_compiler")
+load(":toolchain.bzl", "link_compiler", "without_times")
 
 OwnCodeInfo = provider(
     "What one `cuda_library` has archived.",
@@ -61,9 +61,9 @@ def device_link(build, libraries, linker_inputs):
     labels = {label: None for library in libraries for label in library.targets}
     ctx.actions.write(header, "".join(['extern "C" {{ __attribute__((visibility("hidden"))) char {}; }}\n'.format(link_symbol(label)) for label in labels]))
 
-    compiler = build.cuda.compiler
+    compiler = build.cuda.nvcc
     libnvvm = [library.libnvvm for library in libraries if library.libnvvm]
     if libnvvm:
-        compiler = link_compiler(ctx, "_objs/{}/nvcc".format(ctx.label.name), compiler | {"nvvm/lib64/libnvvm.so": libnvvm[0]})
+        compiler = link_compiler(ctx, "_objs/{}/nvcc".format(ctx.label.name), compiler | {"nvvm/lib64/libnvvm.so": libnvvm[0]} | without_times(compiler, "nvlink", build.cuda.without_times))
     objects = depset([file for library in libraries for file in library.relocatable]).to_list()
     return link_device_code(build, compiler, objects + _prebuilt_archives(build, linker_inputs), header, is_lto = bool(libnvvm))

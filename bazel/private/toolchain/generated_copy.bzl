@@ -4,8 +4,8 @@ Bazel 7's sandbox hides /tmp, and with it the source files of a local module tha
 """
 
 def _generated_copy_impl(ctx):
-    copy = ctx.actions.declare_file(ctx.label.name + "." + ctx.file.src.extension)
-    ctx.actions.expand_template(template = ctx.file.src, output = copy)
+    copy = ctx.actions.declare_file(ctx.label.name + ".copy." + ctx.file.src.extension)
+    ctx.actions.expand_template(template = ctx.file.src, output = copy, is_executable = True)
     return [DefaultInfo(files = depset([copy]))]
 
 generated_copy = rule(

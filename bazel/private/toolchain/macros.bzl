@@ -55,7 +55,7 @@ _PROGRAM_ONLY = [
     "timeout",
 ]
 
-# nvcc includes these in every source, whatever the runtime is.
+# The compiler includes these in every source, whatever the runtime is.
 _COMPILER_HEADERS = Label("//bazel/private/toolchain:headers")
 
 def requires_cuda():
@@ -90,6 +90,12 @@ def _declare_twin(name, lists, interface, helper):
     is_plain = type(lists.srcs) == "list"
     named = [src for src in lists.srcs if str(src).rpartition(".")[2] in SOURCE_EXTENSIONS] if is_plain else []
     others = [src for src in lists.srcs if src not in named] if is_plain else lists.srcs
+
+    # For these extensions, `--compile_one_dependency` prefers any `cc_library`. It does not look behind an alias.
+    for index, src in enumerate(list(named)):
+        if str(src).endswith((".c", ".cc")):
+            named[index] = "{}.source{}".format(name, index)
+            native.alias(name = named[index], actual = src, **_only(helper, ["compatible_with", "tags", "target_compatible_with", "testonly", "visibility"]))
     twin_sources(name = name + ".sources", srcs = others + [LINK_SOURCE], **helper)
 
     # An option can name any file of `srcs`, `data` or a dependency with $(location).
@@ -98,7 +104,7 @@ def _declare_twin(name, lists, interface, helper):
         srcs = named + [name + ".sources"],
         additional_compiler_inputs = lists.additional_compiler_inputs,
         copts = twin_copts(lists.copts, lists.ptxasopts, lists.device_linkopts, lists.host_copts),
-        data = _union(lists.data, others),
+        data = _union(lists.data, lists.srcs),
         linkstatic = True,
         local_defines = lists.local_defines + lists.host_local_defines,
         deps = [interface] + _union(lists.deps, lists.implementation_deps) + [_COMPILER_HEADERS],
@@ -137,16 +143,29 @@ def _declare(rule, name, attributes):
         implementation_deps = lists.implementation_deps,
         interface = interface,
         twin = name + ".twin",
-        deps = lists.deps,
+        # For a header, `--compile_one_dependency` takes the first rule that has the header's library in `deps`.
+        deps = [interface] + lists.deps,
         **(common | _only(attributes, _LIBRARY_ONLY))
     )
 
 def cuda_library(name, **attributes):
     """Compiles CUDA sources into a static library that C++ rules can depend on.
 
+    It has the attributes of `cc_library` for headers, defines, dependencies, data and linking, and these of its own:
+
+    | Attribute | Meaning |
+    |---|---|
+    | `copts` | Options for the CUDA compiler, which is nvcc unless `--@cudapin//bazel:compiler=clang` is given |
+    | `host_copts` | Options for the host compiler |
+    | `ptxasopts` | Options for ptxas |
+    | `device_linkopts` | Options for nvcc's device link |
+    | `host_defines`, `host_local_defines`, `host_linkopts` | Added to `defines`, `local_defines` and `linkopts` |
+    | `archs` | The GPUs to compile for, such as `["sm_80", "compute_90"]` |
+    | `rdc` | Whether to compile relocatable device code, so that kernels can call functions of other files |
+
     Args:
       name: The target's name.
-      **attributes: Those of `cc_library` and of rules_cuda's rule. docs/bazel-kernels.md lists them.
+      **attributes: Those of `cc_library`, and those above.
     """
     _declare(_cuda_library, name, attributes)
 

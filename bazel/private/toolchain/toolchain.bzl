@@ -1,5 +1,8 @@
 """The toolchain of `cuda_library`. Each variant's plan holds one."""
 
+# What clang takes from a toolkit. It reads the version from `cuda.h`.
+_CLANG_NEEDS = ("/ptxas", "/fatbinary", ".bc", "/cuda.h")
+
 def link_compiler(ctx, folder, files):
     """Makes a tree of links from which nvcc runs. It looks for its parts beside the link that it is started by.
 
@@ -16,15 +19,29 @@ def link_compiler(ctx, folder, files):
         ctx.actions.symlink(output = link, target_file = files[path])
     return links
 
+def without_times(files, program, script):
+    """The entries of a compiler's tree that put without_times.sh in the place of one of its programs."""
+    return {"bin/" + program: script, "libexec/" + program: files["bin/" + program]} if "bin/" + program in files else {}
+
 def _nvcc_toolchain(ctx):
-    # In its own tree nvcc would find headers that no sandbox has, and prefer them to those of the dependencies.
     root = ctx.file.nvcc.path.removesuffix("bin/nvcc")
-    programs = {file.path.removeprefix(root): file for file in ctx.files.files if file.extension != "h"}
+    files = {file.path.removeprefix(root): file for file in ctx.files.files}
+    files |= without_times(files, "ptxas", ctx.file._without_times)
+
+    # In its own tree nvcc would find headers that no sandbox has, and prefer them to those of the dependencies.
+    for_nvcc = {path: file for path, file in files.items() if not path.startswith("include/")}
+    for_clang = {path: file for path, file in files.items() if path.endswith(_CLANG_NEEDS)}
+
+    # clang includes this header in every source. It searches the dependencies first, so cuRAND's users get the real one.
+    for_clang["include/curand_mtgp32_kernel.h"] = ctx.actions.declare_file(ctx.label.name + ".empty")
+    ctx.actions.write(for_clang["include/curand_mtgp32_kernel.h"], "")
     return [platform_common.ToolchainInfo(
         archs = ctx.attr.archs,
-        compiler = link_compiler(ctx, ctx.label.name + ".root", programs),
+        clang = link_compiler(ctx, ctx.label.name + ".clang", for_clang),
         device_runtime = ctx.file.device_runtime,
+        nvcc = link_compiler(ctx, ctx.label.name + ".root", for_nvcc),
         version = tuple(ctx.attr.version),
+        without_times = ctx.file._without_times,
     )]
 
 _toolchain = rule(
@@ -35,6 +52,7 @@ _toolchain = rule(
         "files": attr.label(doc = "The programs that nvcc runs, and their data."),
         "nvcc": attr.label(allow_single_file = True, doc = "The compiler."),
         "version": attr.int_list(doc = "CUDA's major and minor version."),
+        "_without_times": attr.label(allow_single_file = True, default = ":without_times"),
     },
 )
 

@@ -1,7 +1,7 @@
 """A CUDA library's twin is a `cc_library` with the same sources and attributes, which is analysed but never built.
 
 Its command lines are Bazel's own answer to how each source is compiled: with the toolchain's flags, `--copt`,
-`--per_file_copt`, the search paths, and every option expanded and split. nvcc's commands are made from them.
+`--per_file_copt`, the search paths, and every option expanded and split. The real commands are made from them.
 """
 
 SOURCE_EXTENSIONS = ["c", "c++", "cc", "cpp", "cu", "cxx"]
@@ -26,12 +26,12 @@ UNSUPPORTED_FEATURES = [
 # In the twin's `copts`, the options for each program follow a word with this start.
 _SECTION = "-DCUDAPIN_OPTIONS_FOR="
 
-def twin_copts(nvcc, ptxas, device_link, host):
+def twin_copts(cuda, ptxas, device_link, host):
     """The `copts` that carry the options for these four through the twin."""
-    return [_SECTION + "nvcc"] + nvcc + [_SECTION + "ptxas"] + ptxas + [_SECTION + "device_link"] + device_link + [_SECTION + "host"] + host
+    return [_SECTION + "cuda"] + cuda + [_SECTION + "ptxas"] + ptxas + [_SECTION + "device_link"] + device_link + [_SECTION + "host"] + host
 
 def _read_command(action, sources, host_copts):
-    options = {"device_link": [], "host": [], "nvcc": [], "ptxas": []}
+    options = {"cuda": [], "device_link": [], "host": [], "ptxas": []}
     argv, section, source, is_value = action.argv, "host", None, False
     for before, word in zip(argv, argv[1:]):
         if word.startswith(_SECTION):
@@ -46,7 +46,7 @@ def _read_command(action, sources, host_copts):
         elif word not in ["-c", "-MD"] and not word.startswith("-frandom-seed="):
             options["host"].append(word)
     has_coverage = any([file.extension == "gcno" for file in action.outputs.to_list()])
-    return source, struct(compiler = argv[0], has_coverage = has_coverage, **options)
+    return source, struct(compiler = argv[0], has_coverage = has_coverage, inputs = action.inputs, **options)
 
 def twin_commands(twin, sources, host_copts):
     """Reads how the twin would be compiled.
@@ -57,8 +57,8 @@ def twin_commands(twin, sources, host_copts):
       host_copts: Options that precede the target's own for the host compiler.
 
     Returns:
-      Whether the code is position-independent, and for each source its host `compiler`, whether it `has_coverage`,
-      and the options for `host`, `nvcc`, `ptxas` and `device_link`.
+      Whether the code is position-independent, and for each source its host `compiler`, the `inputs` that this needs,
+      whether it `has_coverage`, and the options for `host`, `cuda`, `ptxas` and `device_link`.
     """
 
     def making(suffix):

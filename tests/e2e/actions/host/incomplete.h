@@ -1,0 +1,1 @@
+std::string lacks_its_include();

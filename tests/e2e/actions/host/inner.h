@@ -1,0 +1,1 @@
+inline int inner() { return 1; }

@@ -1,0 +1,1 @@
+int clamp(int value, int* on_device);
