@@ -9,6 +9,7 @@ load("//bazel/private/repos:part.bzl", "write_part")
 load("//bazel/private/repos:plan.bzl", "VARIANT", "run_planner")
 load("//bazel/private/repos:protocol.bzl", "reproducible")
 load("//bazel/private/repos:variants.bzl", "has_cuda", "has_gcc", "toolkit_environment")
+load(":scripts.bzl", "write_scripts")
 
 def _plan_repository(ctx):
     toolkit = json.decode(ctx.attr.toolkit)
@@ -24,22 +25,11 @@ def _plan_repository(ctx):
 
 _plan = repository_rule(_plan_repository, doc = "The plan of one variant's gcc.", attrs = VARIANT)
 
-def _shorten_linker_scripts(ctx):
-    """Makes glibc's scripts name files without a folder. Through a sandbox's link, ld would take `/lib64` for the machine's."""
-    for folder in ctx.path("gcc").readdir(watch = "no"):
-        for name in ["libc.so", "libm.a", "libm.so", "libpthread.so"]:
-            path = folder.get_child("sysroot/usr/lib64", name)
-            text = ctx.read(path, watch = "no") if path.exists else ""
-            if text.startswith("/* GNU ld script"):
-                ctx.delete(path)
-                words = [word.rpartition("/")[2] if word.startswith(("/lib", "/usr/")) else word for word in text.split(" ")]
-                ctx.file(path, " ".join(words), executable = False)
-
 def _tools_repository(ctx):
     if write_part(ctx, ctx.attr.plan.repo_name, "gcc_tools", {}):
-        _shorten_linker_scripts(ctx)
-        loads = [load_statement(Label(":toolchain.bzl"), "gcc_toolchain"), load_statement(":gcc.bzl", "GCC")]
-        write_build_file(ctx, "", loads, ['\ngcc_toolchain(name = "toolchain", triple = GCC["triple"], version = GCC["version"])\n'])
+        write_scripts(ctx)
+        loads = [load_statement(Label(":toolchain.bzl"), "pinned_toolchain"), load_statement(":gcc.bzl", "GCC")]
+        write_build_file(ctx, "", loads, ['\npinned_toolchain(name = "toolchain", triple = GCC["triple"], gcc = GCC["version"], clang = "", runtimes = None)\n'])
     else:
         ctx.file("BUILD.bazel", "", executable = False)
     return reproducible(ctx)
