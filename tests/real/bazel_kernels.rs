@@ -24,7 +24,7 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
     workspace.dynamic_section("static_runtime").never_says("libcudart");
 
     // This one has another output base and another cache folder.
-    let summary = kernels(Flavor::Bzlmod7, &sources).run(&build).succeeds().stderr;
+    let summary = kernels(Flavor::Bzlmod7, &sources).with_own_caches().run(&build).succeeds().stderr;
     let processes = summary.lines().find(|line| line.contains(" processes: ")).unwrap();
     assert!(
         processes.contains("disk cache hit") && !processes.contains("sandbox") && !processes.contains("local"),
@@ -52,7 +52,7 @@ fn kernels_build_for_the_asked_gpus_and_cpus_and_come_from_the_disk_cache() {
 
 #[test]
 fn kernels_build_with_workspace_too_and_are_skipped_with_no_cuda_version() {
-    let workspace = kernels(Flavor::Workspace7, kit("wheels").to_str().unwrap());
+    let workspace = kernels(Flavor::Workspace7, kit("wheels").to_str().unwrap()).with_own_caches();
     // The module lies in the temporary folder, which Bazel's sandbox hides.
     let copy = format!("mkdir module; cp -R {MODULE:?}/{{bazel,*.bazel,Cargo.*}} module");
     workspace

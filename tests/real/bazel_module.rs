@@ -151,7 +151,8 @@ fn a_pinned_binary_needs_no_cargo_and_one_of_another_release_is_refused() {
 #[test]
 fn two_workspaces_that_share_a_cache_never_make_each_other_refetch() {
     for flavor in [Flavor::Bzlmod7, Flavor::Bzlmod9] {
-        let [first, mut second] = [(); 2].map(|()| Workspace::case("nccl", flavor, kit("wheels").to_str().unwrap()));
+        let [first, mut second] =
+            [(); 2].map(|()| Workspace::case("nccl", flavor, kit("wheels").to_str().unwrap()).with_own_caches());
         second.environment.insert("CUDAPIN_CACHE_DIR", first.sandbox.path("cache").display().to_string());
         // Without the cache of repository contents, which would hide a refetch.
         let option = if flavor == Flavor::Bzlmod9 { "--repo_contents_cache=" } else { "" };

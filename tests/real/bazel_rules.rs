@@ -75,7 +75,7 @@ fn every_kind_of_library_works_under_every_kind_of_link_in_every_mode() {
         .sandbox
         .shell("mv ws/matrix/unused.cu .; ln -s $PWD/unused.cu ws/matrix; rm -rf ws/bazel-bin/matrix/_objs")
         .succeeds();
-    workspace.run("build //matrix:alwayslink --spawn_strategy=local").succeeds().says(" local");
+    workspace.run("build //matrix:alwayslink --spawn_strategy=local --disk_cache=").succeeds().says(" local");
     assert_eq!(digest(), first);
 }
 

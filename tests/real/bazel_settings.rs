@@ -13,7 +13,7 @@ fn real(case: &str, flavor: Flavor) -> Workspace {
 #[test]
 fn a_source_release_replaces_cccl_and_a_patch_changes_only_this_workspace() {
     for flavor in [Flavor::Bzlmod7, Flavor::Workspace7] {
-        let workspace = real("override", flavor);
+        let workspace = real("override", flavor).with_own_caches();
         let members = [
             file("thrust/thrust/version.h", "#define MINE 1\n"),
             file("libcudacxx/include/nv/target", "#define TARGET 2\n"),

@@ -4,12 +4,15 @@ use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::{CUDA_13_SET, kit, wheel};
 use crate::support::nginx::{Nginx, total};
 use crate::support::sandbox::{Run, Sandbox};
+use crate::support::shared;
 use crate::support::toolkit::real_sources;
 
 pub const KERNEL: &str = "#include <cub/cub.cuh>\n__global__ void k(float* x) { *x = sinf(*x); }\nint main(int n, char**) { if (n > 1) k<<<1, 1>>>(0); }\n";
 
+/// Fetches the kit's wheels through the cache that the tests share, so the test must not change a hard link.
 pub fn fetch_real(sandbox: &Sandbox, arguments: &str) {
-    sandbox.run(&format!("fetch {arguments} --source {}", kit("wheels").display())).succeeds();
+    let mut fetch = sandbox.command(&format!("fetch {arguments} --source {}", kit("wheels").display()));
+    fetch.env("CUDAPIN_CACHE_DIR", shared::cache()).outcome().succeeds();
 }
 
 #[test]
@@ -78,7 +81,8 @@ fn cuda_12_compiles_and_links_a_kernel_from_wheels_and_packages_and_in_bazel() {
     workspace.environment.insert("CUDAPIN_FROM", "wheels,conda".into());
     let sandbox = &workspace.sandbox;
     sandbox.write("ws/kernel.cu", KERNEL);
-    let fetch = "$CUDAPIN fetch --cuda 12.9.1 --from wheels,conda --component nvcc --out cuda";
+    let selection = "--cuda 12.9.1 --from wheels,conda --component nvcc";
+    let fetch = format!("$CUDAPIN fetch {selection} --out cuda --cache-dir {:?}", shared::cache());
     let build = "cuda/bin/nvcc -arch=sm_80 -dlto -rdc=true ws/kernel.cu -o kernel; ./kernel; cuda/bin/nvcc --version";
     sandbox.shell_with_real_sources(&format!("{fetch}; {build}")).succeeds().says("release 12.9");
 

@@ -1,11 +1,13 @@
 //! A workspace for real Bazel, which reaches only loopback and an empty registry.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::process::Command;
 
 use super::bazel_servers::Server;
-use super::kit::wheel;
+use super::kit::{kit, wheel};
 use super::sandbox::{CUDAPIN, Outcome, Run, Sandbox};
+use super::shared;
 
 pub const MODULE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -27,7 +29,12 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(flavor: Flavor) -> Self {
-        let (server, sandbox) = Server::lease(if flavor == Flavor::Bzlmod9 { 9 } else { 7 });
+        Self::with_startup_options(flavor, "")
+    }
+
+    /// With any such option, the workspace gets a new server, which costs seconds.
+    pub fn with_startup_options(flavor: Flavor, options: &str) -> Self {
+        let (server, sandbox) = Server::lease(if flavor == Flavor::Bzlmod9 { 9 } else { 7 }, options);
         let config = if flavor == Flavor::Workspace7 { "common --config=workspace\n" } else { "" };
         sandbox.write(
             "ws/.bazelrc",
@@ -47,14 +54,32 @@ impl Workspace {
 
     /// A copy of a workspace of the checkout, such as `tests/e2e/nccl`.
     pub fn copy_of(folder: &str, flavor: Flavor, sources: &str) -> Self {
-        let mut workspace = Self::new(flavor);
-        workspace.environment.insert("CUDAPIN_SOURCES", sources.into());
-        workspace
-            .sandbox
-            .shell(&format!("shopt -s extglob\ncd ws; cp -RL {MODULE:?}/{folder}/!(bazel-*) ."))
-            .succeeds();
-        workspace.fill_in(&[("\"../../..\"", &format!("{MODULE:?}")), ("\"../..\"", &format!("{MODULE:?}"))]);
-        workspace
+        Self::new(flavor).with_files_of(folder, sources)
+    }
+
+    /// Copies a workspace of the checkout into this one.
+    ///
+    /// If every source is a folder of the kit, Bazel uses the caches that the tests share. See `with_own_caches`.
+    pub fn with_files_of(mut self, folder: &str, sources: &str) -> Self {
+        self.environment.insert("CUDAPIN_SOURCES", sources.into());
+        self.sandbox.shell(&format!("shopt -s extglob\ncd ws; cp -RL {MODULE:?}/{folder}/!(bazel-*) .")).succeeds();
+        self.fill_in(&[("\"../../..\"", &format!("{MODULE:?}")), ("\"../..\"", &format!("{MODULE:?}"))]);
+        if sources.split(',').all(|source| Path::new(source).starts_with(kit(""))) {
+            self.environment.insert("CUDAPIN_CACHE_DIR", shared::cache().display().to_string());
+            self.add_to_bazelrc(&format!("build --disk_cache={:?}", shared::disk_cache()));
+        }
+        self
+    }
+
+    /// Gives Bazel the sandbox's folder `cache` and no disk cache, so that it unpacks every file and runs every action.
+    pub fn with_own_caches(mut self) -> Self {
+        self.environment.remove("CUDAPIN_CACHE_DIR");
+        self.add_to_bazelrc("build --disk_cache=");
+        self
+    }
+
+    pub fn add_to_bazelrc(&self, lines: &str) {
+        self.write(".bazelrc", &format!("{}{lines}\n", self.sandbox.read("ws/.bazelrc")));
     }
 
     /// A copy of a workspace of tests/e2e.

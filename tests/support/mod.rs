@@ -14,5 +14,6 @@ pub mod python;
 pub mod release;
 pub mod sandbox;
 pub mod server;
+pub mod shared;
 pub mod toolkit;
 pub mod venv;

@@ -124,9 +124,21 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        // Tests and Bazel leave read-only folders.
-        Command::new("chmod").args(["-R", "u+w"]).arg(self.root()).output().ok();
+        // The benchmark must not be disturbed by a deletion, and the fast tests have little to delete.
+        if env!("CARGO_CRATE_NAME") == "real" {
+            self.folder.disable_cleanup(true);
+            delete_in_background(self.root());
+        } else {
+            Command::new("chmod").args(["-R", "u+w"]).arg(self.root()).output().ok();
+        }
     }
+}
+
+/// Deleting a toolkit can wait many seconds for the disk, while a core stands idle.
+fn delete_in_background(folder: &Path) {
+    // Tests and Bazel leave read-only folders.
+    let script = r#"(chmod -R u+w "$0"; rm -rf "$0") >/dev/null 2>&1 &"#;
+    Command::new("sh").args(["-c", script]).arg(folder).current_dir("/").status().ok();
 }
 
 pub trait Run {
