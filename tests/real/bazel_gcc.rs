@@ -44,7 +44,7 @@ fn wheels_and_an_arm_library_build_with_nothing_of_the_machine_and_come_from_the
            bazel test //:audit //:audit_cuda12 --@cudapin//bazel:link=stubs {options}
            cp bazel-bin/*.whl ../cuda13.whl; cp bazel-bin/wheel_cuda12/*.whl ../cuda12.whl
            bazel build {1} {options} {bare}
-           sysroot=$(echo ../bare/external/*gcc_tools_cross/gcc/*/sysroot)
+           sysroot=$(echo ../bare/external/*gcc_tools_aarch64_cross/gcc/*/sysroot)
            qemu-aarch64 -L "$sysroot" bazel-bin/gcc/caller"#,
         builds[0],
         builds[1],

@@ -3,7 +3,7 @@
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/facade:selector.bzl", "toolkit_setting")
 load("//bazel/private/repos:protocol.bzl", "reproducible")
-load("//bazel/private/repos:variants.bzl", "plan_repository_name", "variants")
+load("//bazel/private/repos:variants.bzl", "load_time_plan")
 
 _RULES = "@rules_cuda//cuda:defs.bzl"
 _TYPE = "@rules_cuda//cuda:toolchain_type"
@@ -45,13 +45,13 @@ def _write_toolchains(ctx):
     by_toolkit = {}
     for toolkit in ctx.attr.toolkits:
         # Each toolkit has its own package, so that only the chosen one is resolved.
-        plan = plan_repository_name(variants(toolkit)[0])
+        package = "toolkit." + toolkit
         loads = [
             load_statement(_RULES, "cuda_toolchain", "cuda_toolchain_config_nvcc", "cuda_toolkit_info"),
-            load_statement("@{}//:version.bzl".format(plan), "CUDA_VERSION"),
+            load_statement("@{}//:version.bzl".format(load_time_plan(ctx, toolkit)), "CUDA_VERSION"),
         ]
-        write_build_file(ctx, plan, loads, [_NVCC])
-        by_toolkit[toolkit_setting(toolkit)] = "//{}:nvcc".format(plan)
+        write_build_file(ctx, package, loads, [_NVCC])
+        by_toolkit[toolkit_setting(toolkit)] = "//{}:nvcc".format(package)
 
     def toolchain(name, target, settings):
         return call("toolchain", name = name + "-local-toolchain", target_settings = settings, toolchain = target, toolchain_type = _TYPE)

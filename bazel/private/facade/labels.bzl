@@ -6,6 +6,9 @@ load(":forward.bzl", "LINKABLE_TAGS")
 load(":missing.bzl", "optional_file")
 load(":routes.bzl", "ROUTES")
 
+def _served_platforms():
+    return select({Label("@cudapin_selector//:is_foreign_target"): [Label("@platforms//:incompatible")], "//conditions:default": []})
+
 # buildifier: disable=unnamed-macro
 def manifest_labels(rules):
     """Declares the targets of `@cuda_manifest`.
@@ -15,7 +18,7 @@ def manifest_labels(rules):
     """
     for route, forward in rules.items():
         for index, name in enumerate(ROUTES[route].targets):
-            forward(name = name, index = index, symlink = True)
+            forward(name = name, index = index, symlink = True, target_compatible_with = _served_platforms())
     native.exports_files(["version.bzl"])
 
 # buildifier: disable=unnamed-macro
@@ -35,10 +38,10 @@ def component_labels(component, rules, holds_files):
                 _own_files(name, row)
             elif row["is_compiler"] and name in row["exports"] + ["bin"]:
                 # nvcc finds its parts relative to itself, so no link can stand for it. A filegroup can be an executable.
-                forward(name = name + ".files", index = index)
+                forward(name = name + ".files", index = index, target_compatible_with = _served_platforms())
                 native.filegroup(name = name, srcs = [name + ".files"], data = [each + ".optional" for each in single_files] if name == "bin" else [])
             else:
-                forward(name = name, index = index, symlink = name in row["files"], tags = LINKABLE_TAGS)
+                forward(name = name, index = index, symlink = name in row["files"], tags = LINKABLE_TAGS, target_compatible_with = _served_platforms())
 
     for name, path in single_files.items():
         optional_file(name = name + ".optional", src = ":" + path)

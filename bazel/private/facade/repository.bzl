@@ -5,14 +5,16 @@ load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/compat:rules_ml_toolchain.bzl", "needs_compiler_in_place")
 load("//bazel/private/repos:part.bzl", "ROOT", "write_part")
 load("//bazel/private/repos:protocol.bzl", "reproducible")
+load("//bazel/private/repos:variants.bzl", "DEFAULT_TOOLKIT", "load_time_plan")
 load(":routes.bzl", "MANIFEST_ROUTES", "component_routes")
 
-# What is read at load time can only come from the default toolkit.
-_DEFAULT_PLAN = Label("@cudapin_plan//:version.bzl")
+def _default_plan(ctx):
+    """A file of the plan that is read at load time, when no other toolkit can be chosen yet."""
+    return Label("@{}//:version.bzl".format(load_time_plan(ctx, DEFAULT_TOOLKIT)))
 
 def _copy_from_plan(ctx, folder, files):
     for file in files:
-        source = ctx.path(_DEFAULT_PLAN).dirname.get_child(folder, file)
+        source = ctx.path(_default_plan(ctx)).dirname.get_child(folder, file)
         ctx.file(file, ctx.read(source, watch = "yes"), executable = False)
 
 def _write_labels(ctx, routes, macro, **arguments):
@@ -36,7 +38,7 @@ def _facade_repository(ctx):
     component = ctx.attr.component
     holds_files = (
         COMPONENTS[component]["is_compiler"] and ctx.attr.rules_ml_toolchain and needs_compiler_in_place(ctx) and
-        write_part(ctx, _DEFAULT_PLAN.repo_name, component + "_" + ROOT, {})
+        write_part(ctx, _default_plan(ctx).repo_name, component + "_" + ROOT, {})
     )
     _copy_from_plan(ctx, component, ["version.bzl", "version.txt"])
     _write_labels(ctx, component_routes(component), "component_labels", component = component, holds_files = holds_files)

@@ -9,11 +9,13 @@ Targets share a route only if they need the same repositories, since using one t
 """
 
 load("//bazel/private:tables.bzl", "COMPONENTS")
+load("//bazel/private/repos:variants.bzl", "CPUS")
 
 HEADER_TARGETS = ["headers", "header_list", "license"]
 COMPILER_TARGETS = ["bin", "toolkit"]
 
 def _route(package, targets, is_executable = False):
+    """`is_executable` says that the targets differ with the execution platform."""
     return struct(package = package, targets = targets, is_executable = is_executable)
 
 def component_routes(component):
@@ -38,13 +40,15 @@ def component_routes(component):
         routes["feature"] = _route("rules_ml_toolchain", ["feature"], is_executable = True)
     return {component + "_" + name: route for name, route in routes.items()}
 
-MANIFEST_ROUTES = {"manifest": _route("", ["manifest.json", "requirements.txt"])}
+# The manifest lists the compiler's files too.
+MANIFEST_ROUTES = {"manifest": _route("", ["manifest.json", "requirements.txt"], is_executable = True)}
 
 # The toolchain of `cuda_library`. The selector leads straight to it, and its type is public.
 COMPILER_ROUTE = "compiler"
 
 ROUTES = {name: route for component in COMPONENTS for name, route in component_routes(component).items()} | MANIFEST_ROUTES | {
     COMPILER_ROUTE: _route("", ["toolchain"], is_executable = True),
+    "cudapin": _route("", ["cudapin"], is_executable = True),
     "libnvvm": _route("", ["libnvvm"]),
     "wheel": _route("", ["wheel"]),
 }
@@ -55,7 +59,7 @@ def route_type(name):
 
 def exec_cpus(route):
     """The execution CPUs that have a toolchain of their own, or "" if all are served alike."""
-    return ["aarch64", "x86_64"] if route.is_executable else [""]
+    return CPUS if route.is_executable else [""]
 
 def selector_name(name, cpu, target = ""):
     """The name in `@cudapin_selector` of a route's toolchain, or of one of its targets."""
@@ -71,7 +75,7 @@ def route_toolchains():
             native.toolchain(
                 name = "{}.{}".format(name, cpu or "any"),
                 # Bazel takes the first that fits, by name. So x86-64 needs no constraint, and a build without CUDA works on any CPU.
-                exec_compatible_with = [Label("@platforms//cpu:aarch64")] if cpu == "aarch64" else [],
+                exec_compatible_with = [Label("@platforms//cpu:aarch64"), Label("@platforms//os:linux")] if cpu == "aarch64" else [],
                 toolchain = "@cudapin_selector//:" + selector_name(name, cpu, "toolchain" if name == COMPILER_ROUTE else ""),
                 toolchain_type = route_type(name),
             )

@@ -2,18 +2,21 @@
 
 load("//bazel/private:flags.bzl", "FlagInfo")
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
-load("//bazel/private/repos:variants.bzl", "cpu", "has_cuda", "plan_repository_name", "toolkit_environment", "variants")
+load("//bazel/private/repos:variants.bzl", "CPUS", "EMPTY_PLAN", "has_cuda", "host_cpu", "plan_repository_name", "toolkit_environment", "variant_of", "wrong_host")
+load(":missing.bzl", "unavailable_library")
 load(":routes.bzl", "COMPILER_ROUTE", "ROUTES", "exec_cpus", "selector_name")
 
 def _selector_repository(ctx):
     toolkits = {toolkit["name"]: has_cuda(toolkit_environment(ctx, toolkit)) for toolkit in json.decode(ctx.attr.toolkits)}
-    arguments = {"cross_cpu": cpu(ctx, is_cross = True), "toolkits": toolkits}
+    arguments = {"host_error": "" if host_cpu(ctx) else wrong_host(ctx), "toolkits": toolkits}
     write_build_file(ctx, "", [load_statement(Label(":selector.bzl"), "selector")], [call("selector", **arguments)])
 
 selector_repository = repository_rule(
     _selector_repository,
     doc = "The toolchain of every route.",
     attrs = {"toolkits": attr.string(mandatory = True, doc = "Results of `cudapin_toolkit`, as JSON.")},
+    # It depends on the host, so it is never vendored.
+    local = True,
 )
 
 def _chosen_toolkit(ctx):
@@ -36,39 +39,61 @@ def _targets(ctx):
 
 _route_toolchain = rule(_targets, attrs = {"targets": attr.label_list(allow_files = True, doc = "The route's targets, in order.")})
 
-def _setting(toolkit, cross_target):
-    return ("cross." if cross_target else "is.") + toolkit
-
 def toolkit_setting(toolkit):
     """The `config_setting` that holds when this toolkit is chosen."""
-    return "@cudapin_selector//:" + _setting(toolkit, False)
+    return "@cudapin_selector//:is." + toolkit
+
+def _by_toolkit_and_target(name, toolkits, on_linux, elsewhere):
+    """Declares a value that is "True" for a toolkit with a CUDA version, if the argument for the target platform is true."""
+
+    def values(holds):
+        return {toolkit: str(holds and has_version) for toolkit, has_version in toolkits.items()}
+
+    choices = {":linux_" + cpu: values(on_linux) for cpu in CPUS}
+    _by_toolkit(name = name, values = select(choices | {"//conditions:default": values(elsewhere)}))
+
+def _declare_settings(toolkits, host_error):
+    _by_toolkit(name = "toolkit", values = {name: name for name in toolkits})
+    for toolkit in toolkits:
+        native.config_setting(name = "is." + toolkit, flag_values = {":toolkit": toolkit})
+    for cpu in CPUS:
+        constraints = [Label("@platforms//os:linux"), Label("@platforms//cpu:" + cpu)]
+        native.config_setting(name = "linux_" + cpu, constraint_values = constraints)
+        for toolkit in toolkits:
+            native.config_setting(name = cpu + "." + toolkit, constraint_values = constraints, flag_values = {":toolkit": toolkit})
+
+    # With this, the CUDA rules are incompatible.
+    _by_toolkit_and_target("has_cuda", toolkits, on_linux = True, elsewhere = False)
+    native.config_setting(name = "lacks_cuda", flag_values = {":has_cuda": "False"})
+
+    # With this, NVIDIA's libraries are incompatible too. On a host that cannot have CUDA they are empty instead.
+    _by_toolkit_and_target("foreign_target", toolkits, on_linux = False, elsewhere = not host_error)
+    native.config_setting(name = "is_foreign_target", flag_values = {":foreign_target": "True"})
 
 # buildifier: disable=unnamed-macro
-def selector(toolkits, cross_cpu):
+def selector(toolkits, host_error):
     """Declares the targets of `@cudapin_selector`.
 
     Args:
       toolkits: For each toolkit's name, whether it has a CUDA version.
-      cross_cpu: The CPU that the host does not have.
+      host_error: Why this host cannot fetch CUDA, or "" if it can.
     """
-    _by_toolkit(name = "toolkit", values = {name: name for name in toolkits})
-    _by_toolkit(name = "has_cuda", values = {name: str(value) for name, value in toolkits.items()})
-    native.config_setting(name = "lacks_cuda", flag_values = {":has_cuda": "False"})
+    _declare_settings(toolkits, host_error)
+    if host_error:
+        unavailable_library(name = "wrong_host", reason = host_error)
 
-    # For each setting, the plan. Where both of a toolkit's settings hold, Bazel takes the more specific.
-    plans = {False: {}, True: {}}
-    for toolkit in toolkits:
-        for variant in variants(toolkit):
-            setting = _setting(toolkit, variant.cross_target)
-            plans[variant.cross_exec][":" + setting] = "@" + plan_repository_name(variant) + "//"
-            if not variant.cross_exec:
-                constraints = [Label("@platforms//cpu:" + cross_cpu)] if variant.cross_target else []
-                native.config_setting(name = setting, constraint_values = constraints, flag_values = {":toolkit": toolkit})
+    def choice(exec_cpu, label):
+        labels = {"//conditions:default": "@" + EMPTY_PLAN + label}
+        for toolkit, has_version in toolkits.items():
+            for cpu in CPUS:
+                # Libraries come from the variant that is no cross build, whatever runs the compiler.
+                plan = plan_repository_name(variant_of(toolkit, cpu, exec_cpu or cpu))
+                labels[":{}.{}".format(cpu, toolkit)] = ":wrong_host" if host_error and has_version else "@" + plan + label
+        return select(labels)
 
     for name, route in ROUTES.items():
         for exec_cpu in exec_cpus(route):
             for target in route.targets:
-                actual = {setting: plan + route.package + ":" + target for setting, plan in plans[exec_cpu == cross_cpu].items()}
-                native.alias(name = selector_name(name, exec_cpu, target), actual = select(actual))
+                native.alias(name = selector_name(name, exec_cpu, target), actual = choice(exec_cpu, "//{}:{}".format(route.package, target)))
             if name != COMPILER_ROUTE:
                 _route_toolchain(name = selector_name(name, exec_cpu), targets = [selector_name(name, exec_cpu, target) for target in route.targets])

@@ -2,13 +2,13 @@
 
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/facade:selector.bzl", "toolkit_setting")
-load("//bazel/private/repos:variants.bzl", "cpu", "has_gcc", "toolkit_environment", "variants")
+load("//bazel/private/repos:variants.bzl", "has_gcc", "toolkit_environment", "variants")
 
 def _registry_repository(ctx):
     toolkits = json.decode(ctx.attr.toolkits)
     calls = []
     if has_gcc(toolkit_environment(ctx, toolkits[0])):
-        calls.append(call("gcc_toolchains", cross_cpu = cpu(ctx, is_cross = True), host_cpu = cpu(ctx), toolkits = [each["name"] for each in toolkits]))
+        calls.append(call("gcc_toolchains", toolkits = [each["name"] for each in toolkits]))
     write_build_file(ctx, "", [load_statement(Label(":register.bzl"), "gcc_toolchains")], calls)
 
 registry_repository = repository_rule(
@@ -18,18 +18,16 @@ registry_repository = repository_rule(
 )
 
 # buildifier: disable=unnamed-macro
-def gcc_toolchains(toolkits, host_cpu, cross_cpu):
+def gcc_toolchains(toolkits):
     """Declares the toolchains. Each leads to the gcc of the chosen toolkit, which is fetched only if Bazel selects it.
 
     Args:
       toolkits: The name of every toolkit.
-      host_cpu: The host's CPU.
-      cross_cpu: The CPU that the host does not have.
     """
     choices = {}
     for toolkit in toolkits:
         for variant in variants(toolkit):
-            cpus = tuple([cross_cpu if is_cross else host_cpu for is_cross in [variant.cross_exec, variant.cross_target]])
+            cpus = (variant.exec_cpu, variant.target_cpu)
             choices.setdefault(cpus, {})[toolkit_setting(toolkit)] = "@cudapin_gcc_plan{}//:toolchain".format(variant.suffix)
     linux = Label("@platforms//os:linux")
     for (exec_cpu, target_cpu), choice in choices.items():

@@ -10,8 +10,8 @@ load(":cc_symbols.bzl", "cc_symbols_repository")
 load(":commands.bzl", "commands_repository")
 load(":part.bzl", "ROOT", "part_repository")
 load(":plan.bzl", "WITH_MANIFESTS", "plan_repository")
-load(":tool.bzl", "tool_repository")
-load(":variants.bzl", "DEFAULT_TOOLKIT", "plan_repository_name", "variants")
+load(":tool.bzl", "declare_tools")
+load(":variants.bzl", "DEFAULT_TOOLKIT", "EMPTY_PLAN", "plan_repository_name", "variants")
 
 def cudapin_override(component, url, sha256, strip_prefix = "", include_roots = []):
     """Describes an archive that replaces a component, for the `overrides` of `cudapin_repositories`.
@@ -60,7 +60,7 @@ def _short_name(component):
 
 def _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain):
     plan = plan_repository_name(variant)
-    attributes = settings | {"cross_exec": variant.cross_exec, "cross_target": variant.cross_target, "suffix": variant.suffix, "toolkit": json.encode(toolkit)}
+    attributes = settings | {"exec_cpu": variant.exec_cpu, "suffix": variant.suffix, "target_cpu": variant.target_cpu, "toolkit": json.encode(toolkit)}
     for name in [plan, plan + WITH_MANIFESTS]:
         plan_repository(name = name, rules_ml_toolchain = rules_ml_toolchain, **attributes)
     declare_gcc(**attributes)
@@ -69,7 +69,7 @@ def _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain):
             continue
 
         # Only executables differ with the execution platform, so the other parts exist once for each target CPU.
-        for part in [part for part in row["parts"] if not variant.cross_exec or (row["host_tools"] and part in ["tools", ROOT])]:
+        for part in [part for part in row["parts"] if not variant.is_cross or (row["host_tools"] and part in ["tools", ROOT])]:
             name = component + "_" + part
             own_patches = {patch: owner for patch, owner in patches.items() if part == ROOT or (owner, part) == (component, "headers")}
             part_repository(name = "cudapin_" + name + variant.suffix, part = name, patches = own_patches, plan = "@{}//:version.bzl".format(plan))
@@ -101,8 +101,8 @@ def declare_repositories(
       toolkits: Results of `cudapin_toolkit`.
       overrides: Results of `cudapin_override`.
       patches: Labels of patches for the headers, by component. They are applied with -p1.
-      tool_urls: The binary's URL, by host CPU: `x86_64` or `aarch64`.
-      tool_sha256: The binary's digest, by host CPU.
+      tool_urls: The binary's URL, by CPU: `x86_64` or `aarch64`.
+      tool_sha256: The binary's digest, by CPU.
       **versions: The default toolkit's version of each product whose variable is not set, such as `cuda = "13.0.2"`.
     """
     host_compiler = {"gcc": str(gcc).strip(), "glibc": glibc.strip()}
@@ -114,7 +114,7 @@ def declare_repositories(
     patches = {patch: _short_name(component) for component, labels in patches.items() for patch in labels}
     settings = {"lock": lock, "locked": locked, "overrides": overrides}
 
-    tool_repository(name = "cudapin_tool", urls = tool_urls, sha256 = tool_sha256)
+    declare_tools(urls = tool_urls, sha256 = tool_sha256)
     cc_symbols_repository(name = "cudapin_cc")
     commands_repository(name = "cudapin_commands", toolkits = json.encode(toolkits), **settings)
     selector_repository(name = "cudapin_selector", toolkits = json.encode(toolkits))
@@ -122,6 +122,7 @@ def declare_repositories(
     manifest_repository(name = "cuda_manifest")
     for component, row in COMPONENTS.items():
         facade_repository(name = row["repository"], component = component, rules_ml_toolchain = rules_ml_toolchain)
+    plan_repository(name = EMPTY_PLAN, exec_cpu = "x86_64", rules_ml_toolchain = rules_ml_toolchain, target_cpu = "x86_64", toolkit = "null")
     for toolkit in toolkits:
         for variant in variants(toolkit["name"]):
             _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain)

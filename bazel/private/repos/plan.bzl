@@ -8,7 +8,7 @@ load("//bazel/private:tables.bzl", "COMPONENTS", "FILES_WITHOUT_CUDA")
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/compat:rules_ml_toolchain.bzl", "write_feature_package")
 load(":protocol.bzl", "reproducible", "run_tool")
-load(":variants.bzl", "DEFAULT_TOOLKIT", "cpu", "has_cuda", "toolkit_environment")
+load(":variants.bzl", "DEFAULT_TOOLKIT", "has_cuda", "host_cpu", "toolkit_environment")
 
 MANIFEST_FILES = ["manifest.json", "requirements.txt"]
 
@@ -24,10 +24,12 @@ exports_files({files})
 compiler_targets(archs = COMPUTE_CAPABILITIES, cuda = CUDA_VERSION, suffix = {suffix})
 
 wheel_facts(name = "wheel", manifest = "wheel_manifest.json", requirements = REQUIREMENTS)
+
+alias(name = "cudapin", actual = "@cudapin_tool_{exec_cpu}//:cudapin")
 """
 
 def _write_without_cuda(ctx):
-    for path, text in FILES_WITHOUT_CUDA[cpu(ctx, ctx.attr.cross_target)].items():
+    for path, text in FILES_WITHOUT_CUDA[ctx.attr.target_cpu].items():
         ctx.file(path, text, executable = False)
     ctx.file("wheel.bzl", "REQUIREMENTS = {}\n", executable = False)
     ctx.file("wheel_manifest.json", ctx.read("manifest.json", watch = "no"), executable = False)
@@ -49,8 +51,8 @@ def run_planner(ctx, toolkit, environment, options):
         "plan",
         "--module=" + _MODULE,
         "--suffix=" + ctx.attr.suffix,
-        "--target-cpu=" + cpu(ctx, ctx.attr.cross_target),
-        "--exec-cpu=" + cpu(ctx, ctx.attr.cross_exec),
+        "--target-cpu=" + ctx.attr.target_cpu,
+        "--exec-cpu=" + ctx.attr.exec_cpu,
     ] + options + ["--override=" + override for override in ctx.attr.overrides]
     arguments += ["--toolkit=" + toolkit] if toolkit != DEFAULT_TOOLKIT else []
     arguments += ["--locked"] if ctx.attr.locked else []
@@ -64,8 +66,8 @@ def run_planner(ctx, toolkit, environment, options):
 
 def _plan_repository(ctx):
     toolkit = json.decode(ctx.attr.toolkit)
-    environment = toolkit_environment(ctx, toolkit)
-    if has_cuda(environment):
+    environment = toolkit_environment(ctx, toolkit) if toolkit and host_cpu(ctx) else None
+    if environment and has_cuda(environment):
         options = ["--rules-ml-toolchain"] if ctx.attr.rules_ml_toolchain else []
         options += ["--read-manifests"] if ctx.name.endswith(WITH_MANIFESTS) else []
         run_planner(ctx, toolkit["name"], environment, options)
@@ -77,7 +79,7 @@ def _plan_repository(ctx):
         load_statement(":version.bzl", "COMPUTE_CAPABILITIES", "CUDA_VERSION"),
         load_statement(":wheel.bzl", "REQUIREMENTS"),
     ]
-    write_build_file(ctx, "", loads, [_ROOT_PACKAGE.format(files = MANIFEST_FILES, suffix = repr(ctx.attr.suffix))])
+    write_build_file(ctx, "", loads, [_ROOT_PACKAGE.format(exec_cpu = ctx.attr.exec_cpu, files = MANIFEST_FILES, suffix = repr(ctx.attr.suffix))])
     write_feature_package(ctx, ctx.attr.rules_ml_toolchain)
     return reproducible(ctx)
 
@@ -89,10 +91,10 @@ SETTINGS = {
 }
 
 VARIANT = SETTINGS | {
-    "cross_exec": attr.bool(doc = "The compiler runs on the CPU that the host does not have."),
-    "cross_target": attr.bool(doc = "The libraries are for the CPU that the host does not have."),
+    "exec_cpu": attr.string(mandatory = True, doc = "The CPU that runs the compiler."),
     "suffix": attr.string(doc = "What ends the names of the variant's repositories."),
-    "toolkit": attr.string(mandatory = True, doc = "A result of `cudapin_toolkit`, as JSON."),
+    "target_cpu": attr.string(mandatory = True, doc = "The CPU of the libraries."),
+    "toolkit": attr.string(mandatory = True, doc = "A result of `cudapin_toolkit` as JSON, or `null` for no CUDA at all."),
 }
 
 plan_repository = repository_rule(

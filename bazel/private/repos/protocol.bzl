@@ -1,6 +1,7 @@
 """Runs `cudapin repository`, and acts on its answer. src/emit/bazel/protocol.rs describes the other side."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":variants.bzl", "host_cpu", "wrong_host")
 
 # Bazel's default of 600 s is too short for a slow network. The binary notices stalls itself.
 A_WEEK = 7 * 24 * 3600
@@ -24,13 +25,25 @@ def download(ctx, urls, output, sha256, **options):
     """Downloads through Bazel, with the credentials of `.netrc`, as `http_archive` does."""
     return ctx.download(urls, output, sha256, auth = get_auth(ctx, urls), **options)
 
-def _ask(ctx, arguments, environment):
+def host_binary(ctx):
+    """Finds the binary. Bazel fetches the repository again when it changes.
+
+    Args:
+      ctx: The repository context.
+
+    Returns:
+      Its path.
+    """
+    if not host_cpu(ctx):
+        stop(wrong_host(ctx))
     binary = ctx.path(_BINARY)
     ctx.watch(binary)
+    return binary
 
+def _ask(ctx, arguments, environment):
     # It runs in the workspace, so that relative paths in variables mean what the user meant.
     result = ctx.execute(
-        [binary, "repository"] + arguments + ["--out", ctx.path(".")],
+        [host_binary(ctx), "repository"] + arguments + ["--out", ctx.path(".")],
         environment = environment,
         timeout = A_WEEK,
         working_directory = str(ctx.workspace_root),

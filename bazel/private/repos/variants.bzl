@@ -1,12 +1,17 @@
 """A variant is one toolkit for one target CPU and one execution CPU. Each has its own plan and part repositories.
 
-Repositories are declared before the host is known, so their names say only whether a CPU is the host's or the other one.
+The names of repositories are part of every action's key in a remote cache, so they never depend on the host.
 """
 
 load("//bazel/private:tables.bzl", "DEFAULT_TOOLKIT_VARIABLES", "PRODUCTS", "SHARED_VARIABLES")
 
 DEFAULT_TOOLKIT = "default"
+
+# The CPUs that NVIDIA has Linux files for, as @platforms spells them.
 CPUS = ["aarch64", "x86_64"]
+
+# The plan that has no CUDA, whatever the settings are.
+EMPTY_PLAN = "cudapin_plan_empty"
 
 # The first product is CUDA itself, which the others are built for.
 _CUDA = PRODUCTS.values()[0]
@@ -26,25 +31,38 @@ DOWNLOAD_VARIABLES = [
 # The variable that beats each of the settings for a pinned gcc.
 GCC_VARIABLES = {"gcc": "HERMETIC_GCC_VERSION", "glibc": "HERMETIC_GLIBC_VERSION"}
 
+def variant_of(toolkit, target_cpu, exec_cpu):
+    """One variant of the toolkit of this name. Its `suffix` ends the names of its repositories."""
+    is_cross = exec_cpu != target_cpu
+    cpus = ("" if target_cpu == "x86_64" else "_" + target_cpu) + ("_cross" if is_cross else "")
+    return struct(
+        exec_cpu = exec_cpu,
+        is_cross = is_cross,
+        suffix = cpus + ("" if toolkit == DEFAULT_TOOLKIT else "." + toolkit),
+        target_cpu = target_cpu,
+    )
+
 def variants(toolkit):
-    """The variants of the toolkit of this name. The first is for the host alone."""
-    return [
-        struct(
-            cross_exec = cross_exec,
-            cross_target = cross_target,
-            suffix = ("_cross" if cross_target else "") + ("_exec" if cross_exec else "") + ("" if toolkit == DEFAULT_TOOLKIT else "." + toolkit),
-        )
-        for cross_exec in [False, True]
-        for cross_target in [False, True]
-    ]
+    """Every variant of the toolkit of this name."""
+    return [variant_of(toolkit, target_cpu, exec_cpu) for exec_cpu in CPUS for target_cpu in CPUS]
 
 def plan_repository_name(variant):
     return "cudapin_plan" + variant.suffix
 
-def cpu(ctx, is_cross = False):
-    """The host's CPU as @platforms spells it, or with `is_cross` the other one."""
-    is_arm = ctx.os.arch in ["aarch64", "arm64"]
-    return "aarch64" if is_arm != is_cross else "x86_64"
+def host_cpu(ctx):
+    """The CPU of the machine that runs Bazel, or None if cudapin's binary cannot run there."""
+    cpus = {"aarch64": "aarch64", "amd64": "x86_64", "arm64": "aarch64", "x86_64": "x86_64"}
+    return cpus.get(ctx.os.arch) if ctx.os.name == "linux" else None
+
+def wrong_host(ctx):
+    """The error for a build that needs the binary where `host_cpu` is None."""
+    cause = "Bazel runs on {} ({}), but cudapin fetches files only on Linux with an x86-64 or Arm CPU".format(ctx.os.name, ctx.os.arch)
+    return cause + "\nhint: build this Linux target from such a machine, or leave CUDA out with `--repo_env=HERMETIC_CUDA_VERSION=none`"
+
+def load_time_plan(ctx, toolkit):
+    """The name of the plan that `load` statements read. No platform is chosen yet at that time, so it is the host's."""
+    cpu = host_cpu(ctx)
+    return plan_repository_name(variant_of(toolkit, cpu, cpu)) if cpu else EMPTY_PLAN
 
 def variable(ctx, name):
     """A variable, without spaces and quotes around it. Bazel fetches the repository again when it changes."""
@@ -72,7 +90,15 @@ def toolkit_environment(ctx, toolkit):
         values["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] = toolkit["compute_capabilities"]
     for key, name in GCC_VARIABLES.items():
         values[name] = values[name] or toolkit[key]
+
+    # The variable turns off every toolkit, although it otherwise concerns only the default one.
+    if _is_none(lambda name: variable(ctx, name)) or _is_none(values.get):
+        values |= {name: "" for name in DEFAULT_TOOLKIT_VARIABLES}
     return values
+
+def _is_none(value_of):
+    versions = [value_of(name) for name in _CUDA["version_variables"] if value_of(name)]
+    return bool(versions) and versions[0].lower() == "none"
 
 def has_gcc(environment):
     """Whether a result of `toolkit_environment` asks for a pinned gcc, as a C library alone does too."""

@@ -3,6 +3,7 @@
 load("//bazel/private:flags.bzl", "FlagInfo")
 load("//bazel/private:tables.bzl", "COMPONENTS")
 load("//bazel/private:text.bzl", "shell_word")
+load("//bazel/private/facade:routes.bzl", "route_type")
 load("//bazel/private/toolchain:archs.bzl", "gencode_flags")
 load("//bazel/private/toolchain:macros.bzl", "requires_cuda")
 load(":toolkit.bzl", "WheelFactsInfo")
@@ -44,13 +45,14 @@ def _audit(ctx):
 
     # `with_toolkit` says which toolkit the wheel was built with.
     manifest = (ctx.attr.wheel if WheelFactsInfo in ctx.attr.wheel else ctx.attr._facts)[WheelFactsInfo].manifest
-    words = ["./" + ctx.file._binary.short_path, "audit"] + ["./" + wheel.short_path for wheel in wheels] + ["--manifest", manifest.short_path]
+    binary = ctx.exec_groups["test"].toolchains[route_type("cudapin")].targets[0][DefaultInfo].files.to_list()[0]
+    words = ["./" + binary.short_path, "audit"] + ["./" + wheel.short_path for wheel in wheels] + ["--manifest", manifest.short_path]
     words += ["--preloaded=" + name for name in ctx.attr.preloaded] + ["--provided-by=" + name for name in ctx.attr.provided_by]
     words += _gpu_options(ctx) + ["--files=" + pattern for pattern in ctx.attr.files]
     words += ["--min-driver=" + ctx.attr.min_driver] if ctx.attr.min_driver else []
     script = ctx.actions.declare_file(ctx.label.name)
     ctx.actions.write(script, '#!/bin/sh\nexec {} "$@"\n'.format(" ".join([shell_word(word) for word in words])), is_executable = True)
-    return [DefaultInfo(executable = script, runfiles = ctx.runfiles(wheels + [manifest, ctx.file._binary]))]
+    return [DefaultInfo(executable = script, runfiles = ctx.runfiles(wheels + [manifest, binary]))]
 
 _cuda_audit_test = rule(
     _audit,
@@ -63,9 +65,10 @@ _cuda_audit_test = rule(
         "provided_by": attr.string_list(),
         "wheel": attr.label(allow_files = True, mandatory = True),
         "_archs": attr.label(default = "//bazel:archs"),
-        "_binary": attr.label(allow_single_file = True, default = "@cudapin_tool//:cudapin"),
         "_facts": _FACTS,
     },
+    # The binary is for the machine that runs the test, whatever the wheel is for.
+    exec_groups = {"test": exec_group(toolchains = [route_type("cudapin")])},
 )
 
 def cuda_audit_test(name, wheel, preloaded = [], provided_by = [], archs = [], min_driver = "", files = [], size = "small", target_compatible_with = [], **common):
