@@ -50,7 +50,7 @@ runs:
         echo "cache=$("$home/bin/cudapin" cache dir)" >>"$GITHUB_OUTPUT"
 
     - name: Restore the cache
-      uses: actions/cache@v4
+      uses: actions/cache@v5
       with:
         key: ${{ steps.install.outputs.key }}
         path: ${{ steps.install.outputs.cache }}

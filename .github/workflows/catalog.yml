@@ -15,8 +15,8 @@ jobs:
     if: vars.WHEEL_INDEX != ''
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
       - name: Refresh the tables, and try what is new
         id: refresh
         # A release that fails the sweep needs a quirk, which a maintainer adds to the pull request.

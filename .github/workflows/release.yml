@@ -7,6 +7,9 @@ on:
 permissions:
   contents: read
 
+env:
+  DOWNLOADS: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
+
 jobs:
   binary:
     strategy:
@@ -18,7 +21,7 @@ jobs:
     env:
       CPU: ${{ matrix.cpu }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Install the toolchain
         run: |
           sudo apt-get update
@@ -27,8 +30,7 @@ jobs:
           rustup target add "$CPU-unknown-linux-musl"
       - name: Build
         run: |
-          mkdir dist
-          tools/release-binary "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" >"dist/pins-$CPU.txt"
+          tools/release-binary "$DOWNLOADS"
           test -x "dist/cudapin-${GITHUB_REF_NAME#v}-$CPU-linux"  # The tag and Cargo.toml agree.
       - name: Build the Python package
         run: |
@@ -47,7 +49,7 @@ jobs:
           arguments: --parts headers
       - name: Check that the action set the environment
         run: echo '#include <cuda_runtime.h>' | gcc -x c -fsyntax-only -
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.cpu }}
           path: dist
@@ -58,8 +60,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
@@ -67,7 +69,5 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          # The registry wants a source archive whose digest never changes.
-          git archive --prefix "cudapin-${GITHUB_REF_NAME#v}/" --output "dist/cudapin-$GITHUB_REF_NAME.tar.gz" HEAD
-          { echo '```starlark'; cat dist/pins-*.txt; echo '```'; } >notes.md
+          { echo '```starlark'; tools/release-module "$DOWNLOADS"; echo '```'; } >notes.md
           gh release create "$GITHUB_REF_NAME" --notes-file notes.md dist/cudapin-*
