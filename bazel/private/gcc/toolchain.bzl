@@ -6,8 +6,8 @@ load(":scripts.bzl", "LINK_ONLY", "NO_DWP")
 
 _BINUTILS = ["ar", "nm", "objcopy", "objdump", "strip"]
 
-def _group(name, patterns, exclude = [], labels = []):
-    native.filegroup(name = name, srcs = native.glob(patterns, exclude = exclude) + labels)
+def _group(name, patterns, exclude = []):
+    native.filegroup(name = name, srcs = native.glob(patterns, exclude = exclude))
     return ":" + name
 
 def _gcc(triple, own, headers, libraries):
@@ -26,11 +26,10 @@ def _gcc(triple, own, headers, libraries):
         linker = _group("linker", programs(["ar", "gcc"]) + driver + libraries + ["gcc/{}/bin/ld*".format(triple)], exclude = ["gcc/libexec/**/cc1*"]),
         module_map = None,
         replaced_tools = {},
-        runtimes = None,
         tools = tools,
     )
 
-def _clang(major, own, headers, libraries, runtimes):
+def _clang(major, own, headers, libraries):
     llvm = lambda name: "clang/bin/llvm-{}-{}".format(name, major)
     tools = {name: llvm(name) for name in _BINUTILS + ["dwp"]} | {"llvm-" + name: llvm(name) for name in ["cov", "profdata"]}
     tools |= {"cpp": "clang/bin/clang-" + major, "gcc": "clang/bin/clang-" + major, "gcov": llvm("cov"), "ld": "clang/bin/ld.lld"}
@@ -38,7 +37,6 @@ def _clang(major, own, headers, libraries, runtimes):
     def programs(names):
         return [tools[name] for name in names] + ["clang/lib/*.so*"]
 
-    native.filegroup(name = "runtimes", srcs = select({Label(":uses_runtimes"): [runtimes], "//conditions:default": []}))
     _module_map(name = "system_modules", headers = _group("headers", [own + "/include/c++/**", "clang/lib/clang/*/include/**"] + headers, exclude = ["**/*.so*", "**/*.modulemap"]))
 
     # clang recognises gcc's folder by crtbegin.o.
@@ -48,11 +46,10 @@ def _clang(major, own, headers, libraries, runtimes):
         compiler = _group("compiler", programs(["gcc"]) + headers + [own + "/include/c++/**"] + others),
         coverage = _group("coverage", programs(["llvm-cov", "llvm-profdata"])),
         dwp = _group("dwp", programs(["dwp"])),
-        linker = _group("linker", programs(["ar", "gcc", "ld"]) + libraries, labels = [":runtimes"]),
+        linker = _group("linker", programs(["ar", "gcc", "ld"]) + libraries),
         module_map = ":system_modules",
         # For LLVM's own format, Bazel 7 runs `gcov` to merge the counts.
         replaced_tools = select({Label(":uses_llvm_coverage"): {"gcov": tools["llvm-profdata"]}, "//conditions:default": {}}),
-        runtimes = ":runtimes",
         tools = tools,
     )
 
@@ -69,6 +66,13 @@ _module_map = rule(
     attrs = {"headers": attr.label(doc = "The toolchain's headers.")},
 )
 
+def _with_runtimes(files, runtimes):
+    """The `select` has to be on the toolchain itself, since Bazel configures its files as tools, without the build's features."""
+    if not runtimes:
+        return files
+    native.filegroup(name = files[1:] + "_with_runtimes", srcs = [files, runtimes], tags = ["manual"])
+    return select({Label(":uses_runtimes"): files + "_with_runtimes", "//conditions:default": files})
+
 def pinned_toolchain(name, triple, gcc, clang, runtimes):
     """Declares the toolchain, in the package that holds the folders `gcc` and `clang`.
 
@@ -77,12 +81,12 @@ def pinned_toolchain(name, triple, gcc, clang, runtimes):
       triple: What starts the names of gcc's programs, such as `x86_64-conda-linux-gnu`.
       gcc: gcc's version.
       clang: clang's version, or "" if gcc is the compiler.
-      runtimes: The label of clang's libraries for the sanitizers, which only a build that uses them depends on.
+      runtimes: The label of clang's libraries for the sanitizers, which only a build that uses them depends on, or None.
     """
     own, sysroot = "gcc/lib/gcc/{}/{}".format(triple, gcc), "gcc/{}/sysroot".format(triple)
     headers = ["gcc/lib/libgcc_s.so.1", sysroot + "/usr/include/**"]
     libraries = ["gcc/lib/*", "gcc/shared/*", own + "/*", sysroot + "/lib*/*", sysroot + "/usr/lib*/*", LINK_ONLY + "/*"]
-    parts = _clang(clang.partition(".")[0], own, headers, libraries, runtimes) if clang else _gcc(triple, own, headers, libraries)
+    parts = _clang(clang.partition(".")[0], own, headers, libraries) if clang else _gcc(triple, own, headers, libraries)
     native.filegroup(name = "all_files", srcs = [parts.binutils, parts.compiler, parts.coverage, parts.dwp, parts.linker])
     native.filegroup(name = "nothing")
     toolchain_config(
@@ -90,20 +94,20 @@ def pinned_toolchain(name, triple, gcc, clang, runtimes):
         clang = clang,
         gcc = gcc,
         replaced_tools = parts.replaced_tools,
-        runtimes = parts.runtimes,
+        runtimes = select({Label(":uses_runtimes"): runtimes or ":nothing", "//conditions:default": ":nothing"}),
         tools = parts.tools,
         triple = triple,
     )
     cc_toolchain(
         name = name,
-        all_files = ":all_files",
+        all_files = _with_runtimes(":all_files", runtimes),
         ar_files = parts.binutils,
         as_files = parts.compiler,
         compiler_files = parts.compiler,
         coverage_files = parts.coverage,
         dwp_files = parts.dwp,
         dynamic_runtime_lib = _group("shared_runtime", [own + "/libgcc_s.so.1", own + "/libstdc++.so.6"]),
-        linker_files = parts.linker,
+        linker_files = _with_runtimes(parts.linker, runtimes),
         module_map = parts.module_map,
         objcopy_files = parts.binutils,
         static_runtime_lib = ":nothing",

@@ -5,7 +5,7 @@ load(":archs.bzl", "offload_flags")
 
 # nvcc's options that clang has under another name, or has no need of. It would take some for options of the linker.
 _FROM_NVCC = {
-    "-G": ["-Xarch_device", "-g", "--cuda-noopt-device-debug"],
+    "-G": ["-Xarch_device", "-g", "-Xarch_device", "-O0"],
     "-lineinfo": ["-Xarch_device", "-gline-directives-only"],
     "-use_fast_math": ["-Xarch_device", "-ffast-math", "-fgpu-flush-denormals-to-zero"],
     "-expt-extended-lambda": [],
@@ -37,10 +37,13 @@ def default_archs(cuda):
 
 def _translated(copts, is_relocatable):
     options = []
-    for option in copts:
+    copts = [_LONG_NAMES.get(option, option) for option in copts]
+
+    # As for nvcc, debug information includes the lines.
+    for option in [option for option in copts if option != "-lineinfo" or "-G" not in copts]:
         if option in _RELOCATABLE and not is_relocatable:
             fail("cudapin: relocatable device code has to be linked; remove {}, and set rdc = True".format(option), attr = "copts")
-        options += _FROM_NVCC.get(_LONG_NAMES.get(option, option), [option])
+        options += _FROM_NVCC.get(option, [option])
     return options
 
 def clang_command(build, source, output, is_relocatable):
@@ -60,7 +63,8 @@ def clang_command(build, source, output, is_relocatable):
     options += cuda_mode(build.cuda) + offload_flags(build.archs or default_archs(build.cuda))
 
     # As with nvcc, device code is optimised unless it is to be debugged, and only then has debug information.
-    options += _FROM_NVCC["-G"] if build.ctx.var["COMPILATION_MODE"] == "dbg" else ["-Xarch_device", "-O3", "-Xarch_device", "-g0"]
+    options += ["-Xarch_device", "-O3", "-Xarch_device", "-g0"]
+    debug = ["-G"] if build.ctx.var["COMPILATION_MODE"] == "dbg" else []
 
     # Only the old driver writes objects that nvcc's device link can read.
     options += ["--no-offload-new-driver"] + (["-fgpu-rdc"] if is_relocatable else [])
@@ -68,5 +72,5 @@ def clang_command(build, source, output, is_relocatable):
     # clang would otherwise make up names from the source's absolute path.
     options.append("-cuid=" + symbol_for("object", output.short_path))
     options += [word for option in command.ptxas for part in option.split(",") for word in ["-Xcuda-ptxas", part]]
-    options += _translated(build.copts + command.cuda, is_relocatable) + ["-c"]
+    options += _translated(debug + build.copts + command.cuda, is_relocatable) + ["-c"]
     return [arguments(build, output, [command.compiler]), arguments(build, output, options, "@%s")], build.cuda.clang.values()

@@ -5,7 +5,7 @@ linker meets the topmost library's archive first, and then has no use for those 
 """
 
 load(":nvcc.bzl", "link_device_code")
-load(":toolchain.bzl", "link_compiler", "without_times")
+load(":toolchain.bzl", "link_compiler", "wrapped")
 
 OwnCodeInfo = provider(
     "What one `cuda_library` has archived.",
@@ -64,6 +64,6 @@ def device_link(build, libraries, linker_inputs):
     compiler = build.cuda.nvcc
     libnvvm = [library.libnvvm for library in libraries if library.libnvvm]
     if libnvvm:
-        compiler = link_compiler(ctx, "_objs/{}/nvcc".format(ctx.label.name), compiler | {"nvvm/lib64/libnvvm.so": libnvvm[0]} | without_times(compiler, "nvlink", build.cuda.without_times))
+        compiler = link_compiler(ctx, "_objs/{}/nvcc".format(ctx.label.name), compiler | {"nvvm/lib64/libnvvm.so": libnvvm[0]} | wrapped(compiler, "nvlink", build.cuda.reproducibly))
     objects = depset([file for library in libraries for file in library.relocatable]).to_list()
     return link_device_code(build, compiler, objects + _prebuilt_archives(build, linker_inputs), header, is_lto = bool(libnvvm))

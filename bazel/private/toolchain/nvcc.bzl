@@ -83,6 +83,9 @@ def nvcc_command(build, source, output, is_relocatable):
     command, nvcc = build.commands[source], build.cuda.nvcc
     copts = build.copts + command.cuda
     _check_copts(copts, is_relocatable)
+    if "-fcoverage-mapping" in command.host:
+        cause = "LLVM's coverage format would describe the code that nvcc generates, and not " + source.short_path
+        fail("\n\ncudapin: error: {}\nhint: leave out --experimental_use_llvm_covmap, or add --@cudapin//bazel:compiler=clang\n".format(cause))
     options = _standard(build, command.host, copts) + gencode_flags(build.archs)
 
     # nvcc would otherwise make up names from the source's absolute path and from random numbers.

@@ -19,14 +19,14 @@ def link_compiler(ctx, folder, files):
         ctx.actions.symlink(output = link, target_file = files[path])
     return links
 
-def without_times(files, program, script):
-    """The entries of a compiler's tree that put without_times.sh in the place of one of its programs."""
+def wrapped(files, program, script):
+    """The entries of a compiler's tree that put a script in the place of one of its programs."""
     return {"bin/" + program: script, "libexec/" + program: files["bin/" + program]} if "bin/" + program in files else {}
 
 def _nvcc_toolchain(ctx):
     root = ctx.file.nvcc.path.removesuffix("bin/nvcc")
     files = {file.path.removeprefix(root): file for file in ctx.files.files}
-    files |= without_times(files, "ptxas", ctx.file._without_times)
+    files |= wrapped(files, "ptxas", ctx.file._reproducibly)
 
     # In its own tree nvcc would find headers that no sandbox has, and prefer them to those of the dependencies.
     for_nvcc = {path: file for path, file in files.items() if not path.startswith("include/")}
@@ -41,7 +41,7 @@ def _nvcc_toolchain(ctx):
         device_runtime = ctx.file.device_runtime,
         nvcc = link_compiler(ctx, ctx.label.name + ".root", for_nvcc),
         version = tuple(ctx.attr.version),
-        without_times = ctx.file._without_times,
+        reproducibly = ctx.file._reproducibly,
     )]
 
 _toolchain = rule(
@@ -52,7 +52,7 @@ _toolchain = rule(
         "files": attr.label(doc = "The programs that nvcc runs, and their data."),
         "nvcc": attr.label(allow_single_file = True, doc = "The compiler."),
         "version": attr.int_list(doc = "CUDA's major and minor version."),
-        "_without_times": attr.label(allow_single_file = True, default = ":without_times"),
+        "_reproducibly": attr.label(allow_single_file = True, default = ":reproducibly"),
     },
 )
 

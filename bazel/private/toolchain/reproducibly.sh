@@ -1,7 +1,7 @@
 #!/bin/sh
-# Runs the program of this name in ../libexec, so that the line tables that it writes hold no file's modification time.
-# ptxas, and nvlink when it optimises, look up each source and header for that. Those are named below /proc/self/cwd, so
-# from another working folder none is found, and the time is 0. Descriptor 9 leads back for the files that are needed.
+# Runs the program of this name in ../libexec, so that the same input gives the same bytes.
+# ptxas, and nvlink when it optimises, put the modification time of each source and header into line tables. Those are named
+# below /proc/self/cwd, so from another working folder none is found, and the time is 0. Descriptor 9 leads back.
 set -euf
 back=/proc/self/fd/9/
 
@@ -15,7 +15,14 @@ relocate() {
   esac
 }
 
+before=
 for word; do
+  # With -g, ptxas records the names of its input and output, which clang chooses at random.
+  case $before:$word in
+    --output-file:/*) exec 8>"$word" && word=/proc/self/fd/8 ;;
+    *:/*.s) exec 7<"$word" && word=/proc/self/fd/7 ;;
+  esac
+  before=$word
   case $word in
     -L?*) option=-L ;;
     -*=*) option=${word%%=*}= ;;
