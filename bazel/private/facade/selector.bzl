@@ -80,7 +80,7 @@ def selector(toolkits, host_error):
     """
     _declare_settings(toolkits, host_error)
     if host_error:
-        unavailable_library(name = "wrong_host", reason = host_error)
+        unavailable_library(name = "wrong_host", reason = host_error + ", or leave CUDA out with `--repo_env=HERMETIC_CUDA_VERSION=none`")
 
     def choice(exec_cpu, label):
         labels = {"//conditions:default": "@" + EMPTY_PLAN + label}

@@ -4,16 +4,20 @@ The plan is apart from the toolkit's, since gcc needs no CUDA version and follow
 """
 
 load("//bazel/private:tables.bzl", "DEFAULT_TOOLKIT_VARIABLES")
-load("//bazel/private:text.bzl", "load_statement", "write_build_file")
+load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/repos:part.bzl", "write_part")
 load("//bazel/private/repos:plan.bzl", "VARIANT", "run_planner")
 load("//bazel/private/repos:protocol.bzl", "reproducible")
-load("//bazel/private/repos:variants.bzl", "has_cuda", "has_gcc", "toolkit_environment")
+load("//bazel/private/repos:variants.bzl", "has_cuda", "has_gcc", "host_cpu", "toolkit_environment", "wrong_host")
 load(":scripts.bzl", "write_scripts")
 
 def _plan_repository(ctx):
     toolkit = json.decode(ctx.attr.toolkit)
     environment = toolkit_environment(ctx, toolkit)
+    if not host_cpu(ctx):
+        loads = [load_statement(Label("//bazel/private/facade:missing.bzl"), "unavailable_library")]
+        write_build_file(ctx, "", loads, [call("unavailable_library", name = "toolchain", reason = wrong_host(ctx))])
+        return None
     if has_gcc(environment):
         # With no CUDA version, the other products' versions are ignored here as they are everywhere.
         ignored = [name for name in DEFAULT_TOOLKIT_VARIABLES if name.endswith("_TARGET_PLATFORM") or not has_cuda(environment)]

@@ -97,9 +97,9 @@ cudapin = module_extension(
             "patches": attr.label_list(mandatory = True, doc = "Applied to the headers with -p1, as `a/include/nccl.h`."),
         }, doc = "Patches for a component's headers, in every toolkit."),
         "tool": tag_class({
-            "sha256": attr.string_dict(mandatory = True, doc = "The binary's digest, by host CPU."),
-            "urls": attr.string_dict(mandatory = True, doc = "The binary's URL, by host CPU: `x86_64` or `aarch64`."),
-        }, doc = "A binary to download, so that no Rust is needed."),
+            "sha256": attr.string_dict(mandatory = True, doc = "The binary's digest, by CPU."),
+            "urls": attr.string_dict(mandatory = True, doc = "The binary's URL, by CPU: `x86_64` or `aarch64`."),
+        }, doc = "The binaries to download, in place of those that a release pins or that cargo builds from a checkout."),
         "toolkit": tag_class(_TOOLKIT, doc = "A further toolkit, beside the default one."),
     },
 )

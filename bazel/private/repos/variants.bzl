@@ -57,7 +57,7 @@ def host_cpu(ctx):
 def wrong_host(ctx):
     """The error for a build that needs the binary where `host_cpu` is None."""
     cause = "Bazel runs on {} ({}), but cudapin fetches files only on Linux with an x86-64 or Arm CPU".format(ctx.os.name, ctx.os.arch)
-    return cause + "\nhint: build this Linux target from such a machine, or leave CUDA out with `--repo_env=HERMETIC_CUDA_VERSION=none`"
+    return cause + "\nhint: run Bazel on such a machine"
 
 def load_time_plan(ctx, toolkit):
     """The name of the plan that `load` statements read. No platform is chosen yet at that time, so it is the host's."""

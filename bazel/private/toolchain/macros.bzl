@@ -59,7 +59,7 @@ _PROGRAM_ONLY = [
 _COMPILER_HEADERS = Label("//bazel/private/toolchain:headers")
 
 def requires_cuda():
-    """A value for `target_compatible_with` that makes Bazel skip a target when no CUDA version is set."""
+    """A value for `target_compatible_with` that makes Bazel skip a target with no CUDA version, or on a platform that has no CUDA."""
     return select({Label("@cudapin_selector//:lacks_cuda"): [Label("@platforms//:incompatible")], "//conditions:default": []})
 
 def _without(attributes, names):
@@ -183,6 +183,9 @@ def cuda_objects(name, **attributes):
 def _program(rule, name, attributes):
     common = _without(attributes, _LISTS + _PREFIXES + _LIBRARY_ONLY)
     cuda_library(name + ".library", **_private({"alwayslink": True} | _without(_with_lists(attributes), _PROGRAM_ONLY)))
+
+    # The library would make it incompatible too, but only after Bazel has found a C++ toolchain for the platform.
+    common["target_compatible_with"] = _with_lists(common).get("target_compatible_with", []) + requires_cuda()
     rule(name = name, deps = [name + ".library"], **(common | _only(attributes, ["data"])))
 
 def cuda_binary(name, **attributes):

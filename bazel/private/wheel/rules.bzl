@@ -25,7 +25,7 @@ def _cuda_requirements(ctx):
 
 cuda_requirements = rule(
     _cuda_requirements,
-    doc = "A file for `py_wheel`'s `requires_file`, with one requirement on each line. It is empty with no CUDA version.",
+    doc = "A file for `py_wheel`'s `requires_file`, with one requirement on each line. It is empty where there is no CUDA.",
     attrs = {
         "components": attr.string_list(mandatory = True, doc = "What the wheel links, such as `nccl`. What those need is added."),
         "_facts": _FACTS,
@@ -86,7 +86,7 @@ def cuda_audit_test(name, wheel, preloaded = [], provided_by = [], archs = [], m
       min_driver: The oldest driver that the wheel must run on, such as `535`.
       files: Patterns for the only files of the wheel to judge, such as `*/_native.so`.
       size: As for any test.
-      target_compatible_with: As for any rule. With no CUDA version, the test is always incompatible.
+      target_compatible_with: As for any rule. Where there is no CUDA, the test is always incompatible.
       **common: Attributes that every test has, such as `tags`.
     """
     _cuda_audit_test(
