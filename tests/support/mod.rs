@@ -12,6 +12,7 @@ pub mod kit;
 pub mod nginx;
 pub mod python;
 pub mod release;
+pub mod remote;
 pub mod sandbox;
 pub mod server;
 pub mod shared;

@@ -1,0 +1,1 @@
+__global__ void PlainKernel(int* x) { *x = 1; }
