@@ -1,4 +1,4 @@
-"""Notices that gcc is pinned, but that Bazel has chosen the machine's compiler. A module cannot put its toolchains first."""
+"""Notices that a compiler is pinned, but that Bazel has chosen the machine's compiler. A module cannot put its toolchains first."""
 
 load("@cudapin_cc//:defs.bzl", "cc")
 
@@ -9,11 +9,11 @@ _DETECTED = "local"
 
 def _is_in_use(ctx):
     if ctx.toolchains[_CC_TOOLCHAIN].cc.toolchain_id == _DETECTED:
-        cause = "gcc is pinned, but the machine's own C++ toolchain is registered before it"
+        cause = "a compiler is pinned, but the machine's own C++ toolchain is registered before it"
 
         # A running server does not notice that only the order of the dependencies has changed.
         cure = 'in MODULE.bazel, move bazel_dep(name = "cudapin") above rules_cc and every other dependency that registers one, then run `bazel shutdown`'
         fail("\n\ncudapin: error: {}\nhint: {}\n".format(cause, cure))
     return [cc.CcInfo()]
 
-is_in_use = rule(_is_in_use, doc = "An empty library. With a pinned gcc, all of NVIDIA's depend on it.", toolchains = [_CC_TOOLCHAIN])
+is_in_use = rule(_is_in_use, doc = "An empty library. With a pinned compiler, all of NVIDIA's depend on it.", toolchains = [_CC_TOOLCHAIN])

@@ -26,8 +26,8 @@ _EntriesInfo = provider(
 
 _DEPENDENCIES = ["actual", "data", "deps", "dynamic_deps", "implementation_deps", "srcs"]
 
-# Bazel's toolchains give this to gcc, and clang does not know it.
-_GCC_ONLY = ["-fno-canonical-system-headers"]
+# What starts the options that are left out: one that only gcc knows, and those of `layering_check`, whose files are not built.
+_LEFT_OUT = ("-fno-canonical-system-headers", "-fmodule-map-file=", "-fmodule-name=", "-fmodules-strict-decluse")
 
 # nvcc's options that change what a source means, with clang's name for each. The short ones may be joined to their value.
 _PREPROCESSOR = {
@@ -56,7 +56,7 @@ def _absolute(word):
     return word
 
 def _entry(source, words):
-    words = [_absolute(word) for word in words if word not in _GCC_ONLY]
+    words = [_absolute(word) for word in words if not word.startswith(_LEFT_OUT)]
     return json.encode({"arguments": words, "directory": _WORKSPACE, "file": _absolute(source)})
 
 def _preprocessor_options(copts):
