@@ -52,8 +52,8 @@ read -d '' -a words <"$dependency_file" || true
 missing=()
 for word in "${words[@]:1}"; do
   normalise "$word"
-  # A #line directive can name a file that was never read.
-  [[ -z ${declared[$key]-} && -f $word ]] || continue
+  # A #line directive can name a file that was never read. clang's main file for relocatable code is ours.
+  [[ -z ${declared[$key]-} && -f $word && $path != "${dependency_file%.d}.o.cu" ]] || continue
   for folder in "${folders[@]}"; do
     [[ $key != "$folder"* ]] || continue 2
   done

@@ -7,7 +7,8 @@ load(":archs.bzl", "offload_flags")
 _FROM_NVCC = {
     "-G": ["-Xarch_device", "-g", "-Xarch_device", "-O0"],
     "-lineinfo": ["-Xarch_device", "-gline-directives-only"],
-    "-use_fast_math": ["-Xarch_device", "-ffast-math", "-fgpu-flush-denormals-to-zero"],
+    # clang's own -ffast-math would also assume that no value is infinite.
+    "-use_fast_math": ["-fgpu-approx-transcendentals", "-fgpu-flush-denormals-to-zero", "-Xarch_device", "-fapprox-func"],
     "-expt-extended-lambda": [],
     "-expt-relaxed-constexpr": [],
     "-extended-lambda": [],
@@ -47,7 +48,7 @@ def _translated(copts, is_relocatable):
     return options
 
 def clang_command(build, source, output, is_relocatable):
-    """Makes clang's command, but for the names of its input and outputs.
+    """Makes clang's command, but for the names of its outputs.
 
     Args:
       build: What the target's actions have in common.
@@ -56,7 +57,7 @@ def clang_command(build, source, output, is_relocatable):
       is_relocatable: Whether its device code is linked later.
 
     Returns:
-      A list of `Args`, and the files of the toolkit that they need.
+      A list of `Args`, and the files that they need beside those of the C++ toolchain.
     """
     command = build.commands[source]
     options = without_lto([flag for flag in command.host if not is_standard(flag)]) + ["-std=c++" + cxx_standard(command.host)]
@@ -72,5 +73,13 @@ def clang_command(build, source, output, is_relocatable):
     # clang would otherwise make up names from the source's absolute path.
     options.append("-cuid=" + symbol_for("object", output.short_path))
     options += [word for option in command.ptxas for part in option.split(",") for word in ["-Xcuda-ptxas", part]]
-    options += _translated(debug + build.copts + command.cuda, is_relocatable) + ["-c"]
-    return [arguments(build, output, [command.compiler]), arguments(build, output, options, "@%s")], build.cuda.clang.values()
+    options += _translated(debug + build.copts + command.cuda, is_relocatable)
+
+    # clang names relocatable code after the main file's path alone, so two targets that compile one source would clash.
+    main = source
+    if is_relocatable:
+        main = build.ctx.actions.declare_file(output.basename + ".cu", sibling = output)
+        build.ctx.actions.write(main, "")
+        options += ["-include", source.path, "-ffile-prefix-map=./{0}={0}".format(source.path)]
+    options += ["-c", main.path]
+    return [arguments(build, output, [command.compiler]), arguments(build, output, options, "@%s")], build.cuda.clang.values() + [main]

@@ -47,7 +47,7 @@ def compile_source(build, source, output, is_relocatable):
     notes = [ctx.actions.declare_file(stem + ".gcno", sibling = output)] if command.has_coverage else []
     compiler, compiler_files = (clang_command if build.uses_clang else nvcc_command)(build, source, output, is_relocatable)
     check = [script.path, str(ctx.label), build.declared.path, source.path, dependency_file.path]
-    files = [source.path, "-o", output.path, "-MD", "-MT", "object", "-MF", dependency_file.path]
+    files = ["-o", output.path, "-MD", "-MT", "object", "-MF", dependency_file.path]
     ctx.actions.run_shell(
         arguments = [arguments(build, output, check)] + compiler + [arguments(build, output, files)],
         command = 'source "$@"',

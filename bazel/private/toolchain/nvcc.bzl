@@ -69,7 +69,7 @@ def _command(build, command, output, host_flags, options):
     return [host_file] + search_file + [arguments(build, output, common + options)]
 
 def nvcc_command(build, source, output, is_relocatable):
-    """Makes nvcc's command, but for the names of its input and outputs.
+    """Makes nvcc's command, but for the names of its outputs.
 
     Args:
       build: What the target's actions have in common.
@@ -78,7 +78,7 @@ def nvcc_command(build, source, output, is_relocatable):
       is_relocatable: Whether its device code is linked later.
 
     Returns:
-      A list of `Args`, and the files of the toolkit that they need.
+      A list of `Args`, and the files that they need beside those of the C++ toolchain.
     """
     command, nvcc = build.commands[source], build.cuda.nvcc
     copts = build.copts + command.cuda
@@ -94,7 +94,7 @@ def nvcc_command(build, source, output, is_relocatable):
         options.append("--frandom-seed=" + _plain_path(output.short_path))
     else:
         options += ["-include", build.ctx.file._object_symbol.path, "-DCUDAPIN_OBJECT_SYMBOL=" + symbol_for("cudapin_object", output.short_path)]
-    options += copts + ["-x", "cu", "-dc" if is_relocatable else "-c"]
+    options += copts + ["-x", "cu", "-dc" if is_relocatable else "-c", source.path]
     files = [file for path, file in nvcc.items() if path != "bin/nvlink"]
     return [arguments(build, output, [nvcc["bin/nvcc"].path])] + _command(build, command, output, [], options), files
 
