@@ -66,7 +66,8 @@ impl Workspace {
         self.fill_in(&[("\"../../..\"", &format!("{MODULE:?}")), ("\"../..\"", &format!("{MODULE:?}"))]);
         if sources.split(',').all(|source| Path::new(source).starts_with(kit(""))) {
             self.environment.insert("CUDAPIN_CACHE_DIR", shared::cache().display().to_string());
-            self.add_to_bazelrc(&format!("build --disk_cache={:?}", shared::disk_cache()));
+            // By default, Bazel would leave the intermediate outputs of a cache hit in the cache.
+            self.add_to_bazelrc(&format!("build --disk_cache={:?} --remote_download_all", shared::disk_cache()));
         }
         self
     }
