@@ -38,6 +38,9 @@ runs:
           echo "::error::There is no lock at $LOCK. Check out the repository first, or run 'cudapin lock' and commit the result."
           exit 1
         fi
+        # In a container, the checkout belongs to another user than the job.
+        export CUDAPIN_TRUSTED_PROJECTS=${CUDAPIN_TRUSTED_PROJECTS:-${GITHUB_WORKSPACE:-$PWD}}
+        echo "CUDAPIN_TRUSTED_PROJECTS=$CUDAPIN_TRUSTED_PROJECTS" >>"$GITHUB_ENV"
         home=$RUNNER_TEMP/cudapin
         python3 -m venv "$home/venv"
         "$home/venv/bin/pip" install --quiet --disable-pip-version-check -- "${PACKAGE:-$GITHUB_ACTION_PATH}"

@@ -6,6 +6,7 @@ pub mod exclusive;
 pub mod files;
 pub mod hint;
 pub mod locks;
+pub mod ownership;
 pub mod parallel;
 pub mod report;
 pub mod secrets;

@@ -9,7 +9,7 @@ pub fn has_unencoded_password(url: &str) -> bool {
     parts.is_some_and(|(authority, rest)| authority.contains([':', '@']) && rest.contains('@'))
 }
 
-/// The URL less its user, password and query, any of which may be a secret.
+/// The URL less its user, password and query, and less the token that conda's servers take as `/t/TOKEN/`.
 pub fn without_secrets(url: &Url) -> Url {
     let mut url = url.clone();
     // These fail only for URLs that can have no user.
@@ -17,5 +17,9 @@ pub fn without_secrets(url: &Url) -> Url {
     url.set_password(None).ok();
     url.set_query(None);
     url.set_fragment(None);
+    let path = url.path().to_owned();
+    if let Some((before, after)) = path.split_once("/t/").filter(|_| url.has_host()) {
+        url.set_path(&format!("{before}/{}", after.split_once('/').map_or("", |(_token, rest)| rest)));
+    }
     url
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 
 use serde::Serialize;
 
@@ -11,18 +12,46 @@ use crate::base::error::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Given {
     pub value: String,
-    /// The flag, the variable, or the file and line.
-    pub origin: String,
+    pub origin: GivenBy,
     /// The value itself if it is not UTF-8, as a path may be.
     #[serde(skip)]
     bytes: Option<OsString>,
 }
 
+/// Where a value was typed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum GivenBy {
+    Flag(String),
+    Variable(String),
+    /// The file and the line.
+    Bazelrc(String),
+    Project(String),
+}
+
+impl fmt::Display for GivenBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Given {
-    pub fn new(value: impl AsRef<OsStr>, origin: impl Into<String>) -> Self {
+    pub fn flag(name: &str, value: impl AsRef<OsStr>) -> Self {
+        Self::new(value, GivenBy::Flag(name.into()))
+    }
+
+    pub fn variable(name: &str, value: impl AsRef<OsStr>) -> Self {
+        Self::new(value, GivenBy::Variable(name.into()))
+    }
+
+    pub fn is_flag(&self) -> bool {
+        matches!(self.origin, GivenBy::Flag(_))
+    }
+
+    pub fn new(value: impl AsRef<OsStr>, origin: GivenBy) -> Self {
         let value = value.as_ref();
         let bytes = value.to_str().is_none().then(|| value.to_owned());
-        Self { value: value.to_string_lossy().into_owned(), origin: origin.into(), bytes }
+        Self { value: value.to_string_lossy().into_owned(), origin, bytes }
     }
 
     pub fn as_os_str(&self) -> &OsStr {
@@ -48,7 +77,7 @@ impl Variables {
     pub fn from_environment() -> Self {
         let all = std::env::vars_os().map(|(name, value)| {
             let name = name.to_string_lossy().into_owned();
-            (name.clone(), Given::new(value, name))
+            (name.clone(), Given::variable(&name, value))
         });
         Self { environment: all.collect(), ..Self::default() }
     }

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::{PartPins, Product, WheelName};
 use crate::base::digest::Sha256;
+use crate::base::hint::{Hint, Setting};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {
@@ -21,7 +22,29 @@ pub struct Artifact {
     pub part_pins: Option<PartPins>,
     pub layout: Layout,
     /// Advice for when no source has it: the other files that could serve in its place.
-    pub other_ways: Vec<String>,
+    pub other_ways: Vec<OtherWay>,
+}
+
+/// Another provider that may have the same part.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OtherWay {
+    /// What a message calls one of its files.
+    pub noun: String,
+    /// The value of `--from` that takes it.
+    pub from: String,
+    pub is_pinned: bool,
+}
+
+impl fmt::Display for OtherWay {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (noun, from) = (&self.noun, vec![Setting::new("--from", &self.from)]);
+        match self.is_pinned {
+            true => write!(f, "if a source has the {noun} instead, add {}", Hint::Settings(from)),
+            false => {
+                write!(f, "if there is a {noun}, {} with these versions pins it", Hint::Command("lock".into(), from))
+            }
+        }
+    }
 }
 
 impl Artifact {

@@ -123,6 +123,12 @@ impl Component {
         known.map_or_else(|| Self::undescribed(Product::CUDA, &typed).name, |(name, _)| name.clone())
     }
 
+    /// The product of the table's row of that name. This is much quicker than building the row.
+    pub fn product_of(name: &str) -> Option<Product> {
+        let product = TABLE.get(name)?.get("product");
+        Some(product.map_or(Product::CUDA, |product| Product::deserialize(product).expect("the row names a product")))
+    }
+
     /// Each component that has a `release_setting`, with that keyword.
     pub fn release_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
         TABLE.iter().filter_map(|(name, row)| Some((name.as_str(), row.get("release_setting")?.as_str()?)))
@@ -169,14 +175,9 @@ impl Component {
         self.name == Self::name_of(typed)
     }
 
-    pub fn is_host_compiler(&self) -> bool {
-        self.name == super::conda::toolchain::COMPONENT
-    }
-
-    /// The pinned gcc. It is in no CUDA release and so in no table, and a resolver adds it where it is selected.
-    pub fn host_compiler() -> Self {
-        let name = super::conda::toolchain::COMPONENT.into();
-        Self { name, on_demand: true, parts: vec![Part::Tools], essential_part: Part::Tools, ..Self::default() }
+    /// What stands for a host toolchain in a plan and a manifest: a name, with tools as its only part.
+    pub fn of_toolchain(name: &str) -> Self {
+        Self { name: name.into(), parts: vec![Part::Tools], essential_part: Part::Tools, ..Self::default() }
     }
 
     pub fn exists_in(&self, cuda: &Version) -> bool {

@@ -20,7 +20,7 @@ mod stub_pin;
 pub mod tables;
 mod version;
 
-pub use artifact::{Artifact, Home, Layout, PinnedBy, Remote};
+pub use artifact::{Artifact, Home, Layout, OtherWay, PinnedBy, Remote};
 pub use component::{Component, glob};
 pub use correction::Correction;
 pub use facts::{Dependencies, SystemLibrary, Target};

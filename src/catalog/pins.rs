@@ -1,6 +1,6 @@
 //! Pins: the rows that the catalog and a lock both hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
@@ -190,6 +190,17 @@ impl Pins {
         self.server_digests().map(|(filename, _)| filename).chain(archives)
     }
 
+    /// Adds rows with no check and in no order, so that many can be merged at once.
+    pub fn append(&mut self, more: Self) {
+        self.releases.extend(more.releases);
+        self.redistribs.extend(more.redistribs);
+        self.wheels.extend(more.wheels);
+        self.parts.extend(more.parts);
+        self.stubs.extend(more.stubs);
+        self.archives.extend(more.archives);
+        self.packages.extend(more.packages);
+    }
+
     /// Adds the rows of `newer`, which replace rows for the same file, and sorts.
     pub fn merge(&mut self, newer: Self) -> Result<()> {
         self.check_agrees(&newer)?;
@@ -201,7 +212,8 @@ impl Pins {
         merge(&mut self.redistribs, newer.redistribs, |row| (row.product, row.release.clone()));
         merge(&mut self.wheels, newer.wheels, |row| row.filename.clone());
         merge(&mut self.parts, newer.parts, |row| row.wheel.clone());
-        self.stubs.retain(|old| !newer.stubs.iter().any(|new| new.wheel == old.wheel));
+        let renewed: BTreeSet<_> = newer.stubs.iter().map(|row| &row.wheel).collect();
+        self.stubs.retain(|old| !renewed.contains(&old.wheel));
         merge(&mut self.stubs, newer.stubs, |row| (row.wheel.clone(), row.path.clone()));
         merge(&mut self.archives, newer.archives, ArchivePin::clone);
         merge(&mut self.packages, newer.packages, |row| (row.filename.clone(), row.subdir.clone()));

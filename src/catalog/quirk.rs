@@ -23,8 +23,10 @@ pub struct Quirk {
     pub links: BTreeMap<String, String>,
     /// Files that cudapin adds, each with its text. One that starts with `#!` is executable.
     pub written: BTreeMap<String, String>,
-    /// Files that the wheel lacks. They are taken from another provider, if a source has its file.
+    /// Files that the wheel lacks. They are taken from the first provider that has them.
     pub lacks: Vec<String>,
+    /// Another version of the wheel, which has those very files.
+    pub same_files_in: Option<Version>,
     /// Whether the wheel lacks so much that another provider is asked in its place.
     pub is_incomplete: bool,
     /// What goes wrong without the files that the wheel lacks.

@@ -66,7 +66,8 @@ pub struct Archive {
 
 impl Manifest {
     pub fn of(plan: &Plan) -> Self {
-        let components = plan.components.iter().map(Entry::of).collect();
+        let mut components: Vec<_> = plan.all().map(Entry::of).collect();
+        components.sort_by(|one, other| one.name.cmp(&other.name));
         Self {
             schema: SCHEMA,
             platform: plan.platform,

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::report;
-use crate::catalog::{PinnedBy, Version};
+use crate::catalog::conda::{CHANNEL, PackageFile, toolchain};
+use crate::catalog::{PinnedBy, Version, WheelName};
 use crate::emit::manifest::{Archive, Entry, Manifest};
-use crate::plan::provider;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -80,10 +80,11 @@ fn package(entry: &Entry, archive: Option<&Archive>) -> Value {
             json!({"name": archive.and_then(|archive| archive.publisher.as_deref()).unwrap_or("NVIDIA")});
         package["licenses"] = json!([{"expression": license(entry)}]);
     }
-    let software = |archive: &Archive| provider::PUBLISHED.iter().find_map(|one| one.other_software(&archive.filename));
-    if let Some(software) = archive.and_then(software) {
-        (package["name"], package["version"]) = (json!(software.name), json!(software.version));
-        package["licenses"] = json!([{"expression": software.license}]);
+    if let Some(file) = archive.and_then(conda_package)
+        && let Some(license) = toolchain::license_of(&file.name)
+    {
+        (package["name"], package["version"]) = (json!(file.name), json!(file.version));
+        package["licenses"] = json!([{"expression": license}]);
     }
     package
 }
@@ -94,10 +95,18 @@ fn package_url(entry: &Entry, archive: Option<&Archive>) -> String {
     let generic = format!("pkg:generic/{}{version}", encode(&entry.name));
     let Some(archive) = archive else { return generic };
     let file_name = encode(&archive.filename);
-    let own = provider::PUBLISHED.iter().find_map(|provider| provider.package_url(&archive.filename));
-    // An override's name may claim a channel that it is not from.
-    let own = own.filter(|url| archive.pinned_by != Some(PinnedBy::Override) || !url.contains("channel="));
-    own.unwrap_or_else(|| format!("{generic}?checksum=sha256:{}&file_name={file_name}", archive.sha256))
+    if let Some(PackageFile { name, version, build, .. }) = conda_package(archive) {
+        return format!("pkg:conda/{name}@{version}?build={build}&channel={CHANNEL}&type=conda");
+    }
+    match WheelName::try_from(archive.filename.clone()) {
+        Ok(WheelName { project, version, text }) => format!("pkg:pypi/{project}@{version}?file_name={text}"),
+        Err(_) => format!("{generic}?checksum=sha256:{}&file_name={file_name}", archive.sha256),
+    }
+}
+
+/// An override may be named like a package of the channel, and not be one.
+fn conda_package(archive: &Archive) -> Option<PackageFile> {
+    archive.filename.clone().try_into().ok().filter(|_| archive.pinned_by != Some(PinnedBy::Override))
 }
 
 fn license(entry: &Entry) -> &'static str {

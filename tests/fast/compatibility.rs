@@ -92,6 +92,48 @@ fn a_lock_of_format_1_is_rewritten_only_by_lock_and_keeps_its_plan() {
 }
 
 #[test]
+fn sets_of_the_same_versions_in_a_lock_of_format_2_give_the_files_that_they_gave() {
+    let sandbox = copy_of("format-2-twins");
+    sandbox.run("lock --check --offline").succeeds();
+    for _ in 0..2 {
+        for expected in sandbox.json("trees.json").as_array().unwrap() {
+            let flags = expected["flags"].as_str().unwrap();
+            sandbox.run(&format!("fetch {SELECTION} {flags} --offline --out out")).succeeds();
+            for (path, text) in expected["files"].as_object().unwrap() {
+                assert_eq!(
+                    serde_json::json!(std::fs::read_to_string(sandbox.path(&format!("out/{path}"))).ok()),
+                    *text,
+                    "{flags}: {path}"
+                );
+            }
+        }
+        // The next round reads the lock as this release writes it.
+        sandbox.run("lock --offline").succeeds();
+    }
+    sandbox.run(&format!("resolve {SELECTION} --locked")).fails().says("--override");
+}
+
+#[test]
+fn the_override_of_an_old_lock_must_move_into_the_project_file() {
+    let sandbox = copy_of("format-1");
+    let digest = "1".repeat(64);
+    let lock = format!(
+        "{}\n[[override]]\ncomponent = 'cccl'\nfilename = 'mine.tar'\nsha256 = '{digest}'\n",
+        sandbox.read("cudapin.lock")
+    );
+    sandbox.write("cudapin.lock", &lock);
+    let project = "cuda = '13.99.0'\nnccl = '2.99.0'\ncomponents = ['nccl']\n";
+    sandbox.write("cudapin.toml", project);
+    sandbox.run("resolve --locked").fails().says("mine.tar");
+    let refusal = sandbox.run("lock").fails().stderr;
+    assert_eq!(sandbox.read("cudapin.lock"), lock);
+    let key = refusal.split_once("write ").and_then(|(_, rest)| rest.split_once(" into ")).unwrap().0;
+    sandbox.write("cudapin.toml", format!("{project}{key}"));
+    sandbox.run("lock").succeeds();
+    sandbox.run("resolve --locked").succeeds().says("mine.tar");
+}
+
+#[test]
 fn a_lock_of_format_2_gives_each_set_its_files() {
     let sandbox = copy_of("format-2");
     sandbox.run("lock --check --offline").succeeds();

@@ -122,7 +122,7 @@ fn sets_and_platforms_add_up_in_any_order() {
     sandbox.run("lock --check").succeeds();
     for selection in [
         "--cuda 12.9.1 --nccl 2.27.7 --platform aarch64 --parts static,stubs,tools",
-        "--cuda 13.0.2 --from redist --component driver",
+        "--cuda 13.0.2 --component driver",
     ] {
         sandbox.run(&format!("resolve --locked {selection}")).succeeds().never_says("pinned by catalog");
     }
@@ -248,8 +248,8 @@ fn a_locked_component_of_ones_own_fails_no_other_request() {
     sandbox.run("lock --cuda 13.0.2 --component cccl --no-part-pins").succeeds();
     sandbox.run(&format!("lock --cuda 13.0.2 --component mine --no-part-pins {}", replacement("mine"))).succeeds();
     sandbox.run("resolve --cuda 13.0.2").succeeds().says("cudart").never_says("mine.tar");
-    sandbox.run("lock --cuda 13.0.2 --component cudart --no-part-pins").succeeds();
     sandbox.run("resolve --cuda 13.0.2 --component mine --locked").succeeds().says("mine.tar");
+    sandbox.run("lock --cuda 13.0.2 --component cudart --no-part-pins").succeeds().says("drops mine");
 
     // One that nothing names is still taken for a slip.
     for command in ["resolve --cuda 13.0.2", "lock --cuda 13.0.2 --component cccl", "lock"] {

@@ -61,17 +61,62 @@ fn a_locked_build_takes_exactly_the_components_and_parts_that_were_locked() {
 }
 
 #[test]
-fn each_platform_has_its_own_set() {
+fn flags_replace_the_set_of_their_versions_whose_components_parts_and_platforms_add_up() {
     let sandbox = Sandbox::new();
-    let sets = [("amd64", "cublas"), ("aarch64", "cufft")];
-    for (platform, name) in sets {
-        let selection = format!("--cuda 13.0.2 --platform {platform} --component {name}:libs --no-deps");
-        sandbox.run(&format!("lock {selection} --no-part-pins")).succeeds();
-    }
-    for (platform, name) in sets {
+    let lock = |flags: &str| sandbox.run(&format!("lock --cuda 13.0.2 --no-deps --no-part-pins {flags}")).succeeds();
+    lock("--platform amd64 --component cublas --parts libs --gcc auto").says("added the set `--cuda 13.0.2`");
+    lock("--platform aarch64 --component cufft --parts headers").says("drops gcc").says("1 version set");
+    for platform in ["amd64", "aarch64"] {
         let manifest = sandbox.run(&format!("resolve --json --locked --platform {platform}")).json();
-        assert_eq!(parts_by_component(&manifest), json!({name: ["libs"]}));
+        assert_eq!(parts_by_component(&manifest), json!({"cublas": ["libs"], "cufft": ["headers"]}));
     }
+}
+
+#[test]
+fn the_compiler_the_providers_and_the_overrides_come_along_whatever_a_command_names() {
+    let sandbox = Sandbox::new();
+    let choices = format!("--gcc 12 --from conda,wheels {}", own_nccl(&sandbox, 29, 7));
+    sandbox.run(&format!("lock --cuda 12.8.1 --nccl 2.29.7 --component nvcc,nccl --no-part-pins {choices}")).succeeds();
+    for flags in ["--locked --cuda 12.8.1 --component nvcc", "--cuda 12.8.1", "--locked --parts tools,headers"] {
+        sandbox.run(&format!("resolve {flags}")).succeeds().says("gcc_impl_linux-64-12.4.0").says("cuda-nvcc-tools");
+    }
+    sandbox
+        .run("resolve --cuda 12.8.1 --nccl 2.29.7 --from auto")
+        .succeeds()
+        .says("mine.tar")
+        .never_says("cuda-nvcc-tools");
+    for flag in ["--from redist", "--gcc 14"] {
+        sandbox.run(&format!("resolve --locked {flag}")).fails().says(&format!("lacks `{flag}`"));
+    }
+}
+
+#[test]
+fn a_token_in_a_url_reaches_neither_the_lock_nor_a_hint() {
+    let sandbox = Sandbox::new();
+    let url = "http://127.0.0.1:9/t/SECRET";
+    let flags = format!("--override cccl={url}/mine.tar#sha256={} --source conda+{url}/channel", "1".repeat(64));
+    let selection = format!("--cuda 13.0.2 --component cccl --offline {flags}");
+    sandbox.run(&format!("resolve --locked {selection}")).fails().says("cudapin lock").never_says("SECRET");
+    sandbox.run(&format!("lock {selection}")).succeeds().says("may be a secret").never_says("SECRET");
+    assert!(!sandbox.read("cudapin.lock").contains("SECRET"));
+    sandbox.run(&format!("resolve --locked {selection}")).succeeds();
+}
+
+#[test]
+fn a_first_lock_leaves_the_plans_of_bazels_repositories_as_they_are() {
+    let sandbox = Sandbox::new();
+    let plans = |out: &str| {
+        std::fs::create_dir(sandbox.path(out)).unwrap();
+        let variant = "--target-cpu amd64 --exec-cpu amd64 --module=@m --suffix= --downloads downloads";
+        sandbox
+            .run(&format!("repository plan --cuda 13.0.2 --nccl 2.28.9 {variant} --out {out}"))
+            .says("\"error\":null");
+        sandbox.snapshot(&format!("{out}/plans"))
+    };
+    let before = plans("before");
+    sandbox.run("lock --cuda 13.0.2 --nccl 2.28.9 --no-part-pins").succeeds();
+    assert!(before.contains_key("nccl_headers.json"));
+    assert_eq!(plans("after"), before);
 }
 
 #[test]
@@ -144,12 +189,13 @@ fn the_project_files_set_follows_that_file() {
     sandbox.command("lock --no-part-pins").env("HERMETIC_CUDA_VERSION", "12.9.1").outcome().succeeds();
 
     sandbox.write("cudapin.toml", project);
-    sandbox.run("resolve").succeeds().never_says("mine.tar");
+    assert!(!sandbox.run("resolve").succeeds().stdout.contains("mine.tar"));
     sandbox.run("resolve --locked").fails().says("out of date");
     sandbox.run("lock --check").fails();
     sandbox.run("lock").succeeds().says("2 version sets");
     sandbox.run("resolve --locked --no-project --cuda 13.0.2 --nccl 2.29.7").succeeds().never_says("mine.tar");
-    sandbox.run("resolve --locked --cuda 12.9.1").succeeds().says("mine.tar");
+    // The set that the variable gave still has the override, which the file no longer does.
+    sandbox.run("resolve --locked --cuda 12.9.1").fails().says("out of date").says("mine.tar");
 }
 
 #[test]
@@ -158,8 +204,8 @@ fn a_lock_whose_files_contradict_its_versions_is_refused() {
     sandbox.run(&format!("lock {NCCL} --nccl 2.27.7")).succeeds();
     sandbox.write("cudapin.lock", sandbox.read("cudapin.lock").replace("= \"2.27.7\"", "= \"2.28.9\""));
     sandbox.run("resolve --locked").fails().says("as nccl 2.28.9");
+    sandbox.run(&format!("resolve {NCCL} --nccl 2.28.9")).fails().says("as nccl 2.28.9");
     sandbox.run("lock --check").fails().says("it lacks nvidia_nccl_cu13-2.28.9");
-    sandbox.run(&format!("resolve {NCCL} --nccl 2.28.9")).succeeds().never_says("2.27.7");
 }
 
 #[test]
@@ -167,7 +213,7 @@ fn with_no_version_a_platform_goes_to_every_set_and_other_choices_are_refused() 
     let sandbox = Sandbox::new();
     sandbox.run(&format!("lock {NCCL} --nccl 2.28.9 --platform amd64")).succeeds();
     sandbox.shell("chmod 640 cudapin.lock").succeeds();
-    sandbox.run("lock --check --platform aarch64").fails().says("linux-sbsa");
+    sandbox.run("lock --check --platform aarch64").fails().says("adds `--platform aarch64`");
     sandbox.run("lock --platform aarch64").succeeds();
     sandbox.run("resolve --locked --platform aarch64").succeeds().says("aarch64.whl");
     assert_eq!(sandbox.shell("stat -c %a cudapin.lock").stdout, "640\n");

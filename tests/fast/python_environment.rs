@@ -65,6 +65,23 @@ fn a_project_that_matches_the_active_environment_is_served_by_its_lock_without_t
 }
 
 #[test]
+fn the_lock_of_a_matched_environment_pins_the_files_that_it_takes_with_no_lock() {
+    let sandbox = Sandbox::new();
+    sandbox.new_environment();
+    sandbox.install_torch("2.7.0", "'12.6'");
+    sandbox.install_wheel("nvidia_cuda_runtime_cu12-12.6.77", "cuda_runtime", &[file("include/cuda_runtime.h", "")]);
+    sandbox.write("cudapin.toml", "python = true\ncomponents = ['nvcc']");
+    let active = |arguments| sandbox.command(arguments).env("VIRTUAL_ENV", sandbox.path("env")).outcome();
+    let compiler = |arguments| component(&active(arguments).json(), "nvcc")["archive"]["filename"].clone();
+    let unlocked = compiler("resolve --json");
+    assert!(unlocked.as_str().unwrap().ends_with(".conda"), "{unlocked}");
+    active("lock --no-part-pins").succeeds();
+    assert_eq!(compiler("resolve --json --locked"), unlocked);
+    active("lock --no-part-pins --no-project").succeeds();
+    assert_eq!(compiler("resolve --json --locked --no-project"), unlocked);
+}
+
+#[test]
 fn a_file_that_differs_from_its_record_is_refused() {
     for damage in ["echo -n Installed >", "echo more >>", "rm"] {
         let sandbox = with_torch();

@@ -72,32 +72,37 @@ fn a_cache_that_lacks_what_a_correction_wants_gives_no_incomplete_tree() {
 }
 
 #[test]
-fn a_file_that_only_the_archive_has_is_taken_from_it_or_named() {
-    let nvcc = ["nvcc", "nvcc.profile", "cudafe++", "bin2c", "fatbinary", "nvlink", "ptxas"]
-        .map(|name| file(&format!("bin/{name}"), "wheel"));
-    let needed =
-        ["nvidia-cuda-cccl==13.0.1", "nvidia-cuda-crt==13.0.1", "nvidia-cuda-runtime==13.0.1", "nvidia-nvvm==13.0.1"];
-    let mut wheels = needed.map(|requirement| (requirement, vec![file("include/a.h", "")])).to_vec();
-    wheels.push(("nvidia-cuda-nvcc==13.0.1", nvcc.into()));
-    let sandbox = Sandbox::with_toolkit_wheels(&wheels, "--component nvcc --no-part-pins");
-    let archived = vec![file("bin/nvcc", "archive"), file("bin/crt/link.stub", "stub")];
-    sandbox.publish_archives("13.99.0", &[("cuda_nvcc", "linux-x86_64", archived)]);
-    sandbox.shell("sed -i 's/\"13.99.1\"/\"13.0.1\"/' files/redistrib_13.99.0.json").succeeds();
-    let fetch = |arguments: &str| {
-        sandbox.run(&format!("fetch --cuda 13.99.0 --component nvcc --no-deps --out out {arguments}")).succeeds()
-    };
-    fetch("")
-        .says("lacks bin/crt/link.stub (nvcc compiles with -c, but cannot link)")
-        .says("`cudapin lock --cuda 13.99.0");
+fn a_file_that_a_wheel_lacks_comes_from_another_or_the_fetch_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.publish(b"library");
+    sandbox.publish_nvshmem_without_device_code();
+    let selection = "--cuda 13.99.0 --nvshmem 3.1.1 --component nvshmem:headers+tools --no-deps";
+    sandbox.run(&format!("lock {selection}")).succeeds();
+    let fetch = |arguments: &str| sandbox.run(&format!("fetch {selection} {arguments}"));
+    fetch("--out out").succeeds();
+    assert_eq!(
+        [sandbox.read("out/include/nvshmem.h"), sandbox.read("out/lib/libnvshmem_device.bc")],
+        ["wheel", "archive"]
+    );
+    fetch("--out other --from wheels").fails().says("lacks lib/libnvshmem_device").says("`--from auto`");
+    sandbox.shell("rm -r files/libnvshmem*.tar.xz cache").succeeds();
+    fetch("--out other").fails().says("cannot get libnvshmem");
+    assert!(!sandbox.path("other").exists());
+}
 
-    sandbox.run("lock --cuda 13.99.0 --component nvcc").succeeds();
-    fetch("").never_says("warning");
-    assert_eq!([sandbox.read("out/bin/nvcc"), sandbox.read("out/bin/crt/link.stub")], ["wheel", "stub"]);
-    fetch("--from wheels").says("lacks bin/crt/link.stub").says("`--from auto`");
+#[test]
+fn wheels_alone_give_a_whole_compiler_and_none_of_them_is_yanked() {
+    let nvcc = component(&resolve("--cuda 13.0.0 --component nvcc --from wheels"), "nvcc").clone();
+    assert!(nvcc["other_archives"][0]["filename"].as_str().unwrap().starts_with("nvidia_cuda_nvcc-13.0.88-"));
+    assert!(filename(&resolve("--cuda 13.5.1 --component nvcc"), "nvcc").contains("13.5.79.post1"));
+}
 
-    sandbox.shell("rm files/*.tar.xz").succeeds();
-    fetch("--cache-dir other").says("going on without bin/crt/link.stub").says("`--source nvidia`");
-    assert!(component(&sandbox.json("out/manifest.json"), "nvcc")["other_archives"].is_null());
+#[test]
+fn a_release_that_only_conda_forge_may_have_leads_to_the_lock() {
+    let (sandbox, selection) = (Sandbox::new(), "--cuda 12.3.2 --component nvcc:tools --no-deps");
+    sandbox.run(&format!("fetch {selection} --out out")).fails().says("`cudapin lock --from wheels,conda`");
+    let unpinned = sandbox.run(&format!("resolve {selection} --from wheels,conda")).fails();
+    unpinned.says("`cudapin lock --cuda 12.3.2 --component nvcc:tools --no-deps --from wheels,conda`");
 }
 
 #[test]
@@ -127,9 +132,10 @@ fn an_incomplete_wheel_gives_way_to_its_replacement_or_to_the_archive() {
     let sandbox = Sandbox::new();
     sandbox
         .run("resolve --cuda 12.2.0 --component cccl --from wheels")
-        .succeeds()
-        .says("warning: nvidia_cuda_cccl_cu12-12.2.53")
-        .says("nv/target");
+        .fails()
+        .says("nvidia_cuda_cccl_cu12-12.2.53")
+        .says("nv/target")
+        .says("`--from auto`");
     sandbox.run("resolve --cuda 12.4.1 --component cccl --from wheels").succeeds().never_says("warning");
 }
 
@@ -209,7 +215,7 @@ fn locks_of_format_1_keep_their_files_and_name_the_command_that_adds_corrections
     let sandbox = Sandbox::new();
     sandbox.shell(concat!("cp '", env!("CARGO_MANIFEST_DIR"), "'/tests/fixtures/format-1-catalog/* .")).succeeds();
     for (name, selection, file, warning, corrected) in [
-        ("cccl", "--cuda 12.3.2", "12.3.101-py3", "pins the wheel that replaces it", "post1"),
+        ("cccl", "--cuda 12.3.2", "12.3.101-py3", "to mend that, run `cudapin lock", "post1"),
         ("cudnn", "--cuda 13.0.2 --cudnn 9.13.0", "9.13.0.50", "going on without the libs of cublas", "nvidia_cublas"),
         ("npp", "--cuda 13.0.2", "archive.tar.xz", "", "nvidia_npp"),
     ] {

@@ -139,15 +139,19 @@ fn a_machine_with_no_fitting_compiler_gets_the_pinned_one_unless_the_lock_forbid
     // No source here has that compiler.
     without_gcc("").fails().says("taking the pinned gcc").says("gcc_impl_linux-64");
     without_gcc("--locked").succeeds().says("the lock pins no gcc").says("ran");
+    let resolved = sandbox.command(&format!("resolve --json {CUDA}")).env("NVCC_CCBIN", "absent").outcome().json();
+    assert_eq!(resolved["run"]["adds"][0]["name"], "gcc");
+    assert!(!resolved["components"].to_string().contains("gcc"));
 }
 
 #[test]
-fn conda_forge_stands_in_for_the_archives_of_cuda_12_and_for_their_manifest() {
+fn it_takes_the_providers_that_every_command_takes() {
     let sandbox = Sandbox::new();
     for (cuda, file) in [("12.8.1", "-archive.tar.xz"), ("12.9.2", "redistrib_12.9.2.json")] {
-        let selection = format!("--cuda {cuda} --component nvcc:tools --no-deps");
-        sandbox.run(&format!("fetch {selection} --out out")).fails().says(file).says("`--from wheels,conda`");
-        // No source here has the packages either.
-        sandbox.run(&format!("run {selection} -- true")).fails().says("trying conda-forge's packages").says(".conda:");
+        for command in ["fetch --out out", "run"] {
+            let rest = if command == "run" { "-- true" } else { "" };
+            let outcome = sandbox.run(&format!("{command} --cuda {cuda} --component nvcc:tools --no-deps {rest}"));
+            outcome.fails().says(file).says("`--from wheels,conda`").never_says(".conda:");
+        }
     }
 }

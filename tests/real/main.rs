@@ -24,6 +24,7 @@ mod libraries;
 mod limits;
 mod machine;
 mod modules;
+mod ownership;
 mod packers;
 mod pip_source;
 mod python_package;

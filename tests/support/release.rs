@@ -59,6 +59,15 @@ impl Sandbox {
         self.write(&format!("files/{NCCL_WHEEL}"), nccl_wheel(library));
     }
 
+    /// NVSHMEM 3.1.1, whose wheel lacks the device library that its archive has.
+    pub fn publish_nvshmem_without_device_code(&self) {
+        let (name, header) = ("nvidia_nvshmem_cu13-3.1.1", |text| file("include/nvshmem.h", text));
+        let members = below("nvidia/nvshmem", &[header("wheel"), file("lib/libnvshmem_host.so.3", "wheel")]);
+        self.write(&format!("files/{name}-py3-none-manylinux_2_18_x86_64.whl"), wheel(name, &members, &[]));
+        let device = ["a", "bc"].map(|ending| file(&format!("lib/libnvshmem_device.{ending}"), "archive"));
+        self.publish_archives("3.1.1", &[("libnvshmem", "linux-x86_64", [&device[..], &[header("archive")]].concat())]);
+    }
+
     /// Published and locked, with an empty cache. Returns NCCL's library.
     pub fn with_release(library_size: usize) -> (Self, Vec<u8>) {
         let (sandbox, library) = (Self::new(), noise(library_size, 1));

@@ -26,6 +26,7 @@ def _line(ctx, environment, words):
 
     # The toolkit is what the module configures, whatever a project file in the workspace says.
     environment["CUDAPIN_NO_PROJECT"] = "1"
+    environment["CUDAPIN_TOOLKIT"] = ""
     if ctx.attr.lock and not environment["CUDAPIN_LOCK"]:
         environment["CUDAPIN_LOCK"] = str(ctx.path(ctx.attr.lock))
     if words[:1] == ["lock"]:

@@ -68,15 +68,10 @@ def run_tool(ctx, arguments, environment = {}):
     for _ in range(_MAX_ROUNDS):
         answer = _ask(ctx, arguments + ["--downloads", ctx.path(_DOWNLOADS)], environment)
         for file in answer["download"]:
-            path = _DOWNLOADS + "/" + file["filename"]
-            if not download(ctx, file["urls"], path, file["sha256"], allow_fail = file["optional"]).success:
-                ctx.delete(path)
-                ctx.file(path + ".failed")
+            download(ctx, file["urls"], _DOWNLOADS + "/" + file["filename"], file["sha256"])
         if answer["download"]:
             continue
         ctx.delete(_DOWNLOADS)
-        for name in answer["watch_variables"]:
-            ctx.getenv(name)
         for path in answer["watch"]:
             if ctx.path(path).is_dir:
                 ctx.path(path).readdir(watch = "yes")

@@ -26,8 +26,6 @@ pub struct Holding {
     /// Globs for the only files that those parts need of it.
     #[serde(default)]
     only: Vec<String>,
-    /// Set if it only supplies files that a wheel lacks, to the version of the package that has them.
-    stand_in: Option<Version>,
 }
 
 impl Holding {
@@ -67,12 +65,6 @@ pub fn packages(component: &str, version: &Version, platform: Platform, part: Pa
     rows.filter(|row| row.applies_to(version) && row.parts.contains(&part))
         .map(|row| row.package(version, platform))
         .collect()
-}
-
-/// The packages that can mend a wheel, each with the files that it supplies.
-pub fn stand_ins(component: &str, version: &Version, platform: Platform) -> Vec<Package> {
-    let rows = TABLE.get(component).into_iter().flatten().filter(|row| row.applies_to(version));
-    rows.filter_map(|row| Some(row.package(row.stand_in.as_ref()?, platform))).collect()
 }
 
 /// A package that a lock records and that the rows have since dropped. All of CUDA's are laid out alike.

@@ -1,4 +1,4 @@
-//! The host compiler's packages and their layout, from `third_party/conda/gcc.toml`.
+//! The host toolchains. Each is a file of `third_party/conda`, which gives its packages and their layout.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,17 +9,28 @@ use super::package::{Package, subdir_of};
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Layout, Platform, Version};
 
-pub const COMPONENT: &str = "gcc";
-/// The folder of a tree that holds it.
+/// The folder of a tree that holds them.
 pub const FOLDER: &str = "gcc";
 
-static TABLE: LazyLock<Table> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../third_party/conda/gcc.toml")).expect("the table parses"));
+/// Each comes after those that it needs.
+static TOOLCHAINS: LazyLock<Vec<Toolchain>> = LazyLock::new(|| {
+    [include_str!("../../../third_party/conda/gcc.toml")]
+        .map(|text| toml::from_str(text).expect("the table parses"))
+        .into()
+});
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
-    gcc: Vec<Version>,
+pub struct Toolchain {
+    /// Also that of its flag, and of its entry in a manifest.
+    pub name: String,
+    /// The oldest first.
+    pub versions: Vec<Version>,
+    /// The toolchains whose files it uses.
+    #[serde(default)]
+    pub needs: Vec<String>,
+    /// The versions of the C library that it brings, the default first.
+    #[serde(default)]
     glibc: Vec<Version>,
     /// Commands that are written from `wrapper`, each with the program that it runs.
     drivers: BTreeMap<String, String>,
@@ -48,14 +59,9 @@ struct Row {
     native_only: bool,
 }
 
-/// The versions of gcc, the oldest first.
-pub fn gcc_versions() -> &'static [Version] {
-    &TABLE.gcc
-}
-
 /// The versions of the C library, the default first.
 pub fn glibc_versions() -> &'static [Version] {
-    &TABLE.glibc
+    &Toolchain::all()[0].glibc
 }
 
 pub fn license_of(package: &str) -> Option<&'static str> {
@@ -64,7 +70,7 @@ pub fn license_of(package: &str) -> Option<&'static str> {
             .iter()
             .any(|target| row.name.replace("{target}", subdir_of(*target)) == package)
     };
-    TABLE.package.iter().find(is_called).map(|row| row.license.as_str())
+    Toolchain::all().iter().flat_map(|toolchain| &toolchain.package).find(is_called).map(|row| row.license.as_str())
 }
 
 /// What starts the names of conda's own programs and folders.
@@ -77,48 +83,60 @@ pub fn cross_prefix(target: Platform) -> String {
     format!("{}-linux-gnu-", target.cpu())
 }
 
-pub struct Toolchain<'a> {
-    pub gcc: &'a Version,
+/// What the placeholders of a toolchain's file stand for.
+pub struct Variant<'a> {
+    /// Of the toolchain and of those that it needs, by name.
+    pub versions: &'a BTreeMap<String, Version>,
     pub glibc: &'a Version,
     /// The machine that runs the compiler.
     pub host: Platform,
     pub target: Platform,
 }
 
-impl Toolchain<'_> {
-    pub fn packages(&self) -> Vec<Package> {
+impl Toolchain {
+    pub fn all() -> &'static [Self] {
+        &TOOLCHAINS
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().iter().find(|toolchain| toolchain.name == name)
+    }
+
+    pub fn packages(&self, variant: &Variant) -> Vec<Package> {
         let package = |row: &Row| Package {
-            name: self.fill(&row.name),
-            version: self.fill(&row.version).parse().expect("the table's versions parse"),
-            subdir: subdir_of(self.host),
+            name: variant.fill(&row.name),
+            version: variant.fill(&row.version).parse().expect("the table's versions parse"),
+            subdir: subdir_of(variant.host),
             only: Vec::new(),
             layout: Layout { folder: Some(FOLDER.into()), only: row.files.clone(), ..Layout::default() },
-            quirk: Some(Quirk { moved: self.fill_all(&TABLE.moved), ..Quirk::default() }),
+            quirk: Some(Quirk { moved: variant.fill_all(&self.moved), ..Quirk::default() }),
         };
-        let rows = TABLE.package.iter().filter(|row| !(row.native_only && self.is_cross()));
+        let rows = self.package.iter().filter(|row| !(row.native_only && variant.is_cross()));
         let mut packages: Vec<_> = rows.map(package).collect();
-        packages[0].quirk = Some(self.additions());
+        packages[0].quirk = Some(self.additions(variant));
         packages
     }
 
     /// What cudapin adds to the packages' own files.
-    fn additions(&self) -> Quirk {
-        let (mut written, mut links) = (TABLE.written.clone(), TABLE.links.clone());
+    fn additions(&self, variant: &Variant) -> Quirk {
+        let (mut written, mut links) = (self.written.clone(), self.links.clone());
         let command = |name| format!("{FOLDER}/bin/{{prefix}}{name}");
         written.extend(
-            TABLE.drivers.iter().map(|(name, driver)| (command(name), TABLE.wrapper.replace("{driver}", driver))),
+            self.drivers.iter().map(|(name, driver)| (command(name), self.wrapper.replace("{driver}", driver))),
         );
-        written.extend(TABLE.system_headers.iter().map(|header| {
+        written.extend(self.system_headers.iter().map(|header| {
             (
                 format!("{FOLDER}/{{triple}}/sysroot/usr/include/{header}"),
                 format!("#include \"/usr/include/{header}\"\n"),
             )
         }));
-        links.extend(TABLE.tools.iter().map(|name| (command(name), format!("{{triple}}-{name}"))));
-        let [written, links, moved] = [&written, &links, &TABLE.moved].map(|table| self.fill_all(table));
+        links.extend(self.tools.iter().map(|name| (command(name), format!("{{triple}}-{name}"))));
+        let [written, links, moved] = [&written, &links, &self.moved].map(|table| variant.fill_all(table));
         Quirk { written, links, moved, ..Quirk::default() }
     }
+}
 
+impl Variant<'_> {
     fn is_cross(&self) -> bool {
         self.host.cpu() != self.target.cpu()
     }
@@ -128,8 +146,9 @@ impl Toolchain<'_> {
     }
 
     fn fill(&self, text: &str) -> String {
-        text.replace("{own}", &format!("{FOLDER}/lib/gcc/{{triple}}/{{gcc}}"))
-            .replace("{gcc}", &self.gcc.to_string())
+        let text = text.replace("{own}", &format!("{FOLDER}/lib/gcc/{{triple}}/{{gcc}}"));
+        (self.versions.iter())
+            .fold(text, |text, (name, version)| text.replace(&format!("{{{name}}}"), &version.to_string()))
             .replace("{glibc}", &self.glibc.to_string())
             .replace("{target}", subdir_of(self.target))
             .replace("{triple}", &triple(self.target))

@@ -27,25 +27,20 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(mut self) -> Result<()> {
         let mut operations = self.selection.operations()?;
-        operations.settings.selection = operations.request()?.selection;
-        let settings = &operations.settings;
-        if let Some((name, version)) =
-            settings.selection.component_versions.first_key_value().filter(|_| !settings.is_locked())
-        {
-            report::warn(format!(
-                "Bazel takes {name} {version} only from a lock; run `cudapin lock` with the same selection, and add --locked here"
-            ));
-        }
         if self.selection.chooses_files() {
             return Err(Error::request(
-                "--component, --parts and --override do not apply to Bazel, which fetches what the targets use",
+                "--component, --with, --parts and --override do not apply to Bazel, which fetches what the targets use",
             )
             .with_hint("put an override in the lock, or in MODULE.bazel"));
         }
+        if operations.settings.cuda_switched_off_by().is_none() {
+            operations.settings.selection = operations.selection_for_bazel()?;
+        }
+        let settings = &operations.settings;
         let position = self.arguments.iter().position(|argument| argument == "--").unwrap_or(self.arguments.len());
         if settings.variables.bazelrc.is_empty() {
             let bazelrc = bazelrc::of_bazel_command(&self.arguments[..position]);
-            let has_flag = |key: &_| settings.given.get(key).is_none_or(|given| given.origin.starts_with("--"));
+            let has_flag = |key: &_| settings.given.get(key).is_none_or(|given| given.is_flag());
             for (name, ours, file) in settings.variables.differences_from(&bazelrc, has_flag) {
                 report::warn(format!(
                     "{name}={} in the environment overrides {} in {}; unset it to take the file's value, as Bazel would",

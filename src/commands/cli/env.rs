@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::base::hint;
 use crate::base::report;
 use crate::emit::environment::{Environment, Format};
-use crate::machine::host_compiler;
+use crate::machine::host_compiler::HostCompilers;
 
 /// Print the variables for a fetched tree, for a shell or as a module file
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ impl Arguments {
         }
         let text = environment.render(self.format, &self.depends_on)?;
         let nvcc = environment.nvcc_without_host_compiler().filter(|_| is_for_now);
-        if let Some(refusal) = nvcc.and_then(host_compiler::refusal) {
+        if let Some(refusal) = nvcc.and_then(|cuda| HostCompilers::probe().refusal(cuda, None)) {
             let pinned = hint::setting("--gcc", "auto");
             report::warn(format!(
                 "{refusal}; fetch the tree with {pinned}, or set NVCC_CCBIN to a compiler that it accepts"

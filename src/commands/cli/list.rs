@@ -32,8 +32,9 @@ struct Listed {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let operations = self.selection.operations()?;
-        let (request, index) = (operations.request()?, operations.planner()?.index);
-        let build = request.versions.get(&Product::CUDA).map(|cuda| (cuda.major(), request.platform));
+        let request = operations.settings.cuda_switched_off_by().is_none().then(|| operations.request()).transpose()?;
+        let build = request.and_then(|request| Some((request.versions.get(&Product::CUDA)?.major(), request.platform)));
+        let index = operations.planner()?.index;
         let products = Product::all().filter(|product| self.product.is_none_or(|only| only == *product));
         let all: BTreeMap<_, _> = products.map(|product| (product, listed(&index, product, build))).collect();
         if self.json {

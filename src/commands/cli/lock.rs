@@ -4,7 +4,7 @@ use crate::base::report;
 use crate::catalog::Product;
 use crate::commands::operations::{LockOptions, Locked};
 
-/// Add the selection to cudapin.lock, pinning releases that the catalog lacks; with none, renew the lock
+/// Write the project's toolkits, or the selection, to cudapin.lock; with neither, renew the lock
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin lock --cuda 13.0.2 --nccl 2.28.9 --platform amd64,aarch64")]
 pub struct Arguments {
@@ -30,7 +30,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let operations = self.selection.operations()?;
-        let path = operations.settings.lock_path();
+        let path = operations.settings.lock_path()?;
         let upgrade = match self.upgrade {
             Some(named) if named.is_empty() => Product::all().collect(),
             named => named.unwrap_or_default(),
@@ -40,7 +40,8 @@ impl Arguments {
             operations.check_lock(&options)?;
             return report::result(format!("{} is up to date", path.display()));
         }
-        let Locked { lock: new, moved } = operations.lock(&options)?;
+        let Locked { lock: new, moved, changes } = operations.lock(&options)?;
+        changes.iter().for_each(report::note);
         if !options.upgrade.is_empty() {
             report::result(if moved.is_empty() { "no newer version is known".into() } else { moved.join("\n") })?;
         }

@@ -9,13 +9,16 @@ use crate::catalog::{Part, Platform};
 use crate::commands::operations::{Arguments, Operations, Settings};
 use crate::plan::provider;
 use crate::plan::selection::flags::Key;
-use crate::plan::selection::{Given, Layer, Override, choice};
+use crate::plan::selection::{Given, GivenBy, Layer, Override, Selection, choice};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection (flags beat --bazelrc, which beats variables, which beat the project file)")]
 pub struct SelectionFlags {
     #[command(flatten)]
     versions: VersionFlags,
+    /// A toolkit of the project file or the lock [env: CUDAPIN_TOOLKIT]
+    #[arg(long, value_name = "NAME")]
+    pub toolkit: Option<String>,
     /// The GPUs to compile for; repeatable [env: HERMETIC_CUDA_COMPUTE_CAPABILITIES]
     #[arg(long, visible_alias = "cuda_compute_capabilities", value_name = "A,B")]
     compute_capabilities: Vec<String>,
@@ -25,6 +28,9 @@ pub struct SelectionFlags {
     /// Only these, what they need to run, and the headers that they include; A==VERSION:headers+stubs sets the version and parts of one
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     component: Vec<String>,
+    /// These components as well as those that would be taken anyway; written as for --component
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    with: Vec<String>,
     /// Only the named components, without what they need or include
     #[arg(long)]
     no_deps: bool,
@@ -107,30 +113,32 @@ impl SelectionFlags {
 
     /// Whether a flag chooses among the components or their files.
     pub fn chooses_files(&self) -> bool {
-        !(self.component.is_empty() && self.parts.is_empty() && self.overrides.is_empty())
+        !(self.component.is_empty() && self.with.is_empty() && self.parts.is_empty() && self.overrides.is_empty())
     }
 
     fn layer(&self) -> Result<Layer> {
         let mut layer = self.access.layer();
         let others = [
-            (Key::Capabilities, Given::new(self.compute_capabilities.join(","), "--compute-capabilities")),
-            (Key::From, Given::new(self.from.as_deref().unwrap_or_default(), "--from")),
+            (Key::Capabilities, Given::flag("--compute-capabilities", self.compute_capabilities.join(","))),
+            (Key::Toolkit, Given::flag("--toolkit", self.toolkit.as_deref().unwrap_or_default())),
+            (Key::From, Given::flag("--from", self.from.as_deref().unwrap_or_default())),
         ];
         for (key, given) in self.versions.0.iter().chain(&others) {
             given.trimmed().map_or(Ok(()), |given| layer.set(key, given))?;
         }
-        layer.set_platforms(&self.platform, "--platform");
+        layer.set_platforms(&self.platform, &GivenBy::Flag("--platform".into()));
         layer.options.lock = self.lock.clone();
         layer.options.locked = (self.locked || self.no_locked).then_some(self.locked);
-        layer.given.extend(self.lock.iter().map(|lock| (Key::Lock, Given::new(lock, "--lock"))));
+        layer.given.extend(self.lock.iter().map(|lock| (Key::Lock, Given::flag("--lock", lock))));
         layer.given.extend(
-            layer.options.locked.map(|is_on| (Key::Locked, Given::new(u8::from(is_on).to_string(), "--locked"))),
+            layer.options.locked.map(|is_on| (Key::Locked, Given::flag("--locked", u8::from(is_on).to_string()))),
         );
         let selection = &mut layer.selection;
         self.component
             .iter()
             .filter(|typed| !typed.trim().is_empty())
             .try_for_each(|typed| selection.add_component(typed))?;
+        self.with.iter().filter(|typed| !typed.trim().is_empty()).try_for_each(|typed| selection.add_with(typed))?;
         for text in &self.overrides {
             selection.add_override(Override::parse(text, Path::new(""))?);
         }
@@ -158,10 +166,10 @@ impl Access {
         options.read_only_caches = (!self.read_only_cache.is_empty()).then(|| self.read_only_cache.clone());
         options.offline = (self.offline || self.no_offline).then_some(self.offline);
         let given = [
-            options.sources.as_ref().map(|_| (Key::Sources, Given::new("", "--source"))),
-            options.cache_dir.as_ref().map(|folder| (Key::CacheDir, Given::new(folder, "--cache-dir"))),
-            options.read_only_caches.as_ref().map(|_| (Key::ReadOnlyCaches, Given::new("", "--read-only-cache"))),
-            options.offline.map(|is_on| (Key::Offline, Given::new(u8::from(is_on).to_string(), "--offline"))),
+            options.sources.as_ref().map(|_| (Key::Sources, Given::flag("--source", ""))),
+            options.cache_dir.as_ref().map(|folder| (Key::CacheDir, Given::flag("--cache-dir", folder))),
+            options.read_only_caches.as_ref().map(|_| (Key::ReadOnlyCaches, Given::flag("--read-only-cache", ""))),
+            options.offline.map(|is_on| (Key::Offline, Given::flag("--offline", u8::from(is_on).to_string()))),
         ];
         layer.given.extend(given.into_iter().flatten());
         layer
@@ -171,5 +179,7 @@ impl Access {
 /// Checked here, so that a wrong name is wrong usage.
 fn providers(text: &str) -> Result<String, String> {
     let names: Vec<_> = text.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
-    provider::listed(Some(&names)).map(|_| text.to_owned()).map_err(|error| error.in_full())
+    provider::of(&Selection { from: Some(names), ..Selection::default() })
+        .map(|_| text.to_owned())
+        .map_err(|error| error.in_full())
 }

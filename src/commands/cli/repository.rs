@@ -88,7 +88,8 @@ impl Arguments {
 
 impl Plan {
     fn run(self) -> Result<Answer> {
-        let Self { target_cpu, exec_cpu, variant, .. } = self;
+        let Self { target_cpu, exec_cpu, mut variant, .. } = self;
+        variant.toolkit = self.selection.toolkit.clone();
         let plan = BazelPlan {
             target_cpu,
             exec_cpu,

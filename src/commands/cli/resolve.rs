@@ -6,8 +6,8 @@ use super::options::SelectionFlags;
 use crate::base::error::Result;
 use crate::base::report;
 use crate::commands::operations::{Download, describe_supplies};
-use crate::emit::manifest::Manifest;
-use crate::plan::resolve::Origin;
+use crate::emit::manifest::{Entry, Manifest};
+use crate::plan::resolve::{Origin, Plan, Supply};
 use crate::plan::selection::Given;
 
 /// Print the plan, where each value came from, and how much a fetch would download
@@ -28,12 +28,23 @@ struct Resolved<'a> {
     settings: BTreeMap<&'a str, &'a Given>,
     download_bytes: u64,
     downloads: BTreeMap<String, Download>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run: Option<ForRun<'a>>,
+}
+
+/// How `run` differs from the other commands on this machine.
+#[derive(Serialize)]
+struct ForRun<'a> {
+    note: &'a str,
+    adds: Vec<Entry>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let operations = self.selection.operations()?;
-        let (_, plan) = operations.resolve()?;
+        let (_, mut plan) = operations.resolve_for_run(&operations.settings.store()?)?;
+        let toolchains = if plan.compiler_note.is_some() { std::mem::take(&mut plan.toolchains) } else { Vec::new() };
+        let for_run = Plan { components: Vec::new(), toolchains, ..plan.clone() };
         let (settings, downloads) = (operations.settings.given_selection(), operations.downloads(&plan)?);
         let download_bytes = downloads.values().map(|download| download.bytes).sum();
         if self.json {
@@ -42,6 +53,7 @@ impl Arguments {
                 settings,
                 download_bytes,
                 downloads,
+                run: plan.compiler_note.as_deref().map(|note| ForRun { note, adds: Manifest::of(&for_run).components }),
             })?);
         }
         let mut lines: Vec<_> =
@@ -50,18 +62,26 @@ impl Arguments {
             lines.push(format!("platform = {} (this machine)", plan.platform));
         }
         lines.push(String::new());
-        for (row, supply) in describe_supplies(&plan) {
-            let origin = match &supply.origin {
-                Origin::Pinned(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
-                Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
-                Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
-            };
-            let whole = downloads.get(&supply.name()).and_then(|download| download.whole_since);
-            lines
-                .push(format!("{row} {origin}{}", whole.map(|why| format!(", whole since {why}")).unwrap_or_default()));
-        }
+        lines.extend(rows(&plan, &downloads));
         let about = if downloads.values().all(|download| download.is_exact) { "" } else { "about " };
         lines.push(format!("\na fetch would download {about}{}", report::bytes(download_bytes)));
+        if let Some(note) = &plan.compiler_note {
+            lines.push(format!("\nunder `run`: {note}"));
+            lines.extend(rows(&for_run, &downloads));
+        }
         report::result(lines.join("\n"))
     }
+}
+
+fn rows(plan: &Plan, downloads: &BTreeMap<String, Download>) -> Vec<String> {
+    let row = |(row, supply): (String, &Supply)| {
+        let origin = match &supply.origin {
+            Origin::Pinned(artifact) => format!("{} (pinned by {})", artifact.remote.filename, artifact.pinned_by),
+            Origin::Unread(pin) => format!("listed in {}", pin.remote().filename),
+            Origin::Local { root, .. } => format!("{} (local, unpinned)", root.display()),
+        };
+        let whole = downloads.get(&supply.name()).and_then(|download| download.whole_since);
+        format!("{row} {origin}{}", whole.map(|why| format!(", whole since {why}")).unwrap_or_default())
+    };
+    describe_supplies(plan).into_iter().map(row).collect()
 }

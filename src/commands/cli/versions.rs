@@ -9,7 +9,8 @@ use crate::plan::selection::flags::{self, Flag, Key};
 pub struct VersionFlags(pub Vec<(Key, Given)>);
 
 fn rows() -> impl Iterator<Item = (&'static Flag, &'static str)> {
-    let is_version = |flag: &&Flag| matches!(flag.key, Key::Version(_) | Key::Release(_) | Key::Gcc | Key::Glibc);
+    let is_version =
+        |flag: &&Flag| matches!(flag.key, Key::Version(_) | Key::Release(_) | Key::Gcc | Key::Clang | Key::Glibc);
     flags::all().iter().filter(is_version).filter_map(|flag| Some((flag, flag.name.as_deref()?)))
 }
 
@@ -31,7 +32,7 @@ impl clap::Args for VersionFlags {
 impl clap::FromArgMatches for VersionFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |(flag, name): (&Flag, &str)| {
-            Some((flag.key.clone(), Given::new(matches.get_one::<String>(&flag.keyword)?, name)))
+            Some((flag.key.clone(), Given::flag(name, matches.get_one::<String>(&flag.keyword)?)))
         };
         Ok(Self(rows().filter_map(given).collect()))
     }

@@ -73,7 +73,7 @@ fn digest_of(plan: &Plan) -> Sha256 {
         let file = supply.artifact().map(|artifact| (artifact.sha256, &artifact.layout));
         json!([supply.parts, supply.only, supply.platform, supply.name(), supply.quirks, file])
     };
-    let components = plan.components.iter().map(|planned| {
+    let components = plan.all().map(|planned| {
         json!([planned.component.name, planned.version, planned.supplies.iter().map(supply).collect::<Vec<_>>()])
     });
     let components: Vec<_> = components.collect();

@@ -3,7 +3,9 @@
 mod bazel;
 mod cached_tree;
 mod fetch;
+mod hints;
 mod lock;
+mod lock_sets;
 mod prewarm;
 mod python;
 mod python_command;
@@ -20,12 +22,16 @@ pub use settings::{Arguments, Settings};
 pub use summary::{Download, describe_supplies};
 
 use crate::base::error::{Error, Result};
-use crate::base::hint;
 use crate::base::report::{self, Reporter};
+use crate::base::{hint, parallel};
 use crate::fetch::store::Store;
+use crate::machine::host_compiler::HostCompilers;
+use crate::plan::lock::{Build, Takes};
+use crate::plan::planner::Planner;
 use crate::plan::provider::PinIndex;
-use crate::plan::resolve::{Follow, Inherit, Plan, Planner};
-use crate::plan::selection::{Basis, Request};
+use crate::plan::resolve::Plan;
+use crate::plan::selection::Request;
+use crate::plan::selection::flags::Key;
 
 pub struct Operations {
     pub settings: Settings,
@@ -45,35 +51,53 @@ impl Operations {
     }
 
     fn resolve_with(&self, store: &Store) -> Result<(Request, Plan)> {
-        let mut planner = self.planner()?;
-        let request = self.complete(&self.request()?, &planner)?;
-        let plan = planner.plan(&request, store)?;
-        plan.warn();
-        Ok((request, plan))
+        self.plan(self.request()?, self.planner()?, store)
     }
 
-    /// Fills in what the origins leave open: first from the lock's set, and then from the command's defaults.
-    fn complete(&self, request: &Request, planner: &Planner) -> Result<Request> {
-        let mut request = planner.complete(request, Inherit::Everything)?;
-        request.selection.parts = request.selection.parts.or(self.settings.default_parts.clone());
-        Ok(request)
+    /// Decides what `run` would take. That is the same, but for a pinned gcc if the machine's compiler will not do.
+    pub fn resolve_for_run(&self, store: &Store) -> Result<(Request, Plan)> {
+        // Each of the two takes a good part of a warm run.
+        let (inputs, compilers) =
+            parallel::both(|| Ok::<_, Error>((self.request()?, self.planner()?)), HostCompilers::probe);
+        let (request, planner) = inputs?;
+        self.plan(Request { compilers: Some(compilers.into()), ..request }, planner, store)
+    }
+
+    fn plan(&self, request: Request, mut planner: Planner, store: &Store) -> Result<(Request, Plan)> {
+        let build = self.with_default_parts(planner.look_up(&request, Takes::Everything)?);
+        let plan = planner.plan(&build, store).map_err(|error| self.with_better_hint(error, &build, &planner))?;
+        plan.warn();
+        Ok((build.request, plan))
+    }
+
+    fn with_default_parts(&self, mut build: Build) -> Build {
+        let parts = &mut build.request.selection.parts;
+        *parts = parts.take().or(self.settings.default_parts.clone());
+        build
     }
 
     /// One request for each platform, and so at least one.
     pub fn requests(&self) -> Result<Vec<Request>> {
-        let matched = self.matched()?;
+        if let Some(origin) = self.settings.cuda_switched_off_by() {
+            return Err(Error::request(format!("{origin} switches CUDA off, so there is no toolkit"))
+                .with_hint(format!("unset it, or give a version with {}", hint::name("--cuda"))));
+        }
+        let (settings, matched) = (&self.settings, self.matched()?);
         // No lock pins installed files, so under `--locked` the environment gives only its versions.
-        let environment = matched.environment.as_ref().filter(|_| !self.settings.is_locked());
-        let requests = Request::each_of(&matched.selection, &self.settings.lock_settings()).into_iter();
-        let lacks_environment = self.settings.selection.python.is_some() && matched.environment.is_none();
-        let basis = if lacks_environment { Basis::Other } else { self.settings.basis };
-        Ok(requests.map(|request| Request { environment: environment.cloned(), basis, ..request }).collect())
+        let environment = matched.environment.as_ref().filter(|_| !settings.is_locked());
+        let complete = |request| Request {
+            environment: environment.cloned(),
+            toolkit: settings.toolkit.clone(),
+            declared: settings.declared.clone(),
+            ..request
+        };
+        Ok(Request::each_of(&matched.selection, &settings.lock_settings()).into_iter().map(complete).collect())
     }
 
     pub fn request(&self) -> Result<Request> {
         let mut requests = self.requests()?;
         // A project may name several platforms for its lock, and is built for this machine's.
-        if requests.len() > 1 && self.settings.has_platforms_of_project() {
+        if requests.len() > 1 && self.settings.is_from_project(&Key::Platform) {
             requests.retain(|request| request.platform == request.host);
         }
         match <[Request; 1]>::try_from(requests) {
@@ -85,18 +109,17 @@ impl Operations {
 
     /// The pins of the catalog and, if there is one, the lock.
     pub fn planner(&self) -> Result<Planner> {
-        let (path, is_locked) = (self.settings.lock_path(), self.settings.is_locked());
+        let (path, is_locked) = (self.settings.lock_path()?, self.settings.is_locked());
         if path.exists() {
             let lock = crate::plan::lock::read(&path)?;
-            let follow = if is_locked { Follow::Strictly } else { Follow::WhereRecorded };
-            return Ok(Planner { index: PinIndex::new(lock.pins)?, sets: lock.sets, follow });
+            return Ok(Planner { index: PinIndex::new(lock.pins)?, sets: lock.sets, is_locked });
         }
         if is_locked || self.settings.options.lock.is_some() {
             let request = &self.requests()?[0];
             let example = format!(" with your versions, such as {},", hint::setting("--cuda", "13.0.2"));
-            let versions = if request.has_no_version() { &example } else { "" };
+            let versions = if request.has_no_version() && request.toolkit.is_none() { &example } else { "" };
             return Err(Error::lock(format!("there is no lock at {}", path.display()))
-                .with_hint(format!("run {}{versions} to write it", request.lock_command(&[]))));
+                .with_hint(format!("{}{versions} to write it", request.way_to_lock(&[]))));
         }
         Ok(Planner::default())
     }

@@ -12,9 +12,11 @@ use crate::base::report;
 use crate::catalog::{Component, Part, Parts, PinnedBy, RedistribPin, Remote};
 use crate::emit::bazel::caches::BazelCaches;
 use crate::emit::tree::gather;
-use crate::plan::provider::{self, PUBLISHED};
-use crate::plan::resolve::{LockedSet, Plan, Planner, Resolver, Wanted};
-use crate::plan::selection::Request;
+use crate::plan::lock::{self, Build, Takes};
+use crate::plan::planner::Planner;
+use crate::plan::provider::{Provider, Redist, redist};
+use crate::plan::resolve::{Plan, Resolver, Wanted};
+use crate::plan::selection::{Request, Selection};
 
 const DOWNLOAD_JOBS: usize = 4;
 
@@ -72,11 +74,7 @@ impl Operations {
             check.parts.extend(planned.parts());
             let lacking = store.missing(artifact, &supply.need(&planned.component, artifact));
             let sentence = format!("the cache lacks the {} of {}", report::list(&lacking), artifact.remote.filename);
-            match &supply.mends {
-                _ if lacking.is_empty() => {}
-                Some(consequence) => report::warn(format!("{sentence}, so in an offline build {consequence}")),
-                None => check.missing.extend([sentence]),
-            }
+            check.missing.extend((!lacking.is_empty()).then_some(sentence));
         }
         for (sha256, remote) in &whole_files {
             for place in caches.lacking(remote, *sha256) {
@@ -92,42 +90,48 @@ impl Operations {
         read_redistrib: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
     ) -> Result<Needs> {
         let mut planner = self.planner()?;
-        let requests = with_lock_sets(self.requests()?, &planner);
         let mut plans = Vec::new();
         let mut files = BTreeMap::new();
-        for request in &requests {
-            let request = &self.complete(request, &planner)?;
-            plans.push(planner.settle(request, |resolver| resolver.plan(), &read_redistrib)?);
+        for build in self.builds(&planner)? {
+            let build = &self.with_default_parts(build);
+            plans.push(planner.settle(build, |resolver| resolver.plan(), &read_redistrib)?);
             if !caches.is_empty() {
-                files.extend(whole_files(&mut planner, request, &read_redistrib)?);
+                files.extend(whole_files(&mut planner, build, &read_redistrib)?);
             }
         }
         plans.iter().for_each(Plan::warn);
         Ok(Needs { plans, whole_files: files.into_iter().collect() })
     }
-}
 
-/// With no version selected, one request for each set of the lock and each of its platforms.
-fn with_lock_sets(selected: Vec<Request>, planner: &Planner) -> Vec<Request> {
-    let first = &selected[0];
-    let of_set = |set: &LockedSet| {
-        let selection = first.selection.clone().or(set.selection.clone());
-        let mut requests = Request::each_of(&selection, &first.lock_settings);
-        requests.retain(|request| set.selection.platforms.contains(&request.platform));
-        requests
-    };
-    let requests: Vec<_> = planner.sets.iter().filter(|_| first.has_no_version()).flat_map(of_set).collect();
-    if requests.is_empty() { selected } else { requests }
+    /// With no version and no toolkit, one build for each set of the lock and each of its platforms.
+    fn builds(&self, planner: &Planner) -> Result<Vec<Build>> {
+        let selected = self.requests()?;
+        let (first, mut builds) = (&selected[0], Vec::new());
+        for set in planner.sets.iter().filter(|_| first.has_no_version() && first.toolkit.is_none()) {
+            for platform in &set.selection.platforms {
+                // The flags narrow each set. What a project file says is already in the sets that it gave.
+                let selection = if first.declared.is_some() { Selection::default() } else { first.selection.clone() };
+                let request = Request { selection, platform: *platform, declared: None, ..first.clone() };
+                if first.platforms.is_empty() || first.platforms.contains(platform) {
+                    builds.push(lock::narrow(set, &request, Takes::Everything, planner.is_locked)?);
+                }
+            }
+        }
+        match builds.is_empty() {
+            true => selected.iter().map(|request| planner.look_up(request, Takes::Everything)).collect(),
+            false => Ok(builds),
+        }
+    }
 }
 
 /// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
 fn whole_files(
     planner: &mut Planner,
-    request: &Request,
+    build: &Build,
     read: impl Fn(&RedistribPin) -> Result<Option<Vec<u8>>>,
 ) -> Result<BTreeMap<Sha256, Remote>> {
-    let as_rules_ml_toolchain =
-        provider::listed(request.listed_providers())?.iter().all(|provider| provider.serves_rules_ml_toolchain());
+    let request = &build.request;
+    let as_rules_ml_toolchain = request.listed_providers().is_some_and(|names| names == [Redist.name()]);
     let plan_of = |resolver: &Resolver| {
         if !as_rules_ml_toolchain || !request.components.is_empty() {
             return resolver.plan();
@@ -135,19 +139,21 @@ fn whole_files(
         let is_downloaded =
             |component: &&Component| component.bazel.repository.is_some() && component.bazel.in_rules_ml_toolchain;
         let all = resolver.table.iter().filter(is_downloaded).filter(|component| request.has(component.product));
-        resolver.plan_of(&all.map(|component| Wanted::new(component.clone(), Part::ALL.into())).collect::<Vec<_>>())
+        let all: Vec<_> = all.map(|component| Wanted::new(component.clone(), Part::ALL.into())).collect();
+        // A mirror must also serve what `fetch` takes for the same request.
+        let mut plan = resolver.plan()?;
+        plan.components.extend(resolver.plan_of(&all)?.components);
+        Ok(plan)
     };
-    let plan = planner.settle(request, plan_of, read)?;
-    // Bazel cannot go on without a file, so one that a source may well lack is left out.
-    let certain = plan.supplies().filter(|(_, supply)| supply.mends.is_none());
-    let artifacts = certain.filter_map(|(_, supply)| supply.artifact());
+    let plan = planner.settle(build, plan_of, read)?;
+    let artifacts = plan.supplies().filter_map(|(_, supply)| supply.artifact());
     let mut files: BTreeMap<_, _> = artifacts.map(|artifact| (artifact.sha256, artifact.remote.clone())).collect();
-    let resolver = planner.resolver(request)?;
+    let resolver = planner.resolver(build)?;
     let listed =
         plan.supplies().filter(|(_, supply)| as_rules_ml_toolchain || supply.pinned_by() == PinnedBy::Manifest);
     let manifests = listed.filter_map(|(planned, supply)| {
         let query = resolver.query(&planned.component, *supply.parts.first()?);
-        PUBLISHED.iter().find_map(|provider| provider.list_behind(&query, resolver.index, supply))
+        redist::list_behind(&query, resolver.index, supply)
     });
     files.extend(manifests.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)

@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::base::report;
 use crate::catalog::Product;
 use crate::machine::discover::{PythonEnvironment, python};
-use crate::plan::provider::{PinIndex, installed};
+use crate::plan::provider::{PinIndex, own};
 use crate::plan::selection::Selection;
 
 /// The selection of all origins, and the environment that was the last of them.
@@ -20,13 +20,19 @@ pub(super) struct Matched {
 impl Operations {
     /// The answer is remembered, so that Python starts once.
     pub(super) fn matched(&self) -> Result<&Matched> {
-        self.matched.get_or_init(|| self.match_environment()).as_ref().map_err(Clone::clone)
+        self.matched
+            .get_or_init(|| self.match_environment(self.settings.selection.clone()))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
-    fn match_environment(&self) -> Result<Matched> {
-        let (settings, selection) = (&self.settings, self.settings.selection.clone());
-        // Under `--locked`, the lock's set gives the versions.
-        let fallback = settings.default_python.clone().filter(|_| selection.has_no_version() && !settings.is_locked());
+    pub(super) fn match_environment(&self, selection: Selection) -> Result<Matched> {
+        let settings = &self.settings;
+        // The versions come from a toolkit if there is one to choose, and under `--locked` from the lock's set.
+        let has_toolkits =
+            settings.toolkit.is_some() || settings.project.iter().any(|one| one.declared().next().is_some());
+        let is_open = selection.has_no_version() && !settings.is_locked() && !has_toolkits;
+        let fallback = settings.default_python.clone().filter(|_| is_open);
         let python = match &selection.python {
             Some(python) if python.as_os_str().is_empty() => {
                 let active = settings.default_python.clone().unwrap_or_else(python::active);
@@ -45,7 +51,7 @@ impl Operations {
 
     fn match_to(&self, python: PathBuf, selection: Selection) -> Result<Matched> {
         let environment = PythonEnvironment::open(&python, selection.versions.get(&Product::CUDA))?;
-        let releases = installed::releases_for(&environment, &PinIndex::new(self.read_lock()?.pins)?);
+        let releases = own::releases_for(&environment, &PinIndex::new(self.read_lock()?.pins)?);
         let selection = Selection { python: Some(python), ..selection }.or_installed(&environment, &releases)?;
         Ok(Matched { selection, environment: Some(environment.into()) })
     }

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::hint::{self, Setting};
+use crate::base::ownership::Ownership;
 use crate::base::report;
 use crate::base::secrets::without_secrets;
-use crate::catalog::Parts;
+use crate::base::variables::read;
+use crate::catalog::{Parts, Product};
 use crate::fetch::source::Sources;
 use crate::fetch::store::Store;
 use crate::plan::provider;
 use crate::plan::selection::flags::{
-    self, Key, LOCAL_CCCL_VARIABLE, LOCKED_VARIABLE, NO_PROJECT_VARIABLE, SOURCES_VARIABLE,
+    self, Flag, Key, LOCAL_CCCL_VARIABLE, NO_PROJECT_VARIABLE, SOURCES_VARIABLE, TRUST_VARIABLE,
 };
-use crate::plan::selection::{Basis, Given, Layer, LinkMode, Options, Project, Selection, Variables, bazelrc};
+use crate::plan::selection::{
+    DEFAULT_TOOLKIT, Declared, Given, GivenBy, Layer, LinkMode, NO_CUDA, Options, Project, Selection, Variables,
+    bazelrc,
+};
 
 const DEFAULT_LOCK: &str = "cudapin.lock";
 
@@ -36,12 +42,15 @@ pub struct Settings {
     /// Each setting as it was typed, and where.
     pub given: BTreeMap<Key, Given>,
     pub variables: Variables,
-    pub basis: Basis,
+    /// The toolkit that is meant. There is none if other versions than the project file's are given.
+    pub toolkit: Option<String>,
+    /// What the project file selects, if it selects anything.
+    pub declared: Option<Arc<Declared>>,
     /// The parts to take if neither an origin nor the lock's set names any, in place of the usual ones.
     pub default_parts: Option<Parts>,
     /// The Python environment to match if no origin gives a version.
     pub default_python: Option<PathBuf>,
-    project_file: Option<PathBuf>,
+    pub(super) project: Option<Project>,
     has_no_project_flag: bool,
 }
 
@@ -50,31 +59,53 @@ impl Settings {
     pub fn read(arguments: Arguments) -> Result<Self> {
         let mut variables = Variables::from_environment();
         let ignores_project = arguments.no_project || arguments.is_for_bazel || variables.is_on(NO_PROJECT_VARIABLE)?;
-        let working = std::env::current_dir().ok().filter(|_| !ignores_project);
-        let project = working.map(|folder| Project::find(&folder)).transpose()?.flatten();
-        let of_project =
-            || project.as_ref().and_then(|project| Some((project.bazelrc.clone()?, project.configs.clone())));
-        if let Some((file, configs)) = arguments.bazelrc.or_else(of_project) {
-            let read = bazelrc::repo_env(&file, &configs)?;
-            variables.add_bazelrc(read, |key| arguments.flags.given.contains_key(key));
-        }
+        let project = if ignores_project { None } else { find_project(&variables)? };
         let mut layer = arguments.flags;
+        layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| flag.key == Key::Toolkit))?;
+        let name = layer.options.toolkit.clone().filter(|_| !arguments.is_for_bazel);
+        let of_project = project.as_ref().map(|project| project.toolkit(name.as_deref()).cloned()).transpose()?;
+        let is_default = name.as_deref().is_none_or(|name| name == DEFAULT_TOOLKIT);
+
+        let own_bazelrc =
+            project.as_ref().filter(|_| is_default).and_then(|one| Some((one.bazelrc.clone()?, one.configs.clone())));
+        if let Some((file, configs)) = arguments.bazelrc.or(own_bazelrc) {
+            variables.add_bazelrc(bazelrc::repo_env(&file, &configs)?, |key| layer.given.contains_key(key));
+        }
         layer.fill(&variables.bazelrc, |flag| Some(&flag.variable))?;
         let named = layer.selection.clone();
-        let is_admitted = |key: &Key| project.as_ref().is_none_or(|project| project.admits(key, &named));
-        layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| is_admitted(&flag.key)))?;
-        layer.fill(&variables.bazelrc, |flag| flag.older_variable.as_ref())?;
-        layer.fill(&variables.environment, |flag| flag.older_variable.as_ref().filter(|_| project.is_none()))?;
-        let project_file = project.as_ref().map(|project| project.file.clone());
-        let of_project = project.map(|project| project.layer).unwrap_or_default();
-        let Layer { selection, options, given } = layer.or(of_project.clone());
-        let basis = match of_project.selection {
-            own if own.has_no_version() && own.python.is_none() => Basis::Other,
-            own if own == selection => Basis::ProjectAlone,
-            _ => Basis::Project,
+        // As in Bazel, variables choose versions only for the default toolkit.
+        let is_admitted = |flag: &Flag| match &of_project {
+            _ if !is_default => {
+                !flag.key.is_version()
+                    || read(&variables.environment, &flag.variable).is_some_and(|given| is_none(&given))
+            }
+            Some(toolkit) => toolkit.selection.admits(&flag.key, &named),
+            None => true,
         };
+        let takes_older = |flag: &Flag| project.is_none() && is_admitted(flag);
+        layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| is_admitted(flag)))?;
+        layer.fill(&variables.bazelrc, |flag| flag.older_variable.as_ref())?;
+        layer.fill(&variables.environment, |flag| flag.older_variable.as_ref().filter(|_| takes_older(flag)))?;
+        note_ignored_variables(&variables, &layer, name.as_deref().filter(|_| !is_default));
+
+        let stated = of_project.as_ref().map(|toolkit| toolkit.selection.clone()).unwrap_or_default();
+        let Layer { selection, options, given } = layer.or(of_project.unwrap_or_default());
+        let toolkit = match stated.has_no_version() && stated.python.is_none() {
+            true => name,
+            false => {
+                let is_as_stated = selection.only_versions() == stated.only_versions()
+                    && selection.python.is_some() == stated.python.is_some();
+                is_as_stated.then(|| name.unwrap_or(DEFAULT_TOOLKIT.into()))
+            }
+        };
+        let selects = stated.python.is_some()
+            || stated.only_versions().or(stated.only_choices()).or(stated.only_extent()) != Selection::default();
+        let declared = project
+            .as_ref()
+            .filter(|_| selects)
+            .map(|project| Declared { file: project.file.clone(), selection: stated }.into());
         if let Some(from) = given.get(&Key::From) {
-            provider::listed(selection.listed_providers()).map_err(|error| error.context(&from.origin))?;
+            provider::of(&selection).map_err(|error| error.context(&from.origin))?;
         }
         if variables.value(LOCAL_CCCL_VARIABLE).is_some() {
             report::warn("LOCAL_CCCL_PATH is not read; give cccl an override instead");
@@ -84,20 +115,22 @@ impl Settings {
             options,
             given,
             variables,
-            basis,
+            toolkit,
+            declared,
             default_parts: None,
             default_python: None,
-            project_file,
+            project,
             has_no_project_flag: arguments.no_project,
         })
     }
 
     pub fn project_file(&self) -> Option<&Path> {
-        self.project_file.as_deref()
+        Some(&self.project.as_ref()?.file)
     }
 
-    pub(super) fn has_platforms_of_project(&self) -> bool {
-        self.is_from_project(&Key::Platform)
+    /// What sets the CUDA version to `none`, if something does.
+    pub fn cuda_switched_off_by(&self) -> Option<&GivenBy> {
+        self.given.get(&Key::Version(Product::CUDA)).filter(|given| is_none(given)).map(|given| &given.origin)
     }
 
     /// The settings of the selection, by their keywords.
@@ -108,25 +141,27 @@ impl Settings {
 
     /// Whether a setting was given otherwise than by its variable in the environment, which a child inherits.
     fn is_not_inherited(&self, key: &Key) -> bool {
-        let is_variable = |origin: &String| flags::variables().any(|name| name == origin);
-        self.given.get(key).is_some_and(|given| !is_variable(&given.origin))
+        self.given.get(key).is_some_and(|given| !matches!(given.origin, GivenBy::Variable(_)))
     }
 
-    fn is_from_project(&self, key: &Key) -> bool {
-        self.given.get(key).is_some_and(|given| Some(Path::new(&given.origin)) == self.project_file())
+    pub(super) fn is_from_project(&self, key: &Key) -> bool {
+        self.given.get(key).is_some_and(|given| matches!(given.origin, GivenBy::Project(_)))
     }
 
     /// The flags that a hinted `cudapin lock` must repeat. It may be run in another shell, or with no `--bazelrc`.
     pub(super) fn lock_settings(&self) -> Vec<Setting> {
         let is_given = |key: &Key| self.is_not_inherited(key) && !self.is_from_project(key);
         let mut settings = Vec::from_iter(self.has_no_project_flag.then(|| Setting::switch("--no-project")));
+        settings.extend(
+            self.options.toolkit.iter().filter(|_| is_given(&Key::Toolkit)).map(|name| Setting::new("--toolkit", name)),
+        );
         let lock = self.options.lock.iter().filter(|_| !self.is_from_project(&Key::Lock));
         settings.extend(lock.map(|lock| Setting::new("--lock", lock.display())));
         let cache = self.options.cache_dir.iter().filter(|_| is_given(&Key::CacheDir));
         settings.extend(cache.map(|cache| Setting::new("--cache-dir", cache.display())));
         let sources = self.options.sources.iter().flatten().filter(|_| is_given(&Key::Sources));
         settings.extend(sources.map(|source| Setting::new("--source", source_without_secrets(source.trim()))));
-        let stays_locked = |given: &Given| given.origin == LOCKED_VARIABLE || self.is_from_project(&Key::Locked);
+        let stays_locked = |given: &Given| matches!(given.origin, GivenBy::Variable(_) | GivenBy::Project(_));
         let is_locked = self.is_locked() && self.given.get(&Key::Locked).is_some_and(stays_locked);
         settings.extend(is_locked.then(|| Setting::switch("--write")));
         settings
@@ -148,9 +183,31 @@ impl Settings {
     }
 
     /// A project's lock lies beside its project file.
-    pub fn lock_path(&self) -> PathBuf {
-        let beside_project = || Some(self.project_file()?.with_file_name(DEFAULT_LOCK));
-        self.options.lock.clone().or_else(beside_project).unwrap_or(DEFAULT_LOCK.into())
+    pub fn lock_path(&self) -> Result<PathBuf> {
+        if let Some(named) = &self.options.lock {
+            return Ok(named.clone());
+        }
+        let path = self.project_file().map_or(DEFAULT_LOCK.into(), |file| file.with_file_name(DEFAULT_LOCK));
+        let name_it = |lock: &Path| hint::setting("--lock", lock.display());
+        if let Some(file) = self.project_file() {
+            let working = std::env::current_dir()?;
+            let between = working.ancestors().take_while(|folder| Some(*folder) != file.parent());
+            if let Some(nearer) = between.map(|folder| folder.join(DEFAULT_LOCK)).find(|lock| lock.exists()) {
+                let (nearer_name, file) = (nearer.display(), file.display());
+                return Err(Error::lock(format!(
+                    "{nearer_name} is nearer than the project file {file}, whose lock lies beside it"
+                ))
+                .with_hint(format!(
+                    "run again with {} to take it alone, or with {}; or delete it",
+                    hint::name("--no-project"),
+                    name_it(&path)
+                )));
+            }
+        } else if path.exists() && Ownership::of(&path)? == Ownership::Planted {
+            return Err(Error::lock(format!("{DEFAULT_LOCK} in this folder belongs to another user"))
+                .with_hint(format!("if you trust it, run again with {}", name_it(&path))));
+        }
+        Ok(path)
     }
 
     pub fn is_locked(&self) -> bool {
@@ -171,11 +228,18 @@ impl Settings {
             let given = self.given.get(&flag.key);
             // Bazel runs repository rules in another folder, so paths are absolute.
             let value = match &flag.key {
-                Key::Lock if given.is_some() || (self.project_file.is_some() && self.lock_path().exists()) => {
-                    Some(absolute(&self.lock_path())?)
+                Key::Lock if given.is_some() || (self.project.is_some() && self.lock_path()?.exists()) => {
+                    Some(absolute(&self.lock_path()?)?)
                 }
+                Key::Toolkit => None,
+                Key::Version(Product::CUDA) if self.cuda_switched_off_by().is_some() => Some(NO_CUDA.into()),
                 // Bazel reads an older name by itself. Passed on under the newer one, it would beat a config.
-                _ if given.is_some_and(|given| Some(&given.origin) == flag.older_variable.as_ref()) => None,
+                _ if given.is_some_and(|given| {
+                    flag.older_variable.clone().map(GivenBy::Variable).as_ref() == Some(&given.origin)
+                }) =>
+                {
+                    None
+                }
                 key if let Some(value) = self.selection.value_of(key) => Some(value),
                 key if !self.is_not_inherited(key) => None,
                 Key::Sources => None,
@@ -195,6 +259,40 @@ impl Settings {
     pub fn sources_for_child(&self) -> Result<Option<(&'static str, String)>> {
         let sources = self.options.sources.as_ref().filter(|_| self.is_not_inherited(&Key::Sources));
         sources.map(|sources| Ok((SOURCES_VARIABLE, Sources::variable_value(sources)?))).transpose()
+    }
+}
+
+fn is_none(version: &Given) -> bool {
+    version.value.eq_ignore_ascii_case(NO_CUDA)
+}
+
+fn find_project(variables: &Variables) -> Result<Option<Project>> {
+    let Ok(working) = std::env::current_dir() else { return Ok(None) };
+    let trusted =
+        variables.get(&[TRUST_VARIABLE]).map(|given| std::env::split_paths(given.as_os_str()).collect::<Vec<_>>());
+    let trusted: Vec<_> = trusted.into_iter().flatten().filter_map(|folder| folder.canonicalize().ok()).collect();
+    let project = Project::find(&working, &trusted)?;
+    if let Some(project) = &project {
+        report::note(format!("using the project file {}", project.file.display()));
+    }
+    Ok(project)
+}
+
+/// Names the variables of the environment that are set and that `layer` has not taken, though nothing beats them.
+fn note_ignored_variables(variables: &Variables, layer: &Layer, toolkit: Option<&str>) {
+    let open = flags::all()
+        .iter()
+        .filter(|flag| !layer.given.contains_key(&flag.key) && layer.selection.value_of(&flag.key).is_none());
+    let names = open
+        .filter(|flag| flag.key != Key::Other)
+        .flat_map(|flag| [&flag.variable].into_iter().chain(&flag.older_variable));
+    let ignored: Vec<_> = names.filter(|name| read(&variables.environment, name).is_some()).collect();
+    if !ignored.is_empty() {
+        let reason = match toolkit {
+            Some(name) => format!("the toolkit {name} has only its own versions"),
+            None => "a variable adds no product to a project file, and TF_ variables do not apply there".into(),
+        };
+        report::note(format!("ignoring {}: {reason}", report::list(ignored)));
     }
 }
 

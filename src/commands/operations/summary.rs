@@ -70,7 +70,7 @@ fn estimate(artifact: &Artifact, need: &Need, missing: &Parts, large: &Parts, ha
 /// A row for each file or installation that a component comes from: its name, version and parts, in columns.
 pub fn describe_supplies(plan: &Plan) -> Vec<(String, &Supply)> {
     let mut rows = Vec::new();
-    for planned in &plan.components {
+    for planned in plan.all() {
         let version = planned.version.as_ref().map_or_else(|| "override".into(), ToString::to_string);
         let mut supplies: Vec<_> = planned.supplies.iter().collect();
         supplies.sort_by_key(|supply| supply.name());

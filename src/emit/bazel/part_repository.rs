@@ -14,13 +14,12 @@ use super::starlark::{GENERATED, literal};
 use crate::base::error::Result;
 use crate::base::report;
 use crate::catalog::conda::toolchain::{FOLDER, triple};
-use crate::catalog::{Component, Part, Product};
+use crate::catalog::{Component, Part, PinnedBy, Product};
 use crate::emit::tree::{self, LinkMode, Tree};
 use crate::fetch::archive::LICENSES;
 use crate::fetch::store::Store;
 use crate::machine::discover::LocalFile;
 use crate::plan::resolve::{Origin, Plan};
-use crate::plan::selection::flags::{OFFLINE_VARIABLE, SOURCES_VARIABLE};
 
 /// All that one repository depends on. Bazel fetches it again only when this changes. Starlark reads the first three fields.
 #[derive(Serialize, Deserialize)]
@@ -54,11 +53,15 @@ impl PartPlan {
     pub fn new(component: &Component, contents: RepositoryKind, mut plan: Plan) -> Self {
         // A change to another product, or to the GPUs, must leave this file as it is.
         plan.versions.retain(|product, _| [Product::CUDA, component.product].contains(product));
-        let general = crate::catalog::gpus::refusal;
-        let refusals: Vec<_> =
-            plan.capabilities.iter().filter_map(|name| general(name, plan.versions.get(&Product::CUDA)?)).collect();
-        plan.warnings.retain(|warning| !refusals.contains(warning));
         plan.capabilities.clear();
+        // Nor must a lock that pins the same files.
+        for supply in plan.components.iter_mut().chain(&mut plan.toolchains).flat_map(|planned| &mut planned.supplies) {
+            if let Origin::Pinned(artifact) = &mut supply.offer.origin
+                && artifact.pinned_by != PinnedBy::Override
+            {
+                artifact.pinned_by = PinnedBy::Catalog;
+            }
+        }
         let has_headers = matches!(contents, RepositoryKind::Part(Part::Headers) | RepositoryKind::Root);
         Self {
             progress: progress(component, contents, &plan),
@@ -89,16 +92,12 @@ impl PartPlan {
         let mut answer = Answer::watching(self.local_files());
         for (_, supply) in self.plan.supplies() {
             if let Some((downloads, artifact)) = downloads.zip(supply.artifact()) {
-                answer.download.extend(downloads.request(&artifact.remote, artifact.sha256, supply.mends.is_some())?);
+                answer.download.extend(downloads.request(&artifact.remote, artifact.sha256)?);
             }
         }
         if answer.download.is_empty() {
             self.plan.warn();
             let (plan, leases) = tree::gather(&self.plan, store)?;
-            if plan.supplies().count() < self.plan.supplies().count() {
-                // What was left out for want of a source must be fetched once there is one.
-                answer.watch_variables = vec![OFFLINE_VARIABLE, SOURCES_VARIABLE];
-            }
             let mut tree = Tree::assemble(&plan, &leases)?;
             self.add_build_file(&mut tree)?;
             tree.write(out, mode)?;
@@ -195,7 +194,7 @@ fn add_gcc(tree: &mut Tree, plan: &Plan) -> Result<()> {
     let triple = triple(plan.platform);
     // gcc runs `as` and `ld` by links. A remote worker gets copies instead, which look for their library here.
     tree.add_link(&format!("{FOLDER}/{triple}/lib/libzstd.so.1"), "../../lib/libzstd.so.1")?;
-    let version = plan.components.iter().find_map(|planned| planned.version.as_ref());
+    let version = plan.toolchains.iter().find_map(|planned| planned.version.as_ref());
     let arguments = json!({"triple": triple, "version": version});
     tree.add_text("gcc.bzl", format!("\"\"\"{GENERATED}\"\"\"\n\nGCC = {}\n", literal(&arguments)))
 }

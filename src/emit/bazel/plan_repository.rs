@@ -30,8 +30,8 @@ pub struct Variant {
     #[arg(long)]
     pub(super) suffix: String,
     /// The toolkit's name, unless it is the default one
-    #[arg(long)]
-    toolkit: Option<String>,
+    #[arg(skip)]
+    pub toolkit: Option<String>,
     /// Serve that project's toolchains, and select on its flags
     #[arg(long)]
     rules_ml_toolchain: bool,
@@ -48,9 +48,8 @@ impl Variant {
 pub fn write(resolver: &Resolver, variant: &Variant, out: &Path) -> Result<Answer> {
     refuse_credentials(resolver.request)?;
     let plan = resolver.plan()?;
-    let cuda = resolver.cuda();
     // Warnings about one part's files wait until that part is used.
-    plan.capabilities.iter().filter_map(|name| crate::catalog::gpus::refusal(name, cuda?)).for_each(report::warn);
+    resolver.general_warnings().iter().for_each(report::warn);
     let mut tree = Tree::default();
     for (path, text) in manifest_files(&Manifest::of(&plan))? {
         tree.add_text(path, text)?;
@@ -199,7 +198,7 @@ impl<'a> Writer<'a> {
         let own = |target: &str| self.part_target(&component.name, &Part::Headers.to_string(), target);
         let included =
             self.existing(&component.deps.includes).into_iter().map(|other| format!("//{}:headers", other.name));
-        let has_gcc = self.resolver.table.iter().any(Component::is_host_compiler);
+        let has_gcc = !self.resolver.toolchains.is_empty();
         let gcc_check = has_gcc.then(|| self.variant.label("gcc:is_in_use"));
         let deps: Vec<_> = [own("headers")].into_iter().chain(included).chain(gcc_check).collect();
         for name in ["header_list", "license"] {
@@ -238,7 +237,7 @@ fn plan_of(resolver: &Resolver, component: &Component, contents: RepositoryKind)
     let wanted = |parts: Parts| Wanted { required: true, ..Wanted::new(component.clone(), parts) };
     match contents {
         RepositoryKind::Part(part) => resolver.plan_part(component, part),
-        RepositoryKind::Gcc => resolver.plan_part(component, Part::Tools),
+        RepositoryKind::Gcc => unreachable!("a toolchain is no component"),
         RepositoryKind::Loaded => resolver.plan_part(component, Part::Libs),
         RepositoryKind::Root | RepositoryKind::LeanRoot => {
             resolver.plan_part(component, Part::Tools)?;

@@ -27,8 +27,6 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 pub struct Answer {
     /// Files and folders of this machine. When one changes, Bazel fetches the repository again.
     pub watch: Vec<String>,
-    /// Variables to watch likewise.
-    pub watch_variables: Vec<&'static str>,
     /// If there are any, nothing was written. Bazel downloads them, and runs the command again.
     pub download: Vec<Download>,
     messages: Vec<String>,
@@ -73,8 +71,6 @@ pub struct Download {
     filename: String,
     sha256: Sha256,
     urls: Vec<Url>,
-    /// If Bazel cannot get it, it leaves an empty `<filename>.failed` and goes on.
-    optional: bool,
 }
 
 /// With `CUDAPIN_DOWNLOADER=bazel`: the folder that Bazel downloads to, and the sources that give it URLs.
@@ -90,12 +86,10 @@ impl BazelDownloads {
         Ok(Self { folder: folder.to_owned(), sources })
     }
 
-    /// What to ask of Bazel, unless it has had its turn.
-    pub fn request(&self, remote: &Remote, sha256: Sha256, optional: bool) -> Result<Option<Download>> {
+    /// What to ask of Bazel, unless it has downloaded the file.
+    pub fn request(&self, remote: &Remote, sha256: Sha256) -> Result<Option<Download>> {
         let (filename, urls) = (remote.filename.clone(), self.sources.urls(remote));
-        let is_settled =
-            [filename.clone(), format!("{filename}.failed")].iter().any(|name| self.folder.join(name).exists());
-        if is_settled || (optional && urls.is_empty()) {
+        if self.folder.join(&filename).exists() {
             return Ok(None);
         }
         if urls.is_empty() {
@@ -104,6 +98,6 @@ impl BazelDownloads {
                 crate::base::hint::setting("--source", "URL")
             )));
         }
-        Ok(Some(Download { filename, sha256, urls, optional }))
+        Ok(Some(Download { filename, sha256, urls }))
     }
 }

@@ -37,12 +37,12 @@ pub fn assemble_over(
         libraries::add_loader_folder(&mut tree, installed)?;
     }
     let mut manifest = Manifest::of(plan);
-    for (planned, entry) in plan.components.iter().zip(&mut manifest.components) {
+    for entry in &mut manifest.components {
         entry.license = tree.files_of(&entry.name).find(|path| path.starts_with(LICENSES)).map(str::to_owned);
         entry.corrections = tree.corrections_of(&entry.name);
         entry.parts.extend(installed.supplies(&entry.name).then_some(Part::Libs));
-        pkg_config::add_file(&mut tree, planned)?;
     }
+    plan.components.iter().try_for_each(|planned| pkg_config::add_file(&mut tree, planned))?;
     add_target_folder(&mut tree, plan)?;
     cmake::add_package(&mut tree, plan, &manifest)?;
     tree.add_text("requirements.txt", manifest.requirements_txt())?;

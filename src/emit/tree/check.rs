@@ -24,11 +24,11 @@ impl Tree {
                     continue;
                 }
                 let names = report::list(missing.iter().map(|pattern| pattern.trim_end_matches(ANY_VERSION)));
-                let cause = format!("the {part} of {} from {} lack {names}", component.name, supply.source_name());
+                let cause = format!("the {part} of {} from {} lack {names}", component.name, supply.name());
                 // An override may hold less on purpose, and the default parts then take what there is.
                 let is_override = supply.artifact().is_some_and(|artifact| artifact.pinned_by == PinnedBy::Override);
                 if self.is_useless(planned, part) && (planned.parts_are_named || !is_override) {
-                    return Err(Error::tree(cause).with_hint(&supply.if_incomplete));
+                    return Err(Error::tree(cause).with_hint(supply.if_incomplete.to_string()));
                 }
                 report::warn(format!("{cause}; {}", supply.if_incomplete));
             }

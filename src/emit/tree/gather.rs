@@ -1,4 +1,4 @@
-//! Brings a plan's files into the cache. Only a file that mends a quirk may be missing.
+//! Brings all of a plan's files into the cache, or fails.
 
 use std::path::PathBuf;
 
@@ -12,34 +12,21 @@ use crate::fetch::store::{Leases, Need, Store};
 use crate::machine::discover::{LocalFile, header};
 use crate::plan::resolve::{Origin, Plan, Planned, Supply};
 
-/// Also returns the plan less what turned out to be absent, so that a manifest made from it is true.
+/// Also returns the plan less the optional parts that its files do not have, so that a manifest made from it is true.
 pub fn gather(plan: &Plan, store: &Store) -> Result<(Plan, Leases)> {
     check_installed_files(plan)?;
-    let needed = plan.supplies().filter(|(_, supply)| supply.mends.is_none());
-    let needs: Vec<_> = needed.filter_map(|(planned, supply)| need(&planned.component, supply)).collect();
-    let mut leases = store.obtain_all(&needs).map_err(|error| name_missing_parts(error, &needs, store))?;
+    let needs: Vec<_> = plan.supplies().filter_map(|(planned, supply)| need(&planned.component, supply)).collect();
+    let leases = store.obtain_all(&needs).map_err(|error| name_missing_parts(error, &needs, store))?;
     let mut had = plan.clone();
     for planned in &mut had.components {
         check_version_of_override(plan, planned, &leases)?;
-        for mut supply in std::mem::take(&mut planned.supplies) {
-            if let (Some(consequence), Some(need)) = (&supply.mends, need(&planned.component, &supply)) {
-                match store.obtain_all(&[need]) {
-                    Err(error) if error.kind() == ErrorKind::Download => {
-                        warn_of_absence(&planned.component, &supply, consequence, store);
-                        continue;
-                    }
-                    more => leases.merge(more?),
-                }
-            }
-            // Whether a file has an optional part may show only once it is unpacked.
-            let is_absent = |part: &Part| {
-                let is_empty =
-                    |artifact| leases.part(artifact, *part).is_none_or(|stored| stored.inventory.files.is_empty());
-                planned.component.optional_parts.contains_key(part) && supply.offer.artifact().is_some_and(is_empty)
-            };
-            supply.parts.retain(|part| !is_absent(part));
-            planned.supplies.extend((!supply.parts.is_empty()).then_some(supply));
+        for Supply { parts, offer, .. } in &mut planned.supplies {
+            let is_empty =
+                |artifact, part| leases.part(artifact, part).is_none_or(|stored| stored.inventory.files.is_empty());
+            let is_optional = |part| planned.component.optional_parts.contains_key(&part);
+            parts.retain(|part| !(is_optional(*part) && offer.artifact().is_some_and(|file| is_empty(file, *part))));
         }
+        planned.supplies.retain(|supply| !supply.parts.is_empty());
     }
     had.components.retain(|planned| !planned.parts().is_empty());
     Ok((had, leases))
@@ -69,7 +56,7 @@ fn check_installed_files(plan: &Plan) -> Result<()> {
         }
         let cause =
             format!("the installed {name} is damaged: {} has another digest than its RECORD gives", file.display());
-        Err(Error::integrity(cause).with_hint(&supply.if_incomplete))
+        Err(Error::integrity(cause).with_hint(supply.if_incomplete.to_string()))
     };
     parallel::map(&jobs, parallel::cores(), check).map(drop)
 }
@@ -117,19 +104,4 @@ fn name_missing_parts(error: Error, needs: &[(&Artifact, Need)], store: &Store) 
     let hint =
         format!("{}; a cache that an earlier cudapin filled may need that too", error.hint().unwrap_or_default());
     Error::download(format!("{error}\nthe cache lacks:{}", report::lines(lines))).with_hint(hint)
-}
-
-fn warn_of_absence(component: &Component, supply: &Supply, consequence: &str, store: &Store) {
-    let way_out = match store.sources.is_offline() {
-        true => {
-            format!("the cache lacks it; with a network, {} with the same selection adds it", hint::command("prewarm"))
-        }
-        false => format!(
-            "no source gave {}; run again with a source that has it, such as {}",
-            supply.name(),
-            hint::setting("--source", "nvidia")
-        ),
-    };
-    let files = report::join(&supply.only, " and ");
-    report::warn(format!("going on without {files} of {} ({consequence}): {way_out}", component.name));
 }

@@ -46,7 +46,7 @@ impl Tree {
                 _ => Ok(interfaces[path.as_str()].clone()),
             };
             let for_platform = |interface: Interface| interface.for_cpu(Cpu::of(supply.platform));
-            match interface.and_then(for_platform).map_err(|error| error.about(&path, &supply.source_name())) {
+            match interface.and_then(for_platform).map_err(|error| error.about(&path, &supply.name())) {
                 Ok(interface) => self.add_stub(component, &destination, &interface)?,
                 // Programs can link the library itself.
                 Err(error) if planned.parts().contains(&Part::Libs) => report::warn(error),

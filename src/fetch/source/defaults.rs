@@ -208,7 +208,7 @@ mod tests {
         let mut variables = Variables::default();
         for (name, value) in [("HOME", "~")].iter().chain(environment) {
             let value = value.replace('~', home.path().to_str().unwrap());
-            variables.environment.insert(name.to_string(), crate::base::variables::Given::new(value, *name));
+            variables.environment.insert(name.to_string(), crate::base::variables::Given::variable(name, value));
         }
         let indexes = indexes(&variables, &PipSettings::read(&variables), &home.path().join("project/src"));
         indexes.into_iter().next().map(|index| index.value)

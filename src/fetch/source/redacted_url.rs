@@ -26,6 +26,7 @@ impl RedactedUrl {
         let has_login = !url.username().is_empty() || url.password().is_some();
         let login = has_login.then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
         let mut bare = without_secrets(url);
+        bare.set_path(url.path());
         bare.set_query(url.query());
         Self { url: bare, named: url.origin(), login }
     }

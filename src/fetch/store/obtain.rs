@@ -104,7 +104,7 @@ impl Store {
         let could_help = error.kind() == ErrorKind::Download && !self.sources.is_offline();
         match error.hint().filter(|_| could_help) {
             Some(hint) => {
-                let hint = report::join([hint].into_iter().chain(artifact.other_ways.iter().map(String::as_str)), "; ");
+                let hint = artifact.other_ways.iter().fold(hint.to_owned(), |hint, way| format!("{hint}; {way}"));
                 error.with_hint(hint)
             }
             None => error,

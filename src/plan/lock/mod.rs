@@ -1,22 +1,25 @@
 //! The lock: each set's selection and plan, and the pins of their files.
 
-mod check;
+pub mod changes;
 mod comments;
+mod files;
 mod formats;
 mod locker;
+mod lookup;
 #[cfg(test)]
 mod round_trip;
+mod set;
 pub mod upgrade;
 
-pub use check::difference;
 #[cfg(fuzzing)]
 pub use formats::parse;
 pub use formats::{read, to_text};
 pub use locker::Locker;
+pub use lookup::{Build, Takes, look_up, narrow};
 use serde::{Deserialize, Serialize};
+pub use set::{LockedSet, complete};
 
 use crate::catalog::Pins;
-use crate::plan::resolve::LockedSet;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,18 +1,19 @@
-//! A property test: `--locked` gives each set the plan that it has with no lock, whatever happens around it.
+//! A property test: the catalog does not count. Whatever becomes of it, a locked build takes the same files.
 
 use proptest::prelude::*;
-use proptest::sample::{Index, select, subsequence};
+use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
 use super::formats::{parse, to_text};
-use super::{Lock, Locker};
+use super::{Build, Lock, LockedSet, Locker, Takes};
 use crate::base::error::Result;
 use crate::catalog::tables::CATALOG;
-use crate::catalog::{Part, Pins, Platform, Product};
+use crate::catalog::{Dependencies, Part, Pins, Platform, Product};
 use crate::fetch::source::Sources;
 use crate::fetch::store::Store;
+use crate::plan::planner::Planner;
 use crate::plan::provider::PinIndex;
-use crate::plan::resolve::{Follow, Inherit, Planner, Supply};
+use crate::plan::resolve::{Earlier, Supply};
 use crate::plan::selection::{Override, Request, Selection, Variables};
 
 const COMPONENTS: [&str; 7] = ["nvcc", "cublas", "cufft:headers", "cusolver:headers+stubs", "cccl", "nccl", "nvrtc"];
@@ -49,24 +50,41 @@ fn requests() -> impl Strategy<Value = Request> {
 }
 
 /// Everything of a plan that decides a tree's files.
-fn files_of(mut planner: Planner, request: &Request) -> Result<Value> {
-    let request = planner.complete(request, Inherit::Everything)?;
-    let plan = planner.settle(&request, |resolver| resolver.plan(), |_| Ok(None))?;
+fn files_of(mut planner: Planner, build: &Build) -> Result<Value> {
+    let plan = planner.settle(build, |resolver| resolver.plan(), |_| Ok(None))?;
     let supply = |supply: &Supply| {
         json!([supply.name(), supply.artifact().map(|file| file.sha256), supply.parts, supply.only, supply.platform])
     };
-    let components = plan.components.iter().map(|planned| {
+    let components = plan.all().map(|planned| {
         json!([planned.component.name, planned.version, planned.supplies.iter().map(supply).collect::<Vec<_>>()])
     });
     Ok(components.collect())
 }
 
-/// As `cudapin lock` does it, and through the text of the file.
-fn with_set(old: &Lock, request: &Request, store: &Store) -> Lock {
-    let mut locker = Locker::new(old, PinIndex::new(old.pins.clone()).unwrap(), store);
-    locker.add(request).unwrap();
-    old.sets.iter().for_each(|set| locker.keep(set).unwrap());
-    parse(&to_text(&locker.finish(false).unwrap(), "").unwrap()).unwrap()
+/// An earlier catalog, in which one component had other dependencies than it has now.
+#[derive(Clone)]
+struct EarlierDependencies(&'static str, Dependencies);
+
+impl Earlier for EarlierDependencies {
+    fn dependencies(&self, component: &str) -> Option<&Dependencies> {
+        (component == self.0).then_some(&self.1)
+    }
+}
+
+/// The lock that such a catalog gave for these toolkits, read back from its text.
+fn lock_of(requests: &[Request], earlier: &EarlierDependencies, store: &Store) -> Lock {
+    let old = Lock::default();
+    let mut locker = Locker::new(&old, PinIndex::default(), store);
+    for request in requests {
+        let (toolkit, selection, hosts) = (request.toolkit.clone(), request.selection.clone(), [request.host].into());
+        let also = earlier.1.needs.iter().cloned().collect();
+        locker.add(&LockedSet { toolkit, selection, hosts, also, ..LockedSet::default() }, request).unwrap();
+    }
+    let mut lock = locker.finish(false).unwrap();
+    for locked in lock.sets.iter_mut().filter_map(|set| set.plan.get_mut(earlier.0)) {
+        locked.deps = earlier.1.clone();
+    }
+    parse(&to_text(&lock, "").unwrap()).unwrap()
 }
 
 /// A later catalog, in which one component of each release has another version, and one project has lost its wheels.
@@ -87,9 +105,10 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 24, max_shrink_iters: 0, ..crate::seeded() })]
 
     #[test]
-    fn each_set_keeps_the_plan_that_it_has_without_a_lock(
-        requests in prop::collection::vec(requests(), 2..5),
-        dropped in any::<Index>(),
+    fn a_locked_build_takes_the_same_files_from_any_later_catalog(
+        requests in prop::collection::vec(requests(), 1..4),
+        dependent in select(&["nvcc", "cublas", "cusolver", "cudart", "nccl"]),
+        needs in subsequence(&["curand", "nvtx"], 0..2),
         component in select(&["cublas", "cudart", "cccl", "nvcc", "cufft"]),
         project in select(&["cublas", "runtime", "nccl", "nvcc"]),
     ) {
@@ -97,25 +116,25 @@ proptest! {
         let only_source = [folder.path().display().to_string()];
         let sources = Sources::new(&only_source, true, &Variables::default(), folder.path()).unwrap();
         let store = Store { root: folder.path().into(), read_only: Vec::new(), sources };
-        let unlocked = |request| Some((request, files_of(Planner::default(), request).ok()?));
-        let expected: Vec<_> = requests.iter().filter_map(unlocked).collect();
-        prop_assume!(expected.len() > 1);
-
-        let locked = |lock: &Lock, catalog, request| {
-            let index = PinIndex::over(catalog, lock.pins.clone());
-            files_of(Planner { index, sets: lock.sets.clone(), follow: Follow::Strictly }, request)
+        let needs = needs.into_iter().map(String::from).collect();
+        let earlier = EarlierDependencies(dependent, Dependencies { needs, ..Dependencies::default() });
+        let unlocked = |(number, request): (usize, Request)| {
+            let request = Request { toolkit: Some(format!("number{number}")), ..request };
+            let build = Build { request, earlier: Box::new(earlier.clone()) };
+            Some((files_of(Planner::default(), &build).ok()?, build.request))
         };
-        let mut lock = Lock::default();
-        for count in 1..=expected.len() {
-            lock = with_set(&lock, expected[count - 1].0, &store);
-            for (request, files) in &expected[..count] {
-                prop_assert_eq!(&locked(&lock, &CATALOG, request).unwrap(), files, "{:?}", request.selection);
+        let (expected, requests): (Vec<_>, Vec<_>) = requests.into_iter().enumerate().filter_map(unlocked).unzip();
+        prop_assume!(!requests.is_empty());
+
+        let lock = lock_of(&requests, &earlier, &store);
+        for catalog in [&*CATALOG, corrected_catalog(component, project)] {
+            for (request, files) in requests.iter().zip(&expected) {
+                let index = PinIndex::over(catalog, lock.pins.clone());
+                let planner = Planner { index, sets: lock.sets.clone(), is_locked: true };
+                // Only the toolkit's name and the platform are given, so all else must come from the set.
+                let build = planner.look_up(&request.with(Selection::default()), Takes::Everything).unwrap();
+                prop_assert_eq!(&files_of(planner, &build).unwrap(), files, "{:?}", request.selection);
             }
-        }
-        let (gone, corrected) = (lock.sets.remove(dropped.index(lock.sets.len())), corrected_catalog(component, project));
-        let identity = |request: &Request| Selection { platforms: Default::default(), ..request.shareable() };
-        for (request, files) in expected.iter().filter(|(request, _)| identity(request) != gone.identity()) {
-            prop_assert_eq!(&locked(&lock, corrected, request).unwrap(), files, "{:?}", request.selection);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::{Platform, Product, Version};
-use crate::plan::provider::{Learner, PUBLISHED};
+use crate::plan::provider::{Learner, wheels};
 use crate::plan::selection::Selection;
 
 /// The newest final version of `product` for the set's CUDA major and for all of its platforms, if that is a newer one.
@@ -17,8 +17,7 @@ pub fn newer_version(set: &Selection, product: Product, learner: &Learner) -> Op
     let major = set.versions.get(&Product::CUDA)?.major();
     let candidates_on = |platform: &Platform| {
         let build = (major, *set.product_platforms.get(&product).unwrap_or(platform));
-        let listed: Vec<_> =
-            PUBLISHED.iter().flat_map(|provider| provider.listed_versions(product, build, learner)).collect();
+        let listed = wheels::listed_versions(product, build, learner);
         let mut versions = learner.index.versions(product, Some(build));
         versions.extend(listed.iter().map(|(version, _)| version.clone()));
         versions.retain(|version| !listed.contains(&(version.clone(), true)));

@@ -1,14 +1,13 @@
-//! conda-forge's packages: NVIDIA's toolkit in small pieces, and the host compiler.
+//! conda-forge's packages: NVIDIA's toolkit in small pieces.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Learner, Offer, Origin, PinIndex, Provider, Query, Recorded, Software};
+use super::{Learner, NeededPins, Offer, Origin, PinIndex, Provider, Query, Remedy};
 use crate::base::error::{ErrorKind, Result};
-use crate::base::hint::{self, Setting};
+use crate::base::hint::Setting;
 use crate::base::report;
 use crate::catalog::conda::table::PACKAGES;
-use crate::catalog::conda::toolchain::{self, Toolchain};
-use crate::catalog::conda::{CHANNEL, Package, PackageFile, PackagePin, cuda};
+use crate::catalog::conda::{Package, PackagePin, cuda};
 use crate::catalog::{Artifact, Component, PinnedBy, Pins, Platform};
 
 pub struct Conda;
@@ -22,9 +21,13 @@ impl Provider for Conda {
         "conda package"
     }
 
-    fn offers(&self, query: &Query, index: &PinIndex) -> Result<Vec<Offer>> {
+    fn is_choice_for(&self, component: &Component) -> bool {
+        cuda::has(&component.name)
+    }
+
+    fn offers(&self, query: &Query, index: &PinIndex) -> Vec<Offer> {
         let offer_of = |package: Package| Some(offer(pin_of(&package, index)?, package));
-        Ok(packages(query).into_iter().map(offer_of).collect::<Option<_>>().unwrap_or_default())
+        packages(query).into_iter().map(offer_of).collect::<Option<_>>().unwrap_or_default()
     }
 
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
@@ -33,103 +36,72 @@ impl Provider for Conda {
         Some(offer((pin, PinnedBy::Lock), package.or_else(|| cuda::no_longer_listed(query.component, pin))?))
     }
 
-    fn is_in_auto(&self) -> bool {
-        false
-    }
-
-    fn is_choice_for(&self, component: &Component) -> bool {
-        component.is_host_compiler() || cuda::has(&component.name)
-    }
-
     fn way_to_offer(&self, query: &Query, index: &PinIndex) -> Option<String> {
-        let unpinned =
-            packages(query).into_iter().find(|package| is_used(query) && pin_of(package, index).is_none())?;
-        let lock = query.request.lock_command(&[Setting::new("--source", "conda")]);
+        let unpinned = packages(query).into_iter().find(|package| pin_of(package, index).is_none())?;
+        let lock = query.request.way_to_lock(&[Setting::new("--from", super::adding(&Conda, query.request))]);
         Some(format!(
-            "if conda-forge has {} {} for {}, {lock} pins it",
+            "if conda-forge has {} {} for {}, {lock} to pin it",
             unpinned.name, unpinned.version, unpinned.subdir
         ))
     }
 
-    fn record(&self, query: &Query, index: &PinIndex) -> Recorded {
-        let packages = if is_used(query) { with_stand_ins(query) } else { Vec::new() };
-        let packages = packages.iter().filter_map(|package| Some(pin_of(package, index)?.0.clone())).collect();
-        Recorded { pins: Pins { packages, ..Pins::default() }, splittable: Vec::new() }
+    fn pins(&self, query: &Query, index: &PinIndex) -> NeededPins {
+        NeededPins { pins: pins_of(&used_packages(query), index), splittable: Vec::new() }
     }
 
-    /// It asks again for what an earlier lock took from a server, so that a changed digest shows.
     fn learn_files(&self, queries: &[Query], learner: &mut Learner) -> Result<()> {
-        let mut by_subdir: BTreeMap<_, Vec<Package>> = BTreeMap::new();
-        for package in queries.iter().filter(|query| is_used(query)).flat_map(with_stand_ins) {
-            let question = format!("{} {} {}", package.name, package.version, package.subdir);
-            if pin_of(&package, &learner.catalog).is_none() && learner.is_first_to_ask(question) {
-                by_subdir.entry(package.subdir).or_default().push(package);
-            }
-        }
-        by_subdir.into_iter().try_for_each(|(subdir, packages)| learn(&packages, subdir, learner))
-    }
-
-    fn package_url(&self, filename: &str) -> Option<String> {
-        let PackageFile { name, version, build, .. } = filename.to_owned().try_into().ok()?;
-        Some(format!("pkg:conda/{name}@{version}?build={build}&channel={CHANNEL}&type=conda"))
-    }
-
-    fn other_software(&self, filename: &str) -> Option<Software> {
-        let PackageFile { name, version, .. } = filename.to_owned().try_into().ok()?;
-        Some(Software { license: toolchain::license_of(&name)?, name, version })
+        learn_packages(queries.iter().flat_map(used_packages).collect(), learner)
     }
 }
 
-/// Whether the request may take packages, and not only be advised to.
-fn is_used(query: &Query) -> bool {
-    let listed = query.request.listed_providers().unwrap_or_default();
-    query.component.is_host_compiler() || listed.iter().any(|name| name == Conda.name())
+pub fn pins_of(packages: &[Package], index: &PinIndex) -> Pins {
+    let packages = packages.iter().filter_map(|package| Some(pin_of(package, index)?.0.clone())).collect();
+    Pins { packages, ..Pins::default() }
+}
+
+/// It asks again for what an earlier lock took from a server, so that a changed digest shows.
+pub fn learn_packages(packages: Vec<Package>, learner: &mut Learner) -> Result<()> {
+    let mut by_subdir: BTreeMap<_, Vec<Package>> = BTreeMap::new();
+    for package in packages {
+        let question = format!("{} {} {}", package.name, package.version, package.subdir);
+        if pin_of(&package, &learner.catalog).is_none() && learner.is_first_to_ask(question) {
+            by_subdir.entry(package.subdir).or_default().push(package);
+        }
+    }
+    by_subdir.into_iter().try_for_each(|(subdir, packages)| learn(&packages, subdir, learner))
+}
+
+/// None unless the request may take packages, so that no other lock waits for conda-forge.
+fn used_packages(query: &Query) -> Vec<Package> {
+    let is_used = super::of(query.request).is_ok_and(|providers| providers.contains(&(&Conda as &dyn Provider)));
+    if is_used { packages(query) } else { Vec::new() }
 }
 
 fn packages(query: &Query) -> Vec<Package> {
-    let (component, platform) = (query.component, query.platform);
-    match &query.version {
-        Some(gcc) if component.is_host_compiler() => {
-            let glibc = query.request.glibc.as_ref().unwrap_or(&toolchain::glibc_versions()[0]);
-            Toolchain { gcc, glibc, host: query.request.host, target: platform }.packages()
-        }
-        // The packages for Arm are built for servers.
-        Some(_) if platform == Platform::Tegra && !query.is_arm_unified() => Vec::new(),
-        Some(version) if query.only.is_empty() => cuda::packages(&component.name, version, platform, query.part),
-        Some(version) => {
-            let mut stand_ins = cuda::stand_ins(&component.name, version, platform);
-            stand_ins.retain(|package| package.only == query.only);
-            stand_ins
-        }
-        None => Vec::new(),
-    }
+    // The packages for Arm are built for servers.
+    let suits = query.only.is_empty() && (query.platform != Platform::Tegra || query.is_arm_unified());
+    let version = query.version.as_ref().filter(|_| suits);
+    version
+        .map(|version| cuda::packages(&query.component.name, version, query.platform, query.part))
+        .unwrap_or_default()
 }
 
-/// Also those that may have to mend another provider's file.
-fn with_stand_ins(query: &Query) -> Vec<Package> {
-    let stand_ins =
-        query.version.iter().flat_map(|version| cuda::stand_ins(&query.component.name, version, query.platform));
-    packages(query).into_iter().chain(stand_ins).collect()
-}
-
-fn pin_of<'a>(package: &Package, index: &'a PinIndex) -> Option<(&'a PackagePin, PinnedBy)> {
+pub fn pin_of<'a>(package: &Package, index: &'a PinIndex) -> Option<(&'a PackagePin, PinnedBy)> {
     let locked = index.lock.packages.iter().map(|pin| (pin, PinnedBy::Lock));
     locked.chain(PACKAGES.iter().map(|pin| (pin, PinnedBy::Catalog))).find(|(pin, _)| package.is(pin))
 }
 
-fn offer((pin, pinned_by): (&PackagePin, PinnedBy), package: Package) -> Offer {
+pub fn offer((pin, pinned_by): (&PackagePin, PinnedBy), package: Package) -> Offer {
     let artifact = Artifact {
         size_hint: pin.size,
         is_size_exact: true,
         layout: package.layout,
         ..Artifact::new(pin.remote(), pin.sha256, pinned_by)
     };
-    let if_incomplete =
-        format!("NVIDIA's own files may be complete, so run again with {}", hint::setting("--from", "auto"));
     Offer {
         only: package.only,
         quirks: Vec::from_iter(package.quirk),
-        ..Offer::new(Origin::Pinned(artifact.into()), if_incomplete)
+        ..Offer::new(Origin::Pinned(artifact.into()), Remedy::From(super::names(super::USUAL)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use super::{Build, PUBLISHED, redist};
+use super::{Build, redist, wheels};
 use crate::base::error::Result;
 use crate::catalog::conda::table::PACKAGES;
 use crate::catalog::tables::CATALOG;
@@ -69,7 +69,8 @@ impl PinIndex {
             })
         };
         // A release whose files are not known yet stands for itself.
-        let releases = PUBLISHED.iter().flat_map(|provider| provider.releases(product, self));
+        let of_wheels = self.rows(|pins| &pins.releases).filter(|_| product == Product::CUDA).map(|(row, _)| &row.cuda);
+        let releases = of_wheels.chain(redist::releases(product, self));
         let only_named = releases.filter(|release| !all.iter().any(|found| release.agrees_with(found.version)));
         let versions: BTreeSet<_> = all.iter().filter(suits).map(|found| found.version).chain(only_named).collect();
         versions.into_iter().cloned().collect()
@@ -87,11 +88,10 @@ impl PinIndex {
     }
 
     fn builds(&self, product: Product) -> Vec<Build<'_>> {
-        PUBLISHED
-            .iter()
-            .filter(|_| product != Product::CUDA)
-            .flat_map(|provider| provider.builds(product, self))
-            .collect()
+        if product == Product::CUDA {
+            return Vec::new();
+        }
+        wheels::builds(product, self).into_iter().chain(redist::builds(product, self)).collect()
     }
 
     /// The component's version in a CUDA release. NVIDIA's manifest wins, since `cuda-toolkit` 12.5.1 repeats 12.5.0's.

@@ -1,42 +1,41 @@
-//! A provider knows one kind of file: which files hold a part, how they are laid out, and how to learn their pins.
-//!
-//! No code outside this module asks what kind a file is. docs/architecture.md shows how to add a provider.
+//! A provider knows one kind of published file: which files hold a part, how they are laid out, and how to learn their pins.
 
-mod conda;
+pub mod conda;
 mod index;
-pub mod installed;
 mod learn;
-mod local;
-mod overrides;
+pub mod own;
 pub mod redist;
 pub mod refresh;
 mod refresh_packages;
 mod split;
 pub mod wheels;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use conda::Conda;
 pub use index::PinIndex;
 pub use learn::{Learner, announce};
+pub use redist::Redist;
 pub use refresh_packages::add_packages;
 pub use split::Splittable;
+pub use wheels::Wheels;
 
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
-use crate::base::report;
+use crate::base::{hint, report};
 use crate::catalog::quirk::Quirk;
 use crate::catalog::{Artifact, Component, Part, PinnedBy, Pins, Platform, Product, RedistribPin, StubPin, Version};
 use crate::machine::discover::{Installation, LocalFile};
-use crate::plan::selection::{AUTO, Request};
+use crate::plan::selection::{AUTO, Request, Selection};
 
-/// The providers of the user's own files. They come before any that `--from` lists.
-pub const OWN: [&dyn Provider; 3] = [&overrides::Overrides, &local::Local, &installed::Installed];
-
-/// The providers of published files. `--from auto` keeps this order.
-pub const PUBLISHED: [&dyn Provider; 3] = [&wheels::Wheels, &redist::Redist, &conda::Conda];
+pub const ALL: [&dyn Provider; 3] = [&Wheels, &Redist, &Conda];
+const USUAL: &[&dyn Provider] = &[&Wheels, &Redist];
+/// A machine that has installed wheels can usually reach conda-forge too, but often not NVIDIA's own hosts.
+pub const FOR_PYTHON: &[&dyn Provider] = &[&Wheels, &Conda, &Redist];
 
 /// One part of one component, for one platform.
 #[derive(Clone)]
@@ -50,7 +49,7 @@ pub struct Query<'a> {
     pub release: Option<Version>,
     /// The component's own version, if it is known.
     pub version: Option<Version>,
-    /// If there are any, only these files of the part are wanted, since another provider's file lacks them.
+    /// If there are any, only these files of the part are wanted, since the chosen file lacks them.
     pub only: &'a [String],
     /// The local installation of the component's product.
     pub installation: Option<&'a Installation>,
@@ -69,7 +68,18 @@ pub struct Offer {
     /// What lets its stubs be made without its libraries.
     pub stub_pins: Vec<StubPin>,
     /// What the user can do if it turns out to lack a file.
-    pub if_incomplete: String,
+    pub if_incomplete: Remedy,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Remedy {
+    OtherVersion,
+    /// This value of `--from` takes NVIDIA's own files.
+    From(String),
+    CorrectOverride,
+    CompleteInstallation(Product),
+    /// How to install the wheel again, in the words of its installer.
+    Reinstall(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,20 +115,12 @@ pub struct Release<'a> {
 
 /// The pins that a lock copies for one query.
 #[derive(Default)]
-pub struct Recorded {
+pub struct NeededPins {
     pub pins: Pins,
     /// The files among them that can be read in part.
     pub splittable: Vec<Splittable>,
 }
 
-pub struct Software {
-    pub name: String,
-    pub version: Version,
-    /// An SPDX expression.
-    pub license: &'static str,
-}
-
-/// Only the first three methods are needed. The others serve providers whose files are pinned by rows of the catalog.
 pub trait Provider: Sync {
     /// Its name in `--from`.
     fn name(&self) -> &'static str;
@@ -126,127 +128,87 @@ pub trait Provider: Sync {
     /// What a message calls one of its files.
     fn noun(&self) -> &'static str;
 
-    /// The files that together hold the part, the main one first. If there are none, the next provider is asked.
-    fn offers(&self, query: &Query, index: &PinIndex) -> Result<Vec<Offer>>;
-
-    /// The offer of one file that a lock has recorded, even if `offers` would now choose another.
-    fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
-        self.offers(query, index).ok()?.into_iter().find(|offer| offer.name() == filename)
-    }
-
-    /// False if `--from auto` asks it only for the components that no other provider is a choice for.
-    fn is_in_auto(&self) -> bool {
-        true
-    }
-
     /// False if `--from` cannot mean this provider for the component, as with NCCL, of which there is no archive.
-    fn is_choice_for(&self, _component: &Component) -> bool {
-        true
-    }
+    fn is_choice_for(&self, component: &Component) -> bool;
+
+    /// The files that together hold the part, the main one first. If there are none, the next provider is asked.
+    fn offers(&self, query: &Query, index: &PinIndex) -> Vec<Offer>;
+
+    /// The offer of one file that was chosen earlier, even if `offers` would now choose another.
+    fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer>;
 
     /// What the user can do to make it offer the part, if it offers none and that can be helped.
-    fn way_to_offer(&self, _query: &Query, _index: &PinIndex) -> Option<String> {
-        None
-    }
+    fn way_to_offer(&self, query: &Query, index: &PinIndex) -> Option<String>;
 
-    /// The versions of a product that have files. For CUDA itself, `releases` gives them.
-    fn builds<'a>(&self, _product: Product, _index: &'a PinIndex) -> Vec<Build<'a>> {
-        Vec::new()
-    }
-
-    /// The releases of a product that are pinned as a whole, whether or not their files are known yet.
-    fn releases<'a>(&self, _product: Product, _index: &'a PinIndex) -> Vec<&'a Version> {
-        Vec::new()
-    }
-
-    /// The versions that a component of the toolkit may be given as its own.
-    fn component_versions<'a>(
-        &self,
-        _component: &Component,
-        _cuda: &Version,
-        _index: &'a PinIndex,
-    ) -> Vec<&'a Version> {
-        Vec::new()
-    }
-
-    /// The names that a CUDA release has besides those of the table, each of which can be asked for as a component.
-    fn listed_names<'a>(&self, _cuda: &Version, _index: &'a PinIndex) -> BTreeSet<&'a str> {
-        BTreeSet::new()
-    }
-
-    /// Whether it has, or may have, a component that the table does not describe.
-    fn may_list(&self, _query: &Query, _index: &PinIndex) -> bool {
-        false
-    }
-
-    /// The pinned list that names the offer, if the offer is one of its files.
-    fn list_behind<'a>(&self, _query: &Query, _index: &'a PinIndex, _offer: &Offer) -> Option<&'a RedistribPin> {
-        None
-    }
-
-    /// Whether its files are the ones that rules_ml_toolchain downloads.
-    fn serves_rules_ml_toolchain(&self) -> bool {
-        false
-    }
-
-    /// The names of those files among the pins that their publisher has withdrawn.
-    fn withdrawn<'a>(&self, _pins: &'a Pins) -> BTreeSet<&'a str> {
-        BTreeSet::new()
-    }
-
-    /// The rows of pins that a lock needs to answer the query by itself.
-    fn record(&self, _query: &Query, _index: &PinIndex) -> Recorded {
-        Recorded::default()
-    }
-
-    /// Takes from the sources what makes a release known. It fails if they do not answer.
-    fn learn_release(&self, _release: &Release, _learner: &mut Learner) -> Result<()> {
-        Ok(())
-    }
+    /// The rows of pins that answer the query with no catalog.
+    fn pins(&self, query: &Query, index: &PinIndex) -> NeededPins;
 
     /// Takes from the sources the pins that these queries lack.
-    fn learn_files(&self, _queries: &[Query], _learner: &mut Learner) -> Result<()> {
-        Ok(())
-    }
+    fn learn_files(&self, queries: &[Query], learner: &mut Learner) -> Result<()>;
+}
 
-    /// The versions that the sources list for `lock --upgrade`, each with whether it is withdrawn.
-    fn listed_versions(&self, _product: Product, _build: (u32, Platform), _learner: &Learner) -> Vec<(Version, bool)> {
-        Vec::new()
-    }
-
-    /// The package URL of one of its files, for the SBOM.
-    fn package_url(&self, _filename: &str) -> Option<String> {
-        None
-    }
-
-    /// What one of its files holds, for the SBOM, if that is not NVIDIA's.
-    fn other_software(&self, _filename: &str) -> Option<Software> {
-        None
+impl PartialEq for dyn Provider {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
     }
 }
 
-/// The providers that `--from` stands for.
-pub fn listed(from: Option<&[String]>) -> Result<Vec<&'static dyn Provider>> {
-    let auto = [AUTO.to_owned()];
-    let mut providers: Vec<&dyn Provider> = Vec::new();
-    for name in from.unwrap_or(&auto) {
-        let named: Vec<_> = PUBLISHED
-            .into_iter()
-            .filter(|provider| name == provider.name() || (name == AUTO && provider.is_in_auto()))
-            .collect();
-        if named.is_empty() {
-            let known = report::list(PUBLISHED.map(Provider::name));
-            return Err(Error::request(format!("{name:?} is not a provider"))
-                .with_hint(format!("use auto, or a list of {known}")));
-        }
+/// The providers of a selection, in order. They follow from it alone, and never from which sources answer.
+pub fn of(selection: &Selection) -> Result<Vec<&'static dyn Provider>> {
+    let auto = if selection.python.is_some() { FOR_PYTHON } else { USUAL };
+    let Some(names) = &selection.from else { return Ok(auto.to_vec()) };
+    let mut providers = Vec::new();
+    for name in names {
+        let named = match ALL.iter().find(|provider| provider.name() == name) {
+            Some(provider) => std::slice::from_ref(provider),
+            None if name == AUTO => auto,
+            None => {
+                return Err(Error::request(format!("{name:?} is not a provider"))
+                    .with_hint(format!("use auto, or a list of {}", report::list(ALL.map(Provider::name)))));
+            }
+        };
         for provider in named {
-            providers.extend((!providers.iter().any(|other| other.name() == provider.name())).then_some(provider));
+            providers.extend((!providers.contains(provider)).then_some(*provider));
         }
     }
     Ok(providers)
 }
 
+/// The value of `--from` that lists these.
+pub fn names(providers: &[&dyn Provider]) -> String {
+    report::join(providers.iter().map(|provider| provider.name()), ",")
+}
+
+/// The value of `--from` that takes the provider's files for what those that the user listed, or the wheels, lack.
+pub fn adding(provider: &'static dyn Provider, selection: &Selection) -> String {
+    let listed = of(selection).ok().filter(|_| selection.listed_providers().is_some());
+    let mut providers = listed.unwrap_or(vec![&Wheels]);
+    providers.extend((!providers.contains(&provider)).then_some(provider));
+    if providers == USUAL && selection.python.is_none() { AUTO.into() } else { names(&providers) }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OtherVersion => write!(f, "choose another version, or give a complete archive as an override"),
+            Self::From(from) => {
+                write!(f, "NVIDIA's own file may be complete, so run again with {}", hint::setting("--from", from))
+            }
+            Self::CorrectOverride => write!(f, "correct the override, or take only the parts that it has"),
+            Self::CompleteInstallation(product) => {
+                write!(f, "complete that installation, or unset {}", product.local_variable())
+            }
+            Self::Reinstall(way) => f.write_str(way),
+        }
+    }
+}
+
 impl Query<'_> {
+    /// Whether a quirk leaves this part without some of its files.
+    pub fn is_short_of_files(&self, quirk: &Quirk) -> bool {
+        quirk.lacks.iter().any(|path| [self.component.part_of(path), Part::of(path)].contains(&self.part))
+    }
+
     /// Whether files for Arm servers may serve Tegra. From CUDA 13 on, NVIDIA builds one set for both.
     fn is_arm_unified(&self) -> bool {
         self.cuda.as_ref().is_some_and(|cuda| cuda.major() >= 13)
@@ -254,14 +216,14 @@ impl Query<'_> {
 }
 
 impl Offer {
-    fn new(origin: Origin, if_incomplete: impl Into<String>) -> Self {
+    fn new(origin: Origin, if_incomplete: Remedy) -> Self {
         Self {
             origin,
             only: Vec::new(),
             quirks: Vec::new(),
             may_have_stubs: true,
             stub_pins: Vec::new(),
-            if_incomplete: if_incomplete.into(),
+            if_incomplete,
         }
     }
 
@@ -284,10 +246,5 @@ impl Offer {
             Origin::Unread(pin) => pin.remote().filename,
             Origin::Local { root, .. } => root.display().to_string(),
         }
-    }
-
-    /// The quirk that says it lacks too much to be taken where another provider has the part.
-    pub fn flaw(&self) -> Option<&Quirk> {
-        self.quirks.iter().find(|quirk| quirk.is_incomplete)
     }
 }

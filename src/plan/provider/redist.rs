@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Build, Learner, Offer, Origin, PinIndex, Provider, Query, Recorded, Release};
+use super::{Build, Learner, NeededPins, Offer, Origin, PinIndex, Provider, Query, Release, Remedy};
 use crate::base::digest::Sha256;
 use crate::base::error::Result;
 use crate::base::hint::{self, Setting};
@@ -31,8 +31,8 @@ impl Provider for Redist {
         "archive"
     }
 
-    fn offers(&self, query: &Query, index: &PinIndex) -> Result<Vec<Offer>> {
-        Ok(Vec::from_iter(offer(listing(query, index, query.is_arm_unified()))))
+    fn offers(&self, query: &Query, index: &PinIndex) -> Vec<Offer> {
+        Vec::from_iter(offer(listing(query, index, query.is_arm_unified())))
     }
 
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
@@ -53,7 +53,7 @@ impl Provider for Redist {
     fn way_to_offer(&self, query: &Query, index: &PinIndex) -> Option<String> {
         let (component, release) = (query.component, query.release.as_ref()?);
         if let Some(since) = component.redist.unlisted_since.as_ref().filter(|since| release.is_at_least(since)) {
-            let last = self.releases(component.product, index).into_iter().filter(|earlier| *earlier < since).max()?;
+            let last = releases(component.product, index).into_iter().filter(|earlier| *earlier < since).max()?;
             let flag = format!("--{}", component.release_setting.as_ref()?.replace('_', "-"));
             return Some(format!(
                 "NVIDIA's manifests no longer list it from {since} on; take that of an earlier release with {}, or use the installed one",
@@ -69,52 +69,7 @@ impl Provider for Redist {
             .then(|| format!("if NVIDIA has an archive, {lock} pins the manifest that lists it"))
     }
 
-    fn builds<'a>(&self, product: Product, index: &'a PinIndex) -> Vec<Build<'a>> {
-        let keys = Component::main_of(product).redist.keys;
-        let rows =
-            index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == product && keys.contains(&row.name));
-        let build = |(row, _): (&'a ArchivePin, _)| {
-            let cuda_major = row.variant.as_ref().map(Version::major);
-            Some(Build { version: &row.version, cuda_major, platform: row.platform.parse().ok()? })
-        };
-        rows.filter_map(build).collect()
-    }
-
-    fn releases<'a>(&self, product: Product, index: &'a PinIndex) -> Vec<&'a Version> {
-        let rows = index.rows(|pins| &pins.redistribs).filter(|(row, _)| row.product == product);
-        rows.map(|(row, _)| &row.release).collect()
-    }
-
-    fn component_versions<'a>(&self, component: &Component, cuda: &Version, index: &'a PinIndex) -> Vec<&'a Version> {
-        of_major(index, component, cuda).map(|(row, _)| &row.version).collect()
-    }
-
-    fn listed_names<'a>(&self, cuda: &Version, index: &'a PinIndex) -> BTreeSet<&'a str> {
-        let rows =
-            index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == Product::CUDA && row.release == *cuda);
-        rows.map(|(row, _)| row.name.as_str()).collect()
-    }
-
-    fn may_list(&self, query: &Query, index: &PinIndex) -> bool {
-        let is_listed = |release: &Version| archives_of(index, query.component, release).next().is_some();
-        query.release.as_ref().is_some_and(is_listed) || matches!(listing(query, index, true), Listing::Unread(_))
-    }
-
-    /// Prefers the manifest that is named as the user typed the version.
-    fn list_behind<'a>(&self, query: &Query, index: &'a PinIndex, offer: &Offer) -> Option<&'a RedistribPin> {
-        let (product, release) = (query.component.product, query.release.as_ref()?);
-        self::offer(listing(query, index, true)).filter(|listed| listed.name() == offer.name())?;
-        let typed = query.request.versions.get(&product).filter(|typed| typed.agrees_with(release));
-        let as_typed =
-            index.rows(|pins| &pins.redistribs).find(|(row, _)| row.product == product && Some(&row.release) == typed);
-        Some(as_typed.or_else(|| redistrib(index, product, release))?.0)
-    }
-
-    fn serves_rules_ml_toolchain(&self) -> bool {
-        true
-    }
-
-    fn record(&self, query: &Query, index: &PinIndex) -> Recorded {
+    fn pins(&self, query: &Query, index: &PinIndex) -> NeededPins {
         let mut pins = Pins::default();
         let pinned = query.release.as_ref().and_then(|release| redistrib(index, query.component.product, release));
         pins.redistribs.extend(pinned.map(|(pin, _)| pin.clone()));
@@ -127,31 +82,7 @@ impl Provider for Redist {
                 pins.archives.push(row.clone());
             }
         }
-        Recorded { pins, splittable: Vec::new() }
-    }
-
-    fn learn_release(&self, release: &Release, learner: &mut Learner) -> Result<()> {
-        let (product, number) = (release.product, release.version.release());
-        if !self.is_choice_for(&Component::main_of(product)) {
-            return Ok(());
-        }
-        if let Some(pin) = redistrib(&learner.catalog, product, &number).map(|(pin, _)| pin.clone()) {
-            return if release.is_new {
-                learner.index.read_redistrib(&pin, &learner.store.redistrib(&pin)?)
-            } else {
-                Ok(())
-            };
-        }
-        match download_redistrib(learner, product, &number) {
-            Ok((pins, source)) => learner.accept(pins, &source),
-            Err(_) if !release.is_new && redistrib(&learner.index, product, &number).is_none() => {
-                report::note(format!(
-                    "no source has NVIDIA's manifest of {product} {number}, so the lock pins no archive of it"
-                ));
-                Ok(())
-            }
-            Err(error) => Err(error),
-        }
+        NeededPins { pins, splittable: Vec::new() }
     }
 
     /// A pinned manifest that no source has stays pinned, and is read when one of its archives is needed.
@@ -177,6 +108,76 @@ impl Provider for Redist {
     }
 }
 
+/// The versions of a product other than CUDA that have archives.
+pub fn builds<'a>(product: Product, index: &'a PinIndex) -> Vec<Build<'a>> {
+    let keys = Component::main_of(product).redist.keys;
+    let rows = index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == product && keys.contains(&row.name));
+    let build = |(row, _): (&'a ArchivePin, _)| {
+        let cuda_major = row.variant.as_ref().map(Version::major);
+        Some(Build { version: &row.version, cuda_major, platform: row.platform.parse().ok()? })
+    };
+    rows.filter_map(build).collect()
+}
+
+/// The releases whose list is pinned, whether or not it has been read.
+pub fn releases<'a>(product: Product, index: &'a PinIndex) -> Vec<&'a Version> {
+    let rows = index.rows(|pins| &pins.redistribs).filter(|(row, _)| row.product == product);
+    rows.map(|(row, _)| &row.release).collect()
+}
+
+/// The versions that a component of the toolkit may be given as its own.
+pub fn component_versions<'a>(component: &Component, cuda: &Version, index: &'a PinIndex) -> Vec<&'a Version> {
+    of_major(index, component, cuda).map(|(row, _)| &row.version).collect()
+}
+
+/// The names in a CUDA release's list, each of which can be asked for as a component.
+pub fn listed_names<'a>(cuda: &Version, index: &'a PinIndex) -> BTreeSet<&'a str> {
+    let rows =
+        index.rows(|pins| &pins.archives).filter(|(row, _)| row.product == Product::CUDA && row.release == *cuda);
+    rows.map(|(row, _)| row.name.as_str()).collect()
+}
+
+/// Whether the release has, or may have, a component that the table does not describe.
+pub fn may_list(query: &Query, index: &PinIndex) -> bool {
+    let is_listed = |release: &Version| archives_of(index, query.component, release).next().is_some();
+    query.release.as_ref().is_some_and(is_listed) || matches!(listing(query, index, true), Listing::Unread(_))
+}
+
+/// The pinned list that names the offer's file. It prefers the list that is named as the user typed the version.
+pub fn list_behind<'a>(query: &Query, index: &'a PinIndex, offer: &Offer) -> Option<&'a RedistribPin> {
+    let (product, release) = (query.component.product, query.release.as_ref()?);
+    self::offer(listing(query, index, true)).filter(|listed| listed.name() == offer.name())?;
+    let typed = query.request.versions.get(&product).filter(|typed| typed.agrees_with(release));
+    let as_typed =
+        index.rows(|pins| &pins.redistribs).find(|(row, _)| row.product == product && Some(&row.release) == typed);
+    Some(as_typed.or_else(|| redistrib(index, product, release))?.0)
+}
+
+/// Takes from the sources what makes a release known. It fails if they do not answer.
+pub fn learn_release(release: &Release, learner: &mut Learner) -> Result<()> {
+    let (product, number) = (release.product, release.version.release());
+    if !Redist.is_choice_for(&Component::main_of(product)) {
+        return Ok(());
+    }
+    if let Some(pin) = redistrib(&learner.catalog, product, &number).map(|(pin, _)| pin.clone()) {
+        return if release.is_new {
+            learner.index.read_redistrib(&pin, &learner.store.redistrib(&pin)?)
+        } else {
+            Ok(())
+        };
+    }
+    match download_redistrib(learner, product, &number) {
+        Ok((pins, source)) => learner.accept(pins, &source),
+        Err(_) if !release.is_new && redistrib(&learner.index, product, &number).is_none() => {
+            report::note(format!(
+                "no source has NVIDIA's manifest of {product} {number}, so the lock pins no archive of it"
+            ));
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}
+
 fn offer(listing: Listing) -> Option<Offer> {
     let origin = match listing {
         Listing::Found(row, by) => {
@@ -186,7 +187,7 @@ fn offer(listing: Listing) -> Option<Offer> {
         Listing::Unread(pin) => Origin::Unread(pin.clone()),
         Listing::Absent => return None,
     };
-    Some(Offer::new(origin, "choose another version, or give a complete archive as an override"))
+    Some(Offer::new(origin, Remedy::OtherVersion))
 }
 
 /// With `servers_suit_tegra`, Tegra takes the archive for Arm servers where it has none of its own.

@@ -1,12 +1,12 @@
 //! Brings the table of conda-forge's packages up to date.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::announce;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::report;
-use crate::catalog::conda::toolchain::{Toolchain, gcc_versions, glibc_versions};
+use crate::catalog::conda::toolchain::{Toolchain, Variant, glibc_versions};
 use crate::catalog::conda::{PackagePin, cuda, subdir_of, table};
 use crate::catalog::{Pins, Platform};
 use crate::fetch::source::WantedPackage;
@@ -43,10 +43,15 @@ pub fn add_packages(file: &Path, store: &Store) -> Result<()> {
 
 fn wanted(host: Platform) -> Vec<WantedPackage> {
     let mut wanted: BTreeSet<_> = cuda::holdings().map(|row| (row.name(host), None)).collect();
-    for (gcc, glibc) in gcc_versions().iter().flat_map(|gcc| glibc_versions().iter().map(move |glibc| (gcc, glibc))) {
-        for target in [host, Platform::Sbsa] {
-            let packages = Toolchain { gcc, glibc, host, target }.packages();
-            wanted.extend(packages.into_iter().map(|package| (package.name, Some(package.version))));
+    let newest = |toolchain: &Toolchain| Some((toolchain.name.clone(), toolchain.versions.last()?.clone()));
+    let mut versions: BTreeMap<_, _> = Toolchain::all().iter().filter_map(newest).collect();
+    for toolchain in Toolchain::all() {
+        for version in &toolchain.versions {
+            versions.insert(toolchain.name.clone(), version.clone());
+            for (glibc, target) in glibc_versions().iter().flat_map(|glibc| [(glibc, host), (glibc, Platform::Sbsa)]) {
+                let packages = toolchain.packages(&Variant { versions: &versions, glibc, host, target });
+                wanted.extend(packages.into_iter().map(|package| (package.name, Some(package.version))));
+            }
         }
     }
     wanted.into_iter().collect()

@@ -1,8 +1,6 @@
 //! NVIDIA's Python wheels. They can be read in part, and pip can supply them.
 
-use std::collections::BTreeSet;
-
-use super::{Build, Learner, Offer, Origin, PinIndex, Provider, Query, Recorded, Release, Splittable};
+use super::{Build, Learner, NeededPins, Offer, Origin, PinIndex, Provider, Query, Release, Remedy, Splittable};
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
@@ -23,18 +21,20 @@ impl Provider for Wheels {
         "wheel"
     }
 
-    fn offers(&self, query: &Query, index: &PinIndex) -> Result<Vec<Offer>> {
+    fn offers(&self, query: &Query, index: &PinIndex) -> Vec<Offer> {
+        let query = &with_version_of_files(query);
         // The wheels for Arm are built for servers.
         let is_asked_for =
             query.request.listed_providers().is_some_and(|names| names.iter().any(|name| name == self.name()));
         let suits = query.platform != Platform::Tegra || query.is_arm_unified() || is_asked_for;
         let best = files(query, index).into_iter().next().filter(|_| suits && holds_part(query));
-        Ok(Vec::from_iter(best.map(|(wheel, by)| offer(query, index, wheel, by))))
+        Vec::from_iter(best.map(|(wheel, by)| offer(query, index, wheel, by)))
     }
 
     fn recall(&self, query: &Query, index: &PinIndex, filename: &str) -> Option<Offer> {
         let (wheel, by) = index.rows(|pins| &pins.wheels).find(|(row, _)| row.filename.text == filename)?;
-        let is_version = query.version.as_ref().is_none_or(|version| version.agrees_with(&wheel.filename.version));
+        let wanted = with_version_of_files(query).version;
+        let is_version = wanted.is_none_or(|version| version.agrees_with(&wheel.filename.version));
         (is_version && Some(&wheel.filename.project) == project(query).as_ref()).then(|| offer(query, index, wheel, by))
     }
 
@@ -49,33 +49,8 @@ impl Provider for Wheels {
         })
     }
 
-    fn builds<'a>(&self, product: Product, index: &'a PinIndex) -> Vec<Build<'a>> {
-        let prefix = format!("{}-cu", Component::main_of(product).wheel.project.unwrap_or_default());
-        let build = |(row, _): (&'a WheelPin, _)| {
-            let cuda_major = Some(row.filename.project.strip_prefix(&prefix)?.parse().ok()?);
-            let platform =
-                [Platform::X86_64, Platform::Sbsa].into_iter().find(|platform| row.filename.runs_on(platform.cpu()))?;
-            Some(Build { version: &row.filename.version, cuda_major, platform })
-        };
-        index.rows(|pins| &pins.wheels).filter_map(build).collect()
-    }
-
-    fn releases<'a>(&self, product: Product, index: &'a PinIndex) -> Vec<&'a Version> {
-        index.rows(|pins| &pins.releases).filter(|_| product == Product::CUDA).map(|(row, _)| &row.cuda).collect()
-    }
-
-    fn component_versions<'a>(&self, component: &Component, cuda: &Version, index: &'a PinIndex) -> Vec<&'a Version> {
-        let project = component.wheel_project(cuda.major());
-        let names = index.rows(|pins| &pins.wheels).map(|(row, _)| &row.filename);
-        names.filter(|name| Some(&name.project) == project.as_ref()).map(|name| &name.version).collect()
-    }
-
-    fn withdrawn<'a>(&self, pins: &'a Pins) -> BTreeSet<&'a str> {
-        pins.wheels.iter().filter(|wheel| wheel.yanked).map(|wheel| wheel.filename.text.as_str()).collect()
-    }
-
-    fn record(&self, query: &Query, index: &PinIndex) -> Recorded {
-        let (component, mut recorded) = (query.component, Recorded::default());
+    fn pins(&self, query: &Query, index: &PinIndex) -> NeededPins {
+        let (component, mut needed) = (query.component, NeededPins::default());
         if let Some(cuda) =
             query.release.as_ref().filter(|_| component.product == Product::CUDA && project(query).is_some())
         {
@@ -84,30 +59,16 @@ impl Provider for Wheels {
                 component: component.name.clone(),
                 version: version.clone(),
             };
-            recorded.pins.releases.extend(index.toolkit_version(component, cuda).map(pin));
+            needed.pins.releases.extend(index.toolkit_version(component, cuda).map(pin));
         }
-        if let Some((wheel, by)) = files(query, index).into_iter().next() {
+        if let Some((wheel, by)) = files(&with_version_of_files(query), index).into_iter().next() {
             let (artifact, stub_pins) = (artifact(component, index, wheel, by), stub_pins(index, wheel));
-            recorded.pins.wheels.push(wheel.clone());
-            recorded.pins.parts.extend(artifact.part_pins.clone());
-            recorded.pins.stubs.extend(stub_pins.iter().cloned());
-            recorded.splittable.push(Splittable::new(component, artifact, stub_pins));
+            needed.pins.wheels.push(wheel.clone());
+            needed.pins.parts.extend(artifact.part_pins.clone());
+            needed.pins.stubs.extend(stub_pins.iter().cloned());
+            needed.splittable.push(Splittable::new(component, artifact, stub_pins));
         }
-        recorded
-    }
-
-    fn learn_release(&self, release: &Release, learner: &mut Learner) -> Result<()> {
-        let major = release.build.map(|(major, _)| major);
-        let Some(project) = project_of_releases(release.product, major).filter(|_| release.is_new) else {
-            return Ok(());
-        };
-        let platform = release.build.map_or(Platform::X86_64, |(_, platform)| platform);
-        let (wheels, source) = survey(learner, &project, Some(release.version), platform)?;
-        if release.product != Product::CUDA {
-            return learner.accept(Pins { wheels, ..Pins::default() }, &source);
-        }
-        let releases = wheels.iter().map(|toolkit| components_of(learner, toolkit)).collect::<Result<Vec<_>>>()?;
-        learner.accept(Pins { releases: releases.concat(), ..Pins::default() }, &source)
+        needed
     }
 
     fn learn_files(&self, queries: &[Query], learner: &mut Learner) -> Result<()> {
@@ -117,7 +78,7 @@ impl Provider for Wheels {
             let (name, request) = (&query.component.name, query.request);
             query.component.product == Product::CUDA
                 && (query.cuda.as_ref().is_some_and(|cuda| !known_releases.contains(cuda))
-                    || (query.component.on_demand && request.components.contains(name))
+                    || (query.component.on_demand && request.names(name))
                     || request.component_versions.contains_key(name))
         };
         let mut failures = Vec::new();
@@ -141,30 +102,68 @@ impl Provider for Wheels {
         }
         Ok(())
     }
+}
 
-    fn listed_versions(
-        &self,
-        product: Product,
-        (major, platform): (u32, Platform),
-        learner: &Learner,
-    ) -> Vec<(Version, bool)> {
-        let Some(project) = project_of_releases(product, Some(major)) else { return Vec::new() };
-        let listed = learner.store.sources.listed_wheels(&project, platform.cpu());
-        if listed.is_empty() {
-            report::note(format!(
-                "no source lists {project} for {platform}, so only the known versions are considered"
-            ));
-        }
-        let pinned = learner.index.rows(|pins| &pins.wheels).map(|(row, _)| row);
-        let withdrawn =
-            pinned.filter(|row| row.yanked && row.filename.project == project).map(|row| (row.filename.clone(), true));
-        listed.into_iter().chain(withdrawn).map(|(name, yanked)| (name.version, yanked)).collect()
-    }
+/// The versions of a product other than CUDA that have wheels.
+pub fn builds<'a>(product: Product, index: &'a PinIndex) -> Vec<Build<'a>> {
+    let prefix = format!("{}-cu", Component::main_of(product).wheel.project.unwrap_or_default());
+    let build = |(row, _): (&'a WheelPin, _)| {
+        let cuda_major = Some(row.filename.project.strip_prefix(&prefix)?.parse().ok()?);
+        let platform =
+            [Platform::X86_64, Platform::Sbsa].into_iter().find(|platform| row.filename.runs_on(platform.cpu()))?;
+        Some(Build { version: &row.filename.version, cuda_major, platform })
+    };
+    index.rows(|pins| &pins.wheels).filter_map(build).collect()
+}
 
-    fn package_url(&self, filename: &str) -> Option<String> {
-        let wheel = WheelName::try_from(filename.to_owned()).ok()?;
-        Some(format!("pkg:pypi/{}@{}?file_name={filename}", wheel.project, wheel.version))
+/// The versions that a component of the toolkit may be given as its own.
+pub fn component_versions<'a>(component: &Component, cuda: &Version, index: &'a PinIndex) -> Vec<&'a Version> {
+    let project = component.wheel_project(cuda.major());
+    let names = index.rows(|pins| &pins.wheels).map(|(row, _)| &row.filename);
+    names.filter(|name| Some(&name.project) == project.as_ref()).map(|name| &name.version).collect()
+}
+
+/// Takes from the sources what makes a release known. It fails if they do not answer.
+pub fn learn_release(release: &Release, learner: &mut Learner) -> Result<()> {
+    let major = release.build.map(|(major, _)| major);
+    let Some(project) = project_of_releases(release.product, major).filter(|_| release.is_new) else {
+        return Ok(());
+    };
+    let platform = release.build.map_or(Platform::X86_64, |(_, platform)| platform);
+    let (wheels, source) = survey(learner, &project, Some(release.version), platform)?;
+    if release.product != Product::CUDA {
+        return learner.accept(Pins { wheels, ..Pins::default() }, &source);
     }
+    let releases = wheels.iter().map(|toolkit| components_of(learner, toolkit)).collect::<Result<Vec<_>>>()?;
+    learner.accept(Pins { releases: releases.concat(), ..Pins::default() }, &source)
+}
+
+/// The versions that the sources list, each with whether it is yanked.
+pub fn listed_versions(
+    product: Product,
+    (major, platform): (u32, Platform),
+    learner: &Learner,
+) -> Vec<(Version, bool)> {
+    let Some(project) = project_of_releases(product, Some(major)) else { return Vec::new() };
+    let listed = learner.store.sources.listed_wheels(&project, platform.cpu());
+    if listed.is_empty() {
+        report::note(format!("no source lists {project} for {platform}, so only the known versions are considered"));
+    }
+    let pinned = learner.index.rows(|pins| &pins.wheels).map(|(row, _)| row);
+    let withdrawn =
+        pinned.filter(|row| row.yanked && row.filename.project == project).map(|row| (row.filename.clone(), true));
+    listed.into_iter().chain(withdrawn).map(|(name, yanked)| (name.version, yanked)).collect()
+}
+
+/// Files that a wheel lacks can come only from the version that its quirk names.
+fn with_version_of_files<'a>(query: &Query<'a>) -> Query<'a> {
+    let quirk = || query.component.wheel.quirks.iter().find(|quirk| quirk.lacks == query.only);
+    let version = if query.only.is_empty() {
+        query.version.clone()
+    } else {
+        quirk().and_then(|quirk| quirk.same_files_in.clone())
+    };
+    Query { version, ..query.clone() }
 }
 
 fn project(query: &Query) -> Option<String> {
@@ -202,8 +201,8 @@ pub fn files<'a>(query: &Query, index: &'a PinIndex) -> Vec<(&'a WheelPin, Pinne
 fn offer(query: &Query, index: &PinIndex, wheel: &WheelPin, pinned_by: PinnedBy) -> Offer {
     let component = query.component;
     let if_incomplete = match component.redist.keys.is_empty() {
-        true => "choose another version, or give a complete archive as an override".into(),
-        false => format!("NVIDIA's archive may be complete, so run again with {}", hint::setting("--from", "redist")),
+        true => Remedy::OtherVersion,
+        false => Remedy::From(super::Redist.name().into()),
     };
     Offer {
         quirks: component

@@ -1,19 +1,15 @@
-//! A request and the providers become a plan, which nothing changes afterwards.
+//! A pure function from a request and the pins to a plan. It starts no program and asks no source.
 
-mod host_compiler;
-mod matching;
+mod choice;
 mod plan;
-mod planner;
-mod record;
 mod resolver;
 mod supplies;
+mod toolchains;
 pub mod versions;
 mod wanted;
 
 pub use crate::plan::provider::Origin;
-pub use matching::Inherit;
+pub use choice::{Choice, Earlier};
 pub use plan::{Plan, Planned, Supply};
-pub use planner::{Follow, Planner};
-pub use record::{ComponentRecord, FilesByPart, LockedSet};
 pub use resolver::Resolver;
 pub use wanted::Wanted;

@@ -16,6 +16,10 @@ pub struct Plan {
     pub versions: BTreeMap<Product, Version>,
     pub capabilities: Vec<String>,
     pub components: Vec<Planned>,
+    /// The pinned host toolchains, each after those that it needs.
+    pub toolchains: Vec<Planned>,
+    /// Why the machine's own compiler will not do, and whether a pinned one takes its place.
+    pub compiler_note: Option<String>,
     /// What will not work although every file arrives, and the way out.
     pub warnings: Vec<String>,
 }
@@ -41,8 +45,6 @@ pub struct Supply {
     pub parts: Parts,
     pub platform: Platform,
     pub offer: Offer,
-    /// Set if it mends another supply's quirk, to what goes wrong without it. Only such a supply may be missing.
-    pub mends: Option<String>,
 }
 
 impl Plan {
@@ -50,8 +52,13 @@ impl Plan {
         self.warnings.iter().for_each(report::warn);
     }
 
+    /// The components, and then the toolchains.
+    pub fn all(&self) -> impl Iterator<Item = &Planned> {
+        self.components.iter().chain(&self.toolchains)
+    }
+
     pub fn supplies(&self) -> impl Iterator<Item = (&Planned, &Supply)> {
-        self.components.iter().flat_map(|planned| planned.supplies.iter().map(move |supply| (planned, supply)))
+        self.all().flat_map(|planned| planned.supplies.iter().map(move |supply| (planned, supply)))
     }
 
     pub fn artifacts(&self) -> Vec<(&Artifact, &Parts)> {
@@ -88,11 +95,6 @@ impl Supply {
     /// The same file for other parts, of which it takes only some files.
     pub(super) fn narrowed(&self, parts: Parts, only: Vec<String>) -> Self {
         Self { parts, offer: Offer { only, ..self.offer.clone() }, ..self.clone() }
-    }
-
-    /// The name of its file, or the folder of its installation.
-    pub fn source_name(&self) -> String {
-        self.offer.name()
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::LockedSet;
 use crate::base::error::{Error, Result};
-use crate::base::hint;
+use crate::base::hint::{self, Hint, Setting};
 use crate::base::report;
 use crate::catalog::{Component, Platform, Product, Version};
-use crate::plan::provider::{PUBLISHED, PinIndex, installed};
+use crate::plan::provider::{PinIndex, redist, wheels};
 use crate::plan::selection::Request;
 
 const NEIGHBOURS: usize = 2;
@@ -15,33 +14,29 @@ const NEIGHBOURS: usize = 2;
 /// The CUDA major and the platform, for products other than CUDA.
 type BuiltFor = Option<(u32, Platform)>;
 
-/// The product's version in each set of that CUDA major.
-pub fn locked(sets: &[LockedSet], product: Product, build: BuiltFor) -> Vec<&Version> {
-    let major_of = |set: &LockedSet| set.version(Product::CUDA).map(Version::major);
-    let of_major = sets.iter().filter(|set| build.is_none_or(|(major, _)| major_of(set) == Some(major)));
-    of_major.filter_map(|set| set.version(product)).collect()
+pub fn none_is_set() -> Error {
+    let example = Hint::Settings(vec![Setting::new("--cuda", "13.0.2"), Setting::new("--nccl", "2.28.9")]);
+    Error::request("no version is set").with_hint(format!(
+        "run again with, for example, {example}, or set HERMETIC_CUDA_VERSION; {} prints the known versions",
+        hint::command("list")
+    ))
 }
 
-/// A version among `locked` settles a short one.
 pub fn of_product(
     index: &PinIndex,
     request: &Request,
     product: Product,
     typed: &Version,
     build: BuiltFor,
-    locked: &[&Version],
 ) -> Result<Version> {
     let all = index.versions(product, build);
-    match meanings(typed, &all, locked)[..] {
+    match meanings(typed, &all)[..] {
         [only] => Ok(only.clone()),
         [] => Err(unknown(index, request, product, typed, build, &all)),
         ref several @ [.., newest] => {
-            let active = installed::active_selection(index).and_then(|mut active| active.versions.remove(&product));
-            let active = active.filter(|active| several.contains(&active));
-            let example = hint::setting(format!("--{}", product.key()), active.as_ref().unwrap_or(newest));
-            let why = if active.is_some() { ", which the active Python environment has" } else { "" };
+            let example = hint::setting(format!("--{}", product.key()), newest);
             Err(Error::request(format!("{product} {typed} could mean {}", report::join(several, " or "))).with_hint(
-                format!("give the full version, such as {example}{why}; a lock that holds one of them settles it too"),
+                format!("give the full version, such as {example}; a lock that holds one of them settles it too"),
             ))
         }
     }
@@ -61,9 +56,10 @@ pub fn of_component(
         return Err(Error::request(format!("{} {typed} does not work with the rest of CUDA {cuda}", component.name))
             .with_hint(format!("leave its version out, and choose its release with {}", hint::name("--cuda"))));
     }
-    let known = PUBLISHED.iter().flat_map(|provider| provider.component_versions(component, cuda, index));
+    let known =
+        [wheels::component_versions, redist::component_versions].into_iter().flat_map(|of| of(component, cuda, index));
     let (all, name): (BTreeSet<_>, _) = (known.cloned().collect(), &component.name);
-    match meanings(typed, &all, &[])[..] {
+    match meanings(typed, &all)[..] {
         [only] => Ok(only.clone()),
         [] => Err(Error::request(format!(
             "{name} {typed} is not known for CUDA {}{}",
@@ -79,16 +75,14 @@ pub fn of_component(
     }
 }
 
-fn meanings<'a>(typed: &Version, all: &'a BTreeSet<Version>, locked: &[&Version]) -> Vec<&'a Version> {
-    let mut matches: Vec<&Version> = all.iter().filter(|full| typed.may_mean(full)).collect();
-    let preferences: [&dyn Fn(&Version) -> bool; 3] =
-        [&|full| full == typed, &|full| locked.contains(&full), &Version::is_final];
-    for prefer in preferences {
-        if matches.iter().any(|full| prefer(full)) {
-            matches.retain(|full| prefer(full));
-        }
+/// A version that exists means itself. A short one means a pre-release only if it fits no final version.
+fn meanings<'a>(typed: &Version, all: &'a BTreeSet<Version>) -> Vec<&'a Version> {
+    if let Some(itself) = all.get(typed) {
+        return vec![itself];
     }
-    matches
+    let (finals, others): (Vec<_>, _) =
+        all.iter().filter(|full| typed.may_mean(full)).partition(|full| full.is_final());
+    if finals.is_empty() { others } else { finals }
 }
 
 /// The end of a sentence that names the neighbours of `typed`, if it has any.

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
 use crate::catalog::{Component, Dependencies, Part, Parts, Product};
-use crate::plan::provider::PUBLISHED;
+use crate::plan::provider::redist;
 
 #[derive(Clone)]
 pub struct Wanted {
@@ -42,9 +42,10 @@ impl Resolver<'_> {
             return Err(Error::request(format!("{} is given, but no component is named", hint::name("--no-deps")))
                 .with_hint(format!("add, for example, {}", hint::setting("--component", "cublas"))));
         }
-        let mut roots = request.components.iter().map(|name| self.named(name)).collect::<Result<Vec<_>>>()?;
+        let named = request.named().filter(|name| !self.toolchains.contains_key(*name));
+        let mut roots = named.map(|name| self.named(name)).collect::<Result<Vec<_>>>()?;
         let beyond_table = self.overridden_beyond_table()?;
-        if roots.is_empty() {
+        if request.components.is_empty() {
             let is_chosen = |component: &Component| {
                 request.override_of(&component.name).is_some()
                     || request.component_versions.contains_key(&component.name)
@@ -60,24 +61,19 @@ impl Resolver<'_> {
                 ..Wanted::new(component.clone(), parts.clone())
             }));
         }
-        let gcc = |_| Wanted { required: true, ..Wanted::new(Component::host_compiler(), [Part::Tools].into()) };
-        roots.extend(self.gcc.iter().map(gcc));
         Ok(self.expand(roots, !request.no_deps))
     }
 
-    /// What a lock records: every part of the selection's components, and with none named, the usual tools too.
-    pub fn lockable(&self) -> Result<Vec<Wanted>> {
+    /// Every part of the request's components. With none named, that includes the tools that Bazel's labels offer.
+    pub fn with_every_part(&self) -> Result<Vec<Wanted>> {
         let request = self.request;
         let is_usual = |component: &&Component| {
             request.has(component.product) && (!component.on_demand || component.bazel.in_rules_ml_toolchain)
         };
         let mut roots: Vec<_> =
             self.table.iter().filter(|_| request.components.is_empty()).filter(is_usual).cloned().collect();
-        roots.extend(self.wanted()?.into_iter().map(|wanted| wanted.component).filter(|component| {
-            request.components.is_empty()
-                || request.components.contains(&component.name)
-                || component.is_host_compiler()
-        }));
+        let wanted = self.wanted()?.into_iter().map(|wanted| wanted.component);
+        roots.extend(wanted.filter(|component| request.components.is_empty() || request.names(&component.name)));
         Ok(self.expand(
             roots.into_iter().map(|component| Wanted::new(component, Part::ALL.into())).collect(),
             !request.no_deps,
@@ -145,8 +141,8 @@ impl Resolver<'_> {
         dependencies
     }
 
-    /// A warning for each dependency that the table has gained since the lock was written.
-    pub(super) fn unrecorded_dependencies(&self, all: &[Wanted]) -> Vec<String> {
+    /// A warning for each dependency that the table has gained since the earlier choices were made.
+    pub(super) fn later_dependencies(&self, all: &[Wanted]) -> Vec<String> {
         let mut warnings = Vec::new();
         for wanted in all.iter().filter(|_| !self.request.no_deps) {
             let Some(deps) = self.later_deps.get(&wanted.component.name) else { continue };
@@ -181,7 +177,7 @@ impl Resolver<'_> {
                 _ => self.undescribed(name)?,
             },
         };
-        if !self.request.has(component.product) && !component.is_host_compiler() {
+        if !self.request.has(component.product) {
             let product = component.product;
             return Err(Error::request(format!("{} is asked for, but no {product} version is set", component.name))
                 .with_hint(format!(
@@ -198,17 +194,17 @@ impl Resolver<'_> {
         let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         // An override may add a component of its own, if that is also asked for: otherwise it is probably misspelt.
-        let is_users_own = self.request.components.contains(name) && self.request.override_of(name).is_some();
+        let is_users_own = self.request.names(name) && self.request.override_of(name).is_some();
         let may_exist = |component: &Component| {
             (is_users_own && component.product == Product::CUDA)
-                || PUBLISHED.iter().any(|provider| provider.may_list(&self.query(component, Part::Libs), self.index))
+                || redist::may_list(&self.query(component, Part::Libs), self.index)
         };
         let mut candidates = Product::all().filter(|_| is_plain).map(|product| Component::undescribed(product, name));
         candidates.find(may_exist).ok_or_else(|| self.no_such_component(name))
     }
 
     fn no_such_component(&self, typed: &str) -> Error {
-        let listed = PUBLISHED.iter().filter_map(|provider| Some(provider.listed_names(self.cuda()?, self.index)));
+        let listed = self.cuda().into_iter().flat_map(|cuda| redist::listed_names(cuda, self.index));
         // People also call a component by its wheel, or by one of the libraries in it.
         let spellings = self.table.iter().flat_map(|component| {
             let others = component.redist.keys.iter().chain(&component.wheel.project);
@@ -219,7 +215,7 @@ impl Resolver<'_> {
                 .chain(inside)
                 .map(|spelling| (spelling.as_str(), component.name.clone()))
         });
-        let spellings = spellings.chain(listed.flatten().map(|key| (key, Component::name_of(key))));
+        let spellings = spellings.chain(listed.map(|key| (key, Component::name_of(key))));
         let plain = |text: &str| {
             let text = text.to_ascii_lowercase().replace('-', "_");
             ["nvidia_", "cuda_", "lib"]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::Given;
+use super::{Given, GivenBy};
 use crate::base::error::{Error, Result};
 use crate::base::report;
 
@@ -199,7 +199,9 @@ impl Expansion<'_> {
     fn assign(&mut self, assignment: &str, origin: &str) {
         match assignment.split_once('=') {
             Some(("", name)) => self.variables.remove(name),
-            Some((name, value)) => self.variables.insert(name.to_owned(), Given::new(value, origin)),
+            Some((name, value)) => {
+                self.variables.insert(name.to_owned(), Given::new(value, GivenBy::Bazelrc(origin.into())))
+            }
             None => self.variables.remove(assignment),
         };
     }

@@ -10,6 +10,8 @@ pub const LOCKED_VARIABLE: &str = "CUDAPIN_LOCKED";
 pub use crate::fetch::source::SOURCES_VARIABLE;
 pub const OFFLINE_VARIABLE: &str = "CUDAPIN_OFFLINE";
 pub const DOWNLOADER_VARIABLE: &str = "CUDAPIN_DOWNLOADER";
+pub const TOOLKIT_VARIABLE: &str = "CUDAPIN_TOOLKIT";
+pub const TRUST_VARIABLE: &str = "CUDAPIN_TRUSTED_PROJECTS";
 pub const NO_PROJECT_VARIABLE: &str = "CUDAPIN_NO_PROJECT";
 
 /// The field that a setting fills.
@@ -20,11 +22,13 @@ pub enum Key {
     /// The release that a component comes from.
     Release(String),
     Gcc,
+    Clang,
     Glibc,
     Platform,
     ProductPlatform(Product),
     Capabilities,
     From,
+    Toolkit,
     Lock,
     Locked,
     Sources,
@@ -34,6 +38,13 @@ pub enum Key {
     LinkMode,
     /// None: the code that it concerns reads the variable.
     Other,
+}
+
+impl Key {
+    /// Whether it says which version of something to take.
+    pub fn is_version(&self) -> bool {
+        matches!(self, Self::Version(_) | Self::Local(_) | Self::Release(_))
+    }
 }
 
 pub struct Flag {
@@ -91,8 +102,9 @@ static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
         Some(Flag::variable(Key::ProductPlatform(product), &keyword, product.platform_variable.as_ref()?, &meaning))
     });
     let selection = [
-        Flag::new(Key::Gcc, "gcc", "HERMETIC_GCC_VERSION", "A pinned host compiler: `auto` or a major version"),
-        Flag::new(Key::Glibc, "glibc", "HERMETIC_GLIBC_VERSION", "That compiler's C library: 2.28 or 2.17"),
+        Flag::new(Key::Gcc, "gcc", "HERMETIC_GCC_VERSION", "A pinned gcc: `auto` or a major version"),
+        Flag::new(Key::Clang, "clang", "HERMETIC_CLANG_VERSION", "A pinned clang: `auto` or a major version"),
+        Flag::new(Key::Glibc, "glibc", "HERMETIC_GLIBC_VERSION", "The pinned compilers' C library: 2.28 or 2.17"),
         Flag {
             older_variable: Some("TF_CUDA_COMPUTE_CAPABILITIES".into()),
             ..Flag::new(
@@ -106,6 +118,7 @@ static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
     ];
     let others = [
         Flag::new(Key::From, "from", "CUDAPIN_FROM", "Providers in order, or `auto`"),
+        Flag::new(Key::Toolkit, "toolkit", TOOLKIT_VARIABLE, "A toolkit of the project file or the lock"),
         Flag::new(Key::Lock, "lock", "CUDAPIN_LOCK", "The lock; by default `cudapin.lock`"),
         Flag::new(Key::Locked, "locked", LOCKED_VARIABLE, "Refuses what the lock does not pin"),
         Flag {
@@ -130,6 +143,12 @@ static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
         Flag::new(Key::Offline, "offline", OFFLINE_VARIABLE, "Uses only caches and folders"),
         Flag::new(Key::LinkMode, "link_mode", "CUDAPIN_LINK_MODE", "`auto`, `reflink`, `hardlink` or `copy`"),
         Flag::variable(Key::Other, "", NO_PROJECT_VARIABLE, "Ignores the project file, as `--no-project` does"),
+        Flag::variable(
+            Key::Other,
+            "",
+            TRUST_VARIABLE,
+            "Folders whose project file is obeyed whoever owns it, separated by colons",
+        ),
         Flag::variable(Key::Other, "", "CUDAPIN_STALL_SECONDS", "The silence that counts as a stall; by default 6"),
         Flag::variable(Key::Other, "", DOWNLOADER_VARIABLE, "With `bazel`, Bazel downloads for its module"),
         Flag::variable(Key::Other, "", LOCAL_CCCL_VARIABLE, "Not read; give `cccl` an override"),

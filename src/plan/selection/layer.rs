@@ -9,8 +9,11 @@ use super::options::Options;
 use super::{Selection, capabilities};
 use crate::base::error::{Error, Result};
 use crate::base::report;
-use crate::base::variables::{Given, is_on, read};
+use crate::base::variables::{Given, GivenBy, is_on, read};
 use crate::catalog::{Platform, Product};
+
+/// The CUDA version that switches CUDA off, whatever a weaker origin says.
+pub const NO_CUDA: &str = "none";
 
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
@@ -56,11 +59,11 @@ impl Layer {
     }
 
     /// Sets the platform of every product, also of those that a weaker origin gives one of their own.
-    pub fn set_platforms(&mut self, platforms: &[Platform], origin: &str) {
+    pub fn set_platforms(&mut self, platforms: &[Platform], origin: &GivenBy) {
         let value = report::join(platforms.iter().map(|platform| platform.variable_value()), ",");
         let own = Product::all().filter(|product| product.platform_variable.is_some()).map(Key::ProductPlatform);
         for key in own.chain([Key::Platform]).filter(|_| !platforms.is_empty()) {
-            self.given.insert(key, Given::new(&value, origin));
+            self.given.insert(key, Given::new(&value, origin.clone()));
         }
         self.selection.platforms.extend(platforms);
     }
@@ -69,15 +72,18 @@ impl Layer {
         let (selection, options, text) = (&mut self.selection, &mut self.options, given.value.as_str());
         let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty());
         match key {
+            Key::Version(Product::CUDA) if text.eq_ignore_ascii_case(NO_CUDA) => {}
             Key::Version(product) => selection.versions.extend([(*product, text.parse()?)]),
             Key::Local(product) => selection.locals.extend([(*product, std::path::absolute(given.as_os_str())?)]),
             Key::Release(component) => selection.component_releases.extend([(component.clone(), text.parse()?)]),
             Key::Gcc => selection.gcc = Some(text.parse()?),
+            Key::Clang => selection.clang = Some(text.parse()?),
             Key::Glibc => selection.glibc = Some(text.parse()?),
             Key::Platform => selection.platforms = [text.parse()?].into(),
             Key::ProductPlatform(product) => selection.product_platforms.extend([(*product, text.parse()?)]),
             Key::Capabilities => selection.compute_capabilities = capabilities::parse(text)?,
             Key::From => selection.from = items().next().map(|_| items().map(str::to_ascii_lowercase).collect()),
+            Key::Toolkit => options.toolkit = Some(text.to_lowercase()),
             Key::Lock => options.lock = Some(expand_home(given.as_os_str())),
             Key::Locked => options.locked = Some(is_on(text)?),
             Key::Sources => options.sources = Some(items().map(str::to_owned).collect()),

@@ -1,5 +1,6 @@
 //! What the user asks for, as one typed value. Each origin yields one, and they are merged.
 
+mod add_up;
 pub mod bazelrc;
 pub mod capabilities;
 pub mod flags;
@@ -10,28 +11,29 @@ mod precedence;
 mod project;
 mod python;
 mod request;
+mod toolchain_version;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 use std::path::PathBuf;
-use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::base::variables::{Given, Variables};
-pub use layer::{Layer, choice};
+pub use crate::base::variables::{Given, GivenBy, Variables};
+pub use layer::{Layer, NO_CUDA, choice};
 pub use options::{LinkMode, Options};
 pub use overrides::Override;
-pub use project::Project;
+pub use project::{DEFAULT_TOOLKIT, Project};
 pub use python::Releases;
-pub use request::{Basis, Request};
+pub use request::{Declared, Request};
+pub use toolchain_version::ToolchainVersion;
 
 use crate::base::error::{Error, Result};
 use crate::base::hint::Setting;
 use crate::base::report;
 use crate::catalog::{Component, Parts, Platform, Product, Version};
 
-/// The value of `--from` that stands for every provider, in the usual order.
+/// The value of `--from`, `--gcc` or `--clang` that leaves the choice to cudapin.
 pub const AUTO: &str = "auto";
 
 /// Every field is optional. Components have the names of the table, whichever alias was typed.
@@ -47,7 +49,8 @@ pub struct Selection {
     /// Components with a version of their own, in place of the one that their release has.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub component_versions: BTreeMap<String, Version>,
-    pub gcc: Option<GccChoice>,
+    pub gcc: Option<ToolchainVersion>,
+    pub clang: Option<ToolchainVersion>,
     pub glibc: Option<Version>,
     /// If there are none, that of this machine.
     pub platforms: BTreeSet<Platform>,
@@ -57,6 +60,9 @@ pub struct Selection {
     /// If there are none, every product that has a version is taken.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub components: BTreeSet<String>,
+    /// Components that are taken as well.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub with: BTreeSet<String>,
     /// Replaces `parts` for the components that it names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub component_parts: BTreeMap<String, Parts>,
@@ -80,15 +86,6 @@ pub struct Selection {
     pub python: Option<PathBuf>,
 }
 
-/// Which pinned host compiler to take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum GccChoice {
-    /// The newest that the CUDA release accepts.
-    Auto,
-    Major(u32),
-}
-
 impl Selection {
     /// Fills in from a weaker origin what this one leaves open.
     pub fn or(mut self, weaker: Self) -> Self {
@@ -104,7 +101,9 @@ impl Selection {
             self.platforms = weaker.platforms;
         }
         if self.components.is_empty() {
-            (self.components, self.component_parts) = (weaker.components, weaker.component_parts);
+            self.components = weaker.components;
+            self.with.extend(weaker.with);
+            fill(&mut self.component_parts, weaker.component_parts);
             self.no_deps |= weaker.no_deps;
         }
         if self.compute_capabilities.is_empty() {
@@ -115,6 +114,7 @@ impl Selection {
         }
         Self {
             gcc: self.gcc.or(weaker.gcc),
+            clang: self.clang.or(weaker.clang),
             glibc: self.glibc.or(weaker.glibc),
             parts: self.parts.or(weaker.parts),
             from: self.from.or(weaker.from),
@@ -129,6 +129,37 @@ impl Selection {
 
     pub fn has_no_version(&self) -> bool {
         self.versions.is_empty() && self.locals.is_empty()
+    }
+
+    /// The components that `--component` or `--with` names.
+    pub fn named(&self) -> impl Iterator<Item = &String> {
+        self.components.union(&self.with)
+    }
+
+    pub fn names(&self, component: &str) -> bool {
+        self.components.contains(component) || self.with.contains(component)
+    }
+
+    /// Only the versions. They identify a set that was locked by flags.
+    pub fn only_versions(&self) -> Self {
+        Self {
+            versions: self.versions.clone(),
+            component_releases: self.component_releases.clone(),
+            component_versions: self.component_versions.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Only what chooses among the files of given versions: the compilers, the providers and the overrides.
+    pub fn only_choices(&self) -> Self {
+        let Self { gcc, clang, glibc, from, overrides, .. } = self.shareable();
+        Self { gcc, clang, glibc, from, overrides, ..Self::default() }
+    }
+
+    /// Only what says how much is taken: the components and the parts.
+    pub fn only_extent(&self) -> Self {
+        let Self { components, with, component_parts, no_deps, parts, .. } = self.clone();
+        Self { components, with, component_parts, no_deps, parts, ..Self::default() }
     }
 
     /// The providers that the user listed, unless the choice is cudapin's.
@@ -147,8 +178,20 @@ impl Selection {
         self.overrides.sort();
     }
 
-    /// Adds a component as `--component` spells it: `cublas`, then perhaps `==13.4.3.11` and `:headers+stubs`.
     pub fn add_component(&mut self, typed: &str) -> Result<()> {
+        let name = self.read_component(typed)?;
+        self.components.insert(name);
+        Ok(())
+    }
+
+    pub fn add_with(&mut self, typed: &str) -> Result<()> {
+        let name = self.read_component(typed)?;
+        self.with.insert(name);
+        Ok(())
+    }
+
+    /// Takes the version and the parts from text such as `cublas==13.4.3.11:headers+stubs`, and returns the name.
+    fn read_component(&mut self, typed: &str) -> Result<String> {
         let (rest, parts) = typed.split_once(':').map_or((typed, None), |(rest, parts)| (rest, Some(parts)));
         let (name, version) = rest.split_once("==").map_or((rest, None), |(name, version)| (name, Some(version)));
         let example = || {
@@ -181,8 +224,7 @@ impl Selection {
                     .with_hint("keep one"));
             }
         }
-        self.components.insert(name);
-        Ok(())
+        Ok(name)
     }
 
     /// As a lock may hold it: with no credentials, no path of this machine, and no value that only spells a default.
@@ -208,13 +250,19 @@ impl Selection {
             let parts = self.component_parts.get(name).map(|parts| format!(":{}", report::join(parts, "+")));
             format!("{name}{}{}", version.unwrap_or_default(), parts.unwrap_or_default())
         };
-        if !self.components.is_empty() {
-            settings.push(Setting::new("--component", report::join(self.components.iter().map(component), ",")));
+        // A component that has a version of its own need not be named, but only these flags can give that version.
+        let only_versioned = self.component_versions.keys().filter(|name| !self.names(name));
+        let with = self.with.iter().chain(only_versioned).cloned().collect();
+        for (flag, names) in [("--component", &self.components), ("--with", &with)] {
+            settings.extend(
+                (!names.is_empty()).then(|| Setting::new(flag, report::join(names.iter().map(component), ","))),
+            );
         }
         settings.extend(self.no_deps.then(|| Setting::switch("--no-deps")));
         settings.extend(self.parts.iter().map(|parts| Setting::new("--parts", report::join(parts, ","))));
         settings.extend(self.overrides.iter().map(|replacement| Setting::new("--override", replacement.flag_value())));
-        settings.extend(self.python.iter().map(|python| Setting::new("--python", python.display())));
+        let python = self.python.iter().filter(|python| !python.as_os_str().is_empty());
+        settings.extend(python.map(|python| Setting::new("--python", python.display())));
         settings
     }
 
@@ -227,6 +275,7 @@ impl Selection {
             Key::Local(product) => self.locals.get(product).map(|path| path.display().to_string()),
             Key::Release(component) => self.component_releases.get(component).map(Version::to_string),
             Key::Gcc => self.gcc.map(String::from),
+            Key::Clang => self.clang.map(String::from),
             Key::Glibc => self.glibc.clone().map(String::from),
             Key::Platform => unless_empty(report::join(self.platforms.iter().map(|each| each.variable_value()), ",")),
             Key::ProductPlatform(product) => Some(self.product_platforms.get(product)?.variable_value().to_owned()),
@@ -234,41 +283,5 @@ impl Selection {
             Key::From => Some(self.from.as_ref()?.join(",")),
             _ => None,
         }
-    }
-}
-
-impl FromStr for GccChoice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().parse() {
-            Ok(major) => Ok(Self::Major(major)),
-            Err(_) if text.trim().eq_ignore_ascii_case(AUTO) => Ok(Self::Auto),
-            Err(_) => Err(Error::request(format!("{text:?} is neither auto nor a major version of gcc"))
-                .with_hint(format!("write, for example, {}", crate::base::hint::setting("--gcc", 14)))),
-        }
-    }
-}
-
-impl fmt::Display for GccChoice {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Auto => f.write_str(AUTO),
-            Self::Major(major) => major.fmt(f),
-        }
-    }
-}
-
-impl TryFrom<String> for GccChoice {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<GccChoice> for String {
-    fn from(choice: GccChoice) -> Self {
-        choice.to_string()
     }
 }

@@ -1,9 +1,10 @@
-//! The settings that say how files are got, and never which.
+//! The settings that are no part of a selection, and so are never written into a lock.
 
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub toolkit: Option<String>,
     pub lock: Option<PathBuf>,
     pub locked: Option<bool>,
     /// As `--source` takes them.
@@ -18,6 +19,7 @@ impl Options {
     /// Fills in from a weaker origin what this one leaves open.
     pub fn or(self, weaker: Self) -> Self {
         Self {
+            toolkit: self.toolkit.or(weaker.toolkit),
             lock: self.lock.or(weaker.lock),
             locked: self.locked.or(weaker.locked),
             sources: self.sources.or(weaker.sources),

@@ -77,6 +77,10 @@ impl Override {
         format!("{}={place}#{}", self.component, crate::base::report::join(options, "&"))
     }
 
+    pub fn local_path(&self) -> Option<std::path::PathBuf> {
+        self.url.as_ref().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+    }
+
     pub fn remote(&self) -> Remote {
         Remote { filename: self.filename.clone(), home: Home::Elsewhere(self.url.clone()) }
     }

@@ -18,7 +18,7 @@ impl Selection {
         let release = self.adopt_release(environment, releases)?;
         let table = Component::table(None);
         for (name, wheel) in &environment.libraries {
-            let is_named = self.components.contains(name);
+            let is_named = self.names(name);
             let is_on_demand = table.iter().any(|row| row.name == *name && row.on_demand);
             if self.override_of(name).is_some() || self.locals.contains_key(&wheel.product) {
                 continue;

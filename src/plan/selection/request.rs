@@ -1,6 +1,7 @@
 //! A selection for one build: one platform, on one machine.
 
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Selection;
@@ -9,6 +10,7 @@ use crate::base::report;
 use crate::catalog::{Platform, Product};
 use crate::machine::discover::PythonEnvironment;
 use crate::machine::discover::python::Distribution;
+use crate::machine::host_compiler::HostCompilers;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,17 +22,31 @@ pub struct Request {
     pub lock_settings: Vec<Setting>,
     /// What `python` names, if its files may be used.
     pub environment: Option<Arc<PythonEnvironment>>,
-    pub basis: Basis,
+    /// The machine's own compilers. With these, a pinned gcc is taken if nvcc would refuse them.
+    pub compilers: Option<Arc<HostCompilers>>,
+    /// The toolkit that is meant. There is none if other versions than the project file's are given.
+    pub toolkit: Option<String>,
+    /// What the project file selects, before any flag or variable.
+    pub declared: Option<Arc<Declared>>,
 }
 
-/// How much of a selection the project file gives.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Basis {
-    ProjectAlone,
-    /// Flags or variables change some of it.
-    Project,
-    /// No project file gives a version.
-    Other,
+#[derive(Debug)]
+pub struct Declared {
+    pub file: PathBuf,
+    pub selection: Selection,
+}
+
+impl Declared {
+    pub fn way_to_state(&self, settings: &[Setting]) -> String {
+        let line = |Setting { flag, value }: &Setting| {
+            let value = toml::Value::from(value.clone().unwrap_or_default());
+            match flag.trim_start_matches('-') {
+                "override" => format!("overrides = [{value}]"),
+                key => format!("{key} = {value}"),
+            }
+        };
+        format!("write {} into {}", report::join(settings.iter().map(line), " and "), self.file.display())
+    }
 }
 
 impl Request {
@@ -44,15 +60,16 @@ impl Request {
             host,
             lock_settings: lock_settings.to_vec(),
             environment: None,
-            basis: Basis::Other,
+            compilers: None,
+            toolkit: None,
+            declared: None,
         };
         platforms.map(on).collect()
     }
 
     /// The same build, of another selection.
     pub fn with(&self, selection: Selection) -> Self {
-        let environment = self.environment.clone().filter(|_| selection.python.is_some());
-        Self { selection, lock_settings: self.lock_settings.clone(), environment, ..*self }
+        Self { selection, ..self.clone() }
     }
 
     /// The component's wheel in the Python environment. It is of no use to a build for another CPU.
@@ -65,15 +82,42 @@ impl Request {
         self.product_platforms.get(&product).copied().unwrap_or(self.platform)
     }
 
+    /// Whether the project file asks for a Python environment that this machine does not have.
+    pub fn lacks_environment(&self) -> bool {
+        self.python.is_none() && self.declared.as_ref().is_some_and(|declared| declared.selection.python.is_some())
+    }
+
+    /// What to do so that a lock covers this request with `more` settings. A toolkit takes them only from its file.
+    pub fn way_to_lock(&self, more: &[Setting]) -> String {
+        let Some(declared) = self.declared.as_ref().filter(|_| self.toolkit.is_some()) else {
+            return format!("run {}", self.lock_command(more));
+        };
+        let stated = declared.selection.only_choices().settings();
+        let mut lacking = [self.only_choices().settings(), more.to_vec()].concat();
+        lacking.retain(|setting| !stated.contains(setting));
+        match lacking.is_empty() {
+            true => format!("run {}", self.lock_command(&[])),
+            false => format!("{}, and run {}", declared.way_to_state(&lacking), self.lock_command(&[])),
+        }
+    }
+
     /// The command that makes a lock cover this request, with `more` settings at its end.
     pub fn lock_command(&self, more: &[Setting]) -> Hint {
-        let mut settings = self.settings();
+        let mut settings = match self.declared.as_ref().filter(|_| self.toolkit.is_some()) {
+            // The project file gives the rest.
+            Some(declared) => {
+                let with = self.named().filter(|name| !declared.selection.names(name)).cloned().collect();
+                Selection { with, ..Selection::default() }.settings()
+            }
+            None => self.settings(),
+        };
         if self.platforms.len() > 1 {
             let all = self.platforms.iter().map(|platform| platform.variable_value());
             settings.push(Setting::new("--platform", report::join(all, ",")));
         } else if self.platform != self.host {
             settings.push(Setting::new("--platform", self.platform.variable_value()));
         }
+        settings.retain(|setting| more.iter().all(|other| other.flag != setting.flag));
         settings.extend(self.lock_settings.iter().chain(more).cloned());
         Hint::Command("lock".into(), settings)
     }

@@ -1,5 +1,6 @@
 //! `cudapin.lock` as text. An older format is converted as it is read, and only the current one is written.
 
+pub mod twins;
 mod v1;
 
 use std::path::Path;
@@ -8,6 +9,7 @@ use super::{Lock, comments};
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::catalog::Pins;
+use crate::plan::selection::DEFAULT_TOOLKIT;
 
 const SCHEMA: i64 = 2;
 const PREAMBLE: &str = "# Written by `cudapin lock`. Review a change here as you would one to code.\n# `from_server` marks a digest that was a server's word.\n";
@@ -29,13 +31,20 @@ pub fn parse(text: &str) -> Result<Lock> {
     let mut table: toml::Table = text.parse().map_err(|error: toml::de::Error| damaged(&error))?;
     match table.remove("schema").and_then(|schema| schema.as_integer()) {
         Some(1) => deserialize(table, &["set", "override"]).map(v1::convert),
-        Some(SCHEMA) => deserialize(table, &["set"]),
+        Some(SCHEMA) => deserialize(table, &["set"]).map(name_projects_set),
         Some(newer) if newer > SCHEMA => {
             Err(Error::lock(format!("this lock has the newer format version {newer}, and this cudapin reads {SCHEMA}"))
                 .with_hint("upgrade cudapin"))
         }
         _ => Err(damaged(&format_args!("it lacks the line `schema = {SCHEMA}`"))),
     }
+}
+
+fn name_projects_set(mut lock: Lock) -> Lock {
+    for set in lock.sets.iter_mut().filter(|set| set.of_project) {
+        set.toolkit = Some(DEFAULT_TOOLKIT.into());
+    }
+    lock
 }
 
 /// `own_tables` are those that the format has besides the pins.

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::catalog::{Component, Dependencies, Part, Pins, Platform, Product, Remote, Version};
+use crate::catalog::{Component, Dependencies, Pins, Platform, Product, Remote, Version};
 use crate::plan::lock::Lock;
+use crate::plan::lock::set::{LockedComponent, LockedSet};
 use crate::plan::provider::redist::{self, Listing};
 use crate::plan::provider::{PinIndex, Query, wheels};
-use crate::plan::resolve::{ComponentRecord, LockedSet};
 use crate::plan::selection::{Override, Request, Selection};
 
 /// The components that 0.1.0 knew, each with what it needs, loads, includes, and needs for static linking.
@@ -97,7 +97,7 @@ fn convert_set(old: Set, overrides: &[Override], index: &PinIndex) -> LockedSet 
     for replacement in overrides.iter().filter(|each| table.iter().any(|row| row.name == each.component)) {
         selection.add_override(replacement.clone());
     }
-    let mut set = LockedSet { selection, of_project: false, hosts: old.hosts, plan: BTreeMap::new() };
+    let mut set = LockedSet { selection, hosts: old.hosts, ..LockedSet::default() };
     for request in Request::each_of(&set.selection, &[]) {
         let hosts = set.hosts.iter().chain(&set.selection.platforms);
         for request in hosts.map(|host| Request { host: *host, ..request.clone() }) {
@@ -157,7 +157,7 @@ fn dependencies(component: &Component, selection: &Selection) -> Dependencies {
     Dependencies { needs, loads, includes, static_needs }
 }
 
-fn record_files(record: &mut ComponentRecord, component: &Component, request: &Request, index: &PinIndex) {
+fn record_files(record: &mut LockedComponent, component: &Component, request: &Request, index: &PinIndex) {
     let release = request.component_releases.get(&component.name).or(request.versions.get(&component.product));
     let version = release.and_then(|release| match component.product {
         Product::CUDA => index.toolkit_version(component, release),
@@ -206,7 +206,6 @@ fn choice(query: &Query, index: &PinIndex) -> (Option<String>, Option<String>) {
     if archive.is_some() && !has_complete(index) && !has_complete(&PinIndex::default()) {
         return (archive, None);
     }
-    let is_of_part = |path: &String| [component.part_of(path), Part::of(path)].contains(&query.part);
-    let lacks_files = quirks(&wheel.filename.version).iter().any(|quirk| quirk.lacks.iter().any(is_of_part));
+    let lacks_files = quirks(&wheel.filename.version).iter().any(|quirk| query.is_short_of_files(quirk));
     (Some(wheel.filename.text.clone()), archive.filter(|_| is_listed && lacks_files))
 }
