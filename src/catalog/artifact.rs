@@ -147,4 +147,7 @@ pub struct Layout {
     /// A folder of the tree. If it is set, the members that `only` matches go below it and keep their paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// Whether the files of a conda package work although conda would write the installation's folder into them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_placeholders: bool,
 }

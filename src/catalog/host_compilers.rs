@@ -15,6 +15,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 struct Table {
     complete_before: Version,
+    ccbin_variable_since: Version,
     since: BTreeMap<Version, BTreeMap<String, u32>>,
 }
 
@@ -26,4 +27,9 @@ pub fn newest_accepted(compiler: &str, cuda: &Version) -> Option<u32> {
 /// False for a release after the table, which may accept newer compilers than [`newest_accepted`] says.
 pub fn is_complete_for(cuda: &Version) -> bool {
     !cuda.is_at_least(&TABLE.complete_before)
+}
+
+/// Whether this release's nvcc takes its host compiler from `NVCC_CCBIN`.
+pub fn reads_ccbin_variable(cuda: &Version) -> bool {
+    cuda.is_at_least(&TABLE.ccbin_variable_since)
 }

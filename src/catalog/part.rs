@@ -31,8 +31,8 @@ impl Part {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
         let below = |wanted: &str| folder.split('/').any(|each| each == wanted);
         let in_lib = below("lib") || below("lib64");
-        if path.starts_with("gcc/") {
-            // The host compiler is of no use without its own headers and libraries.
+        if path.starts_with("gcc/") || path.starts_with("clang/") {
+            // A host compiler is of no use without its own headers and libraries.
             Self::Tools
         } else if below("include") || path.starts_with("lib/cmake/") {
             Self::Headers

@@ -16,13 +16,13 @@ fn with_sources() -> Sandbox {
 }
 
 /// Runs the script with no compiler but that of the tree.
-fn with_tree(sandbox: &Sandbox, tree: &str, script: &str) -> Outcome {
+pub fn with_tree(sandbox: &Sandbox, tree: &str, script: &str) -> Outcome {
     let settings = format!("PATH={:?}:$PATH; eval \"$($CUDAPIN env '{tree}')\"", kit("python/bin"));
     sandbox.shell_without_compilers(&format!("{settings}\n{script}")).succeeds()
 }
 
 /// The minor version of the oldest manylinux that auditwheel allows the wheel, or a wheel of the library.
-fn manylinux_of(sandbox: &Sandbox, path: &str) -> u32 {
+pub fn manylinux_of(sandbox: &Sandbox, path: &str) -> u32 {
     let name = if path.ends_with(".whl") { path } else { "a-1-py3-none-linux_x86_64.whl" };
     if name != path {
         let library = file("a/a.so", std::fs::read(sandbox.path(path)).unwrap());
@@ -38,7 +38,7 @@ fn check_library(sandbox: &Sandbox, tree: &str, manylinux: u32) {
     with_tree(sandbox, tree, "$CXX -O2 -flto -shared -fPIC -Wl,-z,defs library.cc -o libdescribe.so");
     assert!(manylinux_of(sandbox, "libdescribe.so") <= manylinux);
     let facts = sandbox.shell("readelf -d libdescribe.so; nm -DC --defined-only libdescribe.so").succeeds();
-    facts.says("Describe").never_says("PATH").never_says("libstdc++").never_says("__cxa_throw");
+    facts.says("Describe").never_says("PATH").says("[libstdc++.so.6]").never_says("__cxa_throw");
     let called = sandbox.shell("g++ caller.cc ./libdescribe.so -o caller; ./caller").succeeds();
     assert_eq!(called.stdout, "\"b\" 1.5 1 thrown\n");
 }

@@ -1,7 +1,7 @@
 # include(Cudapin) fetches what [tool.cudapin] in pyproject.toml selects into `cuda` in the build folder, makes that
 # tree's nvcc the CUDA compiler, selects its GPUs, and loads the tree's CMake package.
 # Put it after project() and before enable_language(CUDA). If project() has enabled no language, this enables CXX,
-# with the tree's own gcc if there is one.
+# with the tree's own compiler if there is one.
 
 if(CMAKE_CUDA_COMPILER_LOADED)
   message(FATAL_ERROR "include(Cudapin) comes too late to choose the CUDA compiler. "
@@ -54,12 +54,16 @@ endif()
 file(GLOB _cudapin_gxx "${_cudapin_tree}/gcc/bin/g++" "${_cudapin_tree}/gcc/bin/aarch64-linux-gnu-g++")
 if(_cudapin_gxx)
   if(CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED)
-    message(FATAL_ERROR "include(Cudapin) comes too late to choose the pinned gcc. "
+    message(FATAL_ERROR "include(Cudapin) comes too late to choose the pinned compiler. "
                         "Give project() LANGUAGES NONE, and enable the languages after the include.")
   endif()
   string(REGEX REPLACE "g[+][+]$" "gcc" CMAKE_C_COMPILER "${_cudapin_gxx}")
   set(CMAKE_CXX_COMPILER "${_cudapin_gxx}")
-  set(CMAKE_CUDA_HOST_COMPILER "${_cudapin_gxx}")
+  if(EXISTS "${_cudapin_tree}/clang/bin/clang++")
+    set(CMAKE_C_COMPILER "${_cudapin_tree}/clang/bin/clang")
+    set(CMAKE_CXX_COMPILER "${_cudapin_tree}/clang/bin/clang++")
+  endif()
+  set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
   # The machine's librt and libm belong to another glibc.
   file(GLOB _cudapin_sysroot "${_cudapin_tree}/gcc/*/sysroot/usr")
   list(PREPEND CMAKE_PREFIX_PATH "${_cudapin_sysroot}")

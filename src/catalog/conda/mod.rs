@@ -1,6 +1,7 @@
 //! What cudapin knows of conda-forge, from `third_party/conda/`.
 
 pub mod cuda;
+pub mod cxx_runtime;
 mod package;
 mod pin;
 pub mod table;

@@ -39,14 +39,16 @@ impl Arguments {
                 report::warn(format!("keeping your {kept}; unset that to build for the tree's compute capabilities"));
             }
         }
-        let text = environment.render(self.format, &self.depends_on)?;
-        let nvcc = environment.nvcc_without_host_compiler().filter(|_| is_for_now);
-        if let Some(refusal) = nvcc.and_then(|cuda| HostCompilers::probe().refusal(cuda, None)) {
-            let pinned = hint::setting("--gcc", "auto");
-            report::warn(format!(
-                "{refusal}; fetch the tree with {pinned}, or set NVCC_CCBIN to a compiler that it accepts"
-            ));
+        if let Some(cuda) = environment.nvcc_without_host_compiler().filter(|_| is_for_now) {
+            let compilers = HostCompilers::probe();
+            match compilers.refusal(cuda, None) {
+                Some(refusal) => report::warn(format!(
+                    "{refusal}; fetch the tree with {}, or name a compiler that it accepts",
+                    hint::setting("--gcc", "auto")
+                )),
+                None => environment.follow_users_compiler(&compilers),
+            }
         }
-        report::result(text)
+        report::result(environment.render(self.format, &self.depends_on)?)
     }
 }

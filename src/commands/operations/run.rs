@@ -26,7 +26,7 @@ impl Operations {
         let python = self.matched()?.environment.as_ref().map(|environment| &environment.interpreter);
         python.iter().try_for_each(|python| refuse_foreign_pip(python, program))?;
         let store = self.settings.store()?;
-        let (_, plan) = self.resolve_for_run(&store)?;
+        let (request, plan) = self.resolve_for_run(&store)?;
         match &plan.compiler_note {
             Some(note) if plan.toolchains.is_empty() => report::warn(note),
             note => note.iter().for_each(report::note),
@@ -36,6 +36,9 @@ impl Operations {
 
         let mut environment = Environment::of_tree(&tree.folder, false)?;
         environment.default_to_gpus(&gpus_for(&plan));
+        if let Some(compilers) = request.compilers.filter(|_| plan.compiler_note.is_none()) {
+            environment.follow_users_compiler(&compilers);
+        }
         environment.apply(&mut command);
         if let Some(python) = python {
             activate(python, &mut command);

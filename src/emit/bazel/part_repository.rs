@@ -13,7 +13,7 @@ use super::protocol::{Answer, BazelDownloads};
 use super::starlark::{GENERATED, literal};
 use crate::base::error::Result;
 use crate::base::report;
-use crate::catalog::conda::toolchain::{FOLDER, triple};
+use crate::catalog::conda::toolchain::{GCC, triple};
 use crate::catalog::{Component, Part, PinnedBy, Product};
 use crate::emit::tree::{self, LinkMode, Tree};
 use crate::fetch::archive::LICENSES;
@@ -193,7 +193,7 @@ fn add_libraries(imports: &mut Imports, component: &Component, part: Part) -> Re
 fn add_gcc(tree: &mut Tree, plan: &Plan) -> Result<()> {
     let triple = triple(plan.platform);
     // gcc runs `as` and `ld` by links. A remote worker gets copies instead, which look for their library here.
-    tree.add_link(&format!("{FOLDER}/{triple}/lib/libzstd.so.1"), "../../lib/libzstd.so.1")?;
+    tree.add_link(&format!("{GCC}/{triple}/lib/libzstd.so.1"), "../../lib/libzstd.so.1")?;
     let version = plan.toolchains.iter().find_map(|planned| planned.version.as_ref());
     let arguments = json!({"triple": triple, "version": version});
     tree.add_text("gcc.bzl", format!("\"\"\"{GENERATED}\"\"\"\n\nGCC = {}\n", literal(&arguments)))

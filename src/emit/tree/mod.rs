@@ -4,6 +4,7 @@ mod changes;
 mod check;
 mod contents;
 mod correct;
+mod cxx_runtime;
 mod destination;
 mod folders;
 mod gather;
@@ -83,6 +84,7 @@ impl Tree {
         }
         tree.drop_dangling_links();
         tree.add_library_links();
+        tree.add_cxx_runtime(plan)?;
         for (planned, supply) in plan.supplies().filter(|(_, supply)| supply.parts.contains(&Part::Stubs)) {
             tree.add_stubs(planned, supply, leases)?;
         }

@@ -35,7 +35,9 @@ pub fn unpack(file: impl Read + Seek, staging: &Staging) -> Result<()> {
     let paths = paths.ok_or_else(|| ArchiveError::corrupt("it has no info/paths.json"))?.paths;
     let with_placeholder = paths.iter().filter(|entry| entry.prefix_placeholder.is_some());
     let mut names = with_placeholder.map(|entry| entry.relative_path.to_string_lossy());
-    if let Some(name) = names.find(|name| staging.destination(name).is_some()) {
+    if !staging.allows_placeholders()
+        && let Some(name) = names.find(|name| staging.destination(name).is_some())
+    {
         return Err(ArchiveError::PrefixPlaceholder(name.into_owned()));
     }
     tarball::unpack_decoded(&mut tarball_of(&mut package, "pkg-")?, staging)

@@ -160,6 +160,10 @@ impl Staging {
         if path.starts_with(LICENSES) { self.folder.join(path) } else { self.folder_of(Part::of(path)).join(path) }
     }
 
+    pub fn allows_placeholders(&self) -> bool {
+        self.mapper.layout.allows_placeholders
+    }
+
     pub fn folder_of(&self, part: Part) -> PathBuf {
         self.folder.join(part.to_string())
     }

@@ -15,7 +15,7 @@ pub fn key(artifact: &Artifact) -> String {
     if artifact.layout == Layout::default() {
         return artifact.sha256.to_string();
     }
-    let Layout { strip_prefix, include_roots, only, folder } = &artifact.layout;
+    let Layout { strip_prefix, include_roots, only, folder, allows_placeholders: _ } = &artifact.layout;
     let fields = serde_json::json!([strip_prefix, include_roots, only]);
     let layout = Sha256::of(format!("{fields}{}", folder.as_deref().unwrap_or_default()));
     format!("{}-{}", artifact.sha256, &layout.to_string()[..16])

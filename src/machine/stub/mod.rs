@@ -1,5 +1,6 @@
 //! Link stubs: small shared libraries that have a real one's SONAME, symbols and symbol versions, and none of its code.
 
+pub mod cxx_runtime;
 mod declared;
 mod write;
 

@@ -43,7 +43,7 @@ fn of_override(component: &Component, replacement: &Override) -> Result<Offer> {
         strip_prefix: replacement.strip_prefix.as_ref().or(wheel_root).map(tidy),
         include_roots: replacement.include_roots.iter().map(tidy).collect(),
         only: if replacement.include_roots.len() > 1 { component.files.installed.clone() } else { Vec::new() },
-        folder: None,
+        ..Layout::default()
     };
     let artifact = Artifact { layout, ..Artifact::new(replacement.remote(), sha256, PinnedBy::Override) };
     Ok(Offer::new(Origin::Pinned(artifact.into()), Remedy::CorrectOverride))

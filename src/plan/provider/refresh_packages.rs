@@ -46,9 +46,10 @@ fn wanted(host: Platform) -> Vec<WantedPackage> {
     let newest = |toolchain: &Toolchain| Some((toolchain.name.clone(), toolchain.versions.last()?.clone()));
     let mut versions: BTreeMap<_, _> = Toolchain::all().iter().filter_map(newest).collect();
     for toolchain in Toolchain::all() {
-        for version in &toolchain.versions {
+        let other = if toolchain.x86_64_only { host } else { Platform::Sbsa };
+        for version in toolchain.versions_on(host) {
             versions.insert(toolchain.name.clone(), version.clone());
-            for (glibc, target) in glibc_versions().iter().flat_map(|glibc| [(glibc, host), (glibc, Platform::Sbsa)]) {
+            for (glibc, target) in glibc_versions().iter().flat_map(|glibc| [(glibc, host), (glibc, other)]) {
                 let packages = toolchain.packages(&Variant { versions: &versions, glibc, host, target });
                 wanted.extend(packages.into_iter().map(|package| (package.name, Some(package.version))));
             }

@@ -7,8 +7,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::hint::{self, Setting};
 use crate::base::report;
 use crate::catalog::conda::Package;
-use crate::catalog::conda::toolchain::{Toolchain, Variant, glibc_versions};
-use crate::catalog::{Component, Part, Version, host_compilers};
+use crate::catalog::conda::toolchain::{GCC, Toolchain, Variant, glibc_versions};
+use crate::catalog::{Component, Part, Platform, Version, host_compilers};
+use crate::machine::host_compiler::TorchLimits;
 use crate::plan::provider::{Offer, conda};
 use crate::plan::selection::{AUTO, ToolchainVersion};
 
@@ -37,31 +38,41 @@ impl Resolver<'_> {
     }
 
     fn pinned_version(&self, toolchain: &Toolchain, wanted: ToolchainVersion) -> Result<Version> {
-        let (name, pinned) = (&toolchain.name, &toolchain.versions);
-        let limit = self.cuda().and_then(|cuda| Some((cuda, host_compilers::newest_accepted(name, cuda)?)));
-        let is_accepted = |version: &&Version| limit.is_none_or(|(_, newest)| version.major() <= newest);
-        let newest_accepted = pinned.iter().rfind(is_accepted);
+        let name = &toolchain.name;
+        // `lock` can pin the versions of x86-64 for an Arm machine too, if its channel has them.
+        let own = toolchain.versions_on(self.request.host);
+        let newest_first = || own.iter().rev().chain(toolchain.versions.iter().rev());
+        let refusal = |version: &Version| self.cuda().and_then(|cuda| nvcc_refusal(toolchain, version, cuda));
         let chosen = match wanted {
-            ToolchainVersion::Auto => newest_accepted,
-            ToolchainVersion::Major(major) => {
-                let version = pinned.iter().find(|version| version.major() == major).ok_or_else(|| {
-                    let majors = report::join(pinned.iter().map(Version::major), " and ");
-                    Error::request(format!("{name} {major} is not pinned"))
-                        .with_hint(format!("the pinned versions are {majors}"))
-                })?;
-                // Only nvcc has a limit. Code that merely includes CUDA's headers compiles with any version.
-                let has_nvcc = self.request.components.is_empty() || self.request.names("nvcc");
-                Some(version).filter(|version| !has_nvcc || is_accepted(version))
+            ToolchainVersion::Auto => {
+                let suits_torch =
+                    |version: &&Version| self.torch_limit(toolchain).is_none_or(|newest| version.major() <= newest);
+                let accepted = || newest_first().filter(|version| refusal(version).is_none());
+                accepted().find(suits_torch).or_else(|| accepted().next()).or(newest_first().next_back())
             }
+            ToolchainVersion::Major(major) => newest_first().find(|version| version.major() == major),
         };
-        chosen.cloned().ok_or_else(|| {
-            let (cuda, newest) = limit.expect("without a limit, every version is accepted");
-            let hint = match newest_accepted {
-                Some(_) => format!("run again with {}", hint::setting(format!("--{name}"), AUTO)),
-                None => format!("no pinned {name} is that old, so install one, and ask for no pinned compiler"),
-            };
-            Error::request(format!("the nvcc of CUDA {cuda} accepts {name} up to {newest}")).with_hint(hint)
-        })
+        let Some(chosen) = chosen else {
+            let majors = if own.is_empty() { &toolchain.versions } else { own }.iter().map(Version::major);
+            return Err(Error::request(format!("{name} {wanted} is not pinned"))
+                .with_hint(format!("the pinned versions are {}", report::join(majors, " and "))));
+        };
+        // Only nvcc has a limit. Code that merely includes CUDA's headers compiles with any version.
+        let has_nvcc = self.request.components.is_empty() || self.request.names("nvcc");
+        let Some(cause) = refusal(chosen).filter(|_| has_nvcc) else { return Ok(chosen.clone()) };
+        let hint = if newest_first().any(|version| refusal(version).is_none()) {
+            format!("run again with {}", hint::setting(format!("--{name}"), AUTO))
+        } else if name == GCC {
+            format!("no pinned {name} is that old, so install one, and ask for no pinned compiler")
+        } else {
+            format!("take one of those releases, or {} in its place", hint::setting("--gcc", AUTO))
+        };
+        Err(Error::request(cause).with_hint(hint))
+    }
+
+    /// The newest major version that the matched torch accepts, which may be older than nvcc's limit.
+    fn torch_limit(&self, toolchain: &Toolchain) -> Option<u32> {
+        TorchLimits::of(self.request.environment.as_deref()?)?.newest_accepted(&toolchain.name, self.cuda()?)
     }
 
     /// Each of these toolchains with its packages, whether or not they are pinned.
@@ -73,6 +84,12 @@ impl Resolver<'_> {
     }
 
     pub fn plan_toolchains(&self, versions: &Versions) -> Result<Vec<Planned>> {
+        let has_arm = [self.request.host, self.request.platform] != [Platform::X86_64; 2];
+        let is_for_x86_64 = |name: &&String| Toolchain::named(name).is_some_and(|toolchain| toolchain.x86_64_only);
+        if let Some(name) = versions.keys().find(is_for_x86_64).filter(|_| has_arm) {
+            return Err(Error::request(format!("the pinned {name} runs on x86-64 only, and compiles for it only"))
+                .with_hint(format!("for Arm, take {} in its place", hint::setting("--gcc", AUTO))));
+        }
         let supply = |offer| Supply { parts: [Part::Tools].into(), platform: self.request.platform, offer };
         let planned = |(name, packages): (&str, Vec<Package>)| {
             Ok(Planned {
@@ -121,7 +138,7 @@ impl Resolver<'_> {
         let cuda = self.cuda().filter(|_| uses_machines && plan.components.iter().any(is_nvcc));
         let refusal = || request.compilers.as_ref()?.refusal(cuda?, request.environment.as_deref());
         let Some(refusal) = refusal() else { return };
-        let versions = self.toolchain_versions(vec![("gcc", ToolchainVersion::Auto)]);
+        let versions = self.toolchain_versions(vec![(GCC, ToolchainVersion::Auto)]);
         plan.compiler_note = Some(match versions.and_then(|versions| self.plan_toolchains(&versions)) {
             Ok(toolchains) => {
                 plan.toolchains = toolchains;
@@ -133,5 +150,21 @@ impl Resolver<'_> {
             }
             Err(error) => format!("{refusal}, and no pinned gcc can take its place: {error}"),
         });
+    }
+}
+
+/// Why this version cannot be the host compiler of the release's nvcc, if it cannot.
+fn nvcc_refusal(toolchain: &Toolchain, version: &Version, cuda: &Version) -> Option<String> {
+    let (name, major) = (&toolchain.name, version.major());
+    match &toolchain.swept {
+        Some(swept) if swept.nvcc_host.iter().any(|release| release.agrees_with(cuda)) => None,
+        Some(swept) => Some(format!(
+            "{name} {major} is not known to work with the nvcc of CUDA {cuda}, but only with CUDA {}",
+            report::list(&swept.nvcc_host)
+        )),
+        None => {
+            let newest = host_compilers::newest_accepted(name, cuda).filter(|newest| major > *newest)?;
+            Some(format!("the nvcc of CUDA {cuda} accepts {name} up to {newest}"))
+        }
     }
 }

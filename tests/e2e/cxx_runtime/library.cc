@@ -1,0 +1,3 @@
+#include "library.h"
+
+const Side* LibrarySide() { return &kThisSide; }

@@ -1,0 +1,1 @@
+__device__ int Twice(int value) { return 2 * value; }
