@@ -78,7 +78,7 @@ fn the_flags_for_another_cuda_give_way_and_all_others_stay() {
     let printed = sandbox.shell(script).succeeds().says("correcting CFLAGS, CPATH").stdout;
     assert_eq!(
         printed,
-        "-O2 -DA='b c' -Irelative|unset|-Lout/lib -s|unset|ccache out/bin/nvcc\nnccl header\nstill found\n"
+        "-O2 -DA='b c' -Irelative|unset|-Lout/lib -Lout/stubs/lib -s|unset|ccache out/bin/nvcc\nnccl header\nstill found\n"
     );
 }
 

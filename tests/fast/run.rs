@@ -1,5 +1,8 @@
 //! `run`: a command with a tree that lives in the cache.
 
+mod builds;
+mod python;
+
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -26,14 +29,13 @@ fn tree(sandbox: &Sandbox, arguments: &str) -> String {
 }
 
 #[test]
-fn the_tree_is_in_the_cache_and_stays_there_while_the_versions_do() {
+fn the_tree_is_in_the_cache_and_is_written_once() {
     let (sandbox, _) = Sandbox::with_release(100);
     let first = tree(&sandbox, CUDA);
     assert!(first.starts_with(sandbox.path("cache").to_str().unwrap()), "{first}");
     let nvcc = run(&sandbox, &format!("{CUDA} --source nowhere"), "command -v nvcc").succeeds().never_says("wrote");
     assert_eq!(nvcc.stdout, format!("{first}/bin/nvcc\n"));
     assert_eq!(tree(&sandbox, &format!("{CUDA} --locked --compute-capabilities sm_90")), first);
-    assert_ne!(tree(&sandbox, &format!("{CUDA} --parts libs")), first);
     assert_eq!(sandbox.names_in(""), ["cache", "cudapin.lock", "files"]);
 }
 
@@ -79,18 +81,34 @@ fn an_edited_tree_is_set_aside_and_written_again() {
 }
 
 #[test]
-fn the_gpus_are_the_users_or_else_a_list_that_it_names() {
+fn named_gpus_replace_every_list_and_with_none_named_only_torch_gets_one() {
     let (sandbox, _) = Sandbox::with_release(100);
-    let show = "echo \"$TORCH_CUDA_ARCH_LIST $CUDAARCHS\"";
+    let show = "echo \"$TORCH_CUDA_ARCH_LIST|$CUDAARCHS|$FLASH_ATTN_CUDA_ARCHS\"";
     let chosen = run(&sandbox, CUDA, show).succeeds().says("there is no GPU here");
-    assert_eq!(chosen.stdout, "7.5;8.0;9.0;10.0;12.0+PTX 75-real;80-real;90-real;100-real;120\n");
-    let given = format!("{CUDA} --compute-capabilities sm_90a");
-    assert_eq!(run(&sandbox, &given, show).succeeds().never_says("no GPU").stdout, "9.0a 90a-real\n");
-    let own = command(&sandbox, &given, show).env("TORCH_CUDA_ARCH_LIST", "8.6").outcome().succeeds();
-    assert_eq!(own.stdout, "8.6 90a-real\n");
+    assert_eq!(chosen.stdout, "7.5;8.0;9.0;10.0;12.0+PTX||\n");
+    let with_list = |arguments: &str| command(&sandbox, arguments, show).env("TORCH_CUDA_ARCH_LIST", "8.6").outcome();
+    assert_eq!(with_list(CUDA).succeeds().never_says("no GPU").stdout, "8.6||\n");
+    let named = with_list(&format!("{CUDA} --compute-capabilities sm_90a")).succeeds().never_says("no GPU");
+    assert_eq!(named.says("replace TORCH_CUDA_ARCH_LIST=8.6").stdout, "9.0a|90a-real|90\n");
     let mut nested = command(&sandbox, CUDA, show);
     nested.envs(["TORCH_CUDA_ARCH_LIST", "CUDAPIN_DEFAULT_TORCH_CUDA_ARCH_LIST"].map(|name| (name, "5.0")));
     assert_eq!(nested.outcome().succeeds().stdout, chosen.stdout);
+}
+
+#[test]
+fn with_no_gpu_projects_are_told_to_build_their_kernels_unless_the_user_has_told_them_otherwise() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let mut show = command(&sandbox, CUDA, "echo $FORCE_CUDA $DS_ACCELERATOR");
+    assert_eq!(show.outcome().succeeds().stdout, "1 cuda\n");
+    assert_eq!(show.env("FORCE_CUDA", "0").outcome().succeeds().stdout, "0 cuda\n");
+}
+
+#[test]
+fn the_command_can_read_the_selection_from_the_tree() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let manifest =
+        run(&sandbox, &format!("{CUDA} --compute-capabilities sm_90"), "cat $CUDAPIN_TREE/manifest.json").json();
+    assert_eq!([&manifest["cuda"], &manifest["compute_capabilities"][0]], ["13.99.0", "sm_90"]);
 }
 
 #[test]

@@ -63,3 +63,25 @@ fn two_users_with_a_umask_of_022_fill_and_prune_one_cache() {
     sandbox.assert_has_library("one", &library);
     sandbox.assert_has_library("other", &library);
 }
+
+#[test]
+fn a_private_installation_stays_private_in_a_shared_cache_and_pruning_goes_on() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.write("private/include/nccl.h", "#define NCCL_MAJOR 2\n#define NCCL_MINOR 30\n#define NCCL_PATCH 1\n");
+    sandbox.write("private/lib/libnccl.so.2", "");
+    let root = as_root();
+    let [one, other] = [54322, 54323].map(|id| {
+        format!("{root} env -i CUDAPIN_CACHE_DIR=cache $(command -v setpriv) --reuid {id} --regid {id} --groups 54320")
+    });
+    let run = "./cudapin run --source files --cuda 13.99.0 --component nccl --parts headers";
+    let script = format!(
+        "trap '{root} chown -R $UID .' EXIT
+         cp $CUDAPIN cudapin; umask 022; mkdir -m 775 cache; {root} chgrp 54320 cache; chmod 700 private; {root} chown 54322 private
+         tree=$({one} /usr/bin/env LOCAL_NCCL_PATH=private {run} -- /usr/bin/printenv NCCL_HOME)
+         {one} /bin/cat $tree/include/nccl.h
+         if {other} /bin/cat $tree/include/nccl.h; then exit 1; fi
+         {other} ./cudapin cache prune --all"
+    );
+    sandbox.shell(&script).succeeds().says("NCCL_MINOR").says("1 private to other users");
+    assert_eq!(sandbox.names_in("cache/parts-v1"), [""; 0]);
+}

@@ -46,7 +46,10 @@ fn the_package_works_without_rust() {
 fn every_frontend_builds_the_scikit_build_example_in_isolation() {
     let (sandbox, nginx) = (Sandbox::new(), Nginx::serve(&kit("wheels")));
     let copy = format!("cp -R {MODULE:?}/examples/scikit-build example; rm -rf example/dist example/build");
-    sandbox.shell(&format!("{copy}; mkdir index; ln -s {:?} {:?}/* index", *PACKAGE, kit("build-wheels"))).succeeds();
+    let name_gpus = "sed -i 's/components =/compute_capabilities = \"sm_90,sm_100\", &/' example/pyproject.toml";
+    sandbox
+        .shell(&format!("{copy}; {name_gpus}; mkdir index; ln -s {:?} {:?}/* index", *PACKAGE, kit("build-wheels")))
+        .succeeds();
     install(&sandbox, &format!("{:?}", *PACKAGE));
     sandbox.shell("cd example; ../venv/bin/python -m cudapin.project >../manifest.json").succeeds();
 
@@ -68,7 +71,10 @@ fn every_frontend_builds_the_scikit_build_example_in_isolation() {
     assert!((50_000_000..=90_000_000).contains(&downloaded), "{downloaded}");
 
     install(&sandbox, "uv/*.whl nvidia-nccl-cu13==2.28.9");
-    sandbox.shell("readelf -S venv/lib/*/site-packages/nccl_example/libnative.so").says(".nv_fatbin");
+    let unpack = format!("unzip -qj {:?} '*/bin/cuobjdump'; chmod +x cuobjdump", wheel("nvidia_cuda_cuobjdump"));
+    let kernels =
+        sandbox.shell(&format!("{unpack}; ./cuobjdump --list-elf venv/lib/*/site-packages/nccl_example/libnative.so"));
+    kernels.succeeds().says("sm_90").says("sm_100").never_says("sm_75");
     let import = "rm -rf cache; venv/bin/python -c 'import nccl_example; print(nccl_example.nccl_version())'";
     assert_eq!(sandbox.shell(import).succeeds().stdout, "2.28.9\n");
 }

@@ -14,6 +14,22 @@ for factor in (0, 2):
     except RuntimeError as error:
         print(error)";
 
+/// Calls cuBLAS, and opens NVRTC as DeepEP and CuPy do.
+const PROGRAM: &str = r#"#include <cublas_v2.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+  int major;
+  char nvrtc[4096];
+  cublasGetProperty(MAJOR_VERSION, &major);
+  snprintf(nvrtc, sizeof nvrtc, "%s/lib64/libnvrtc.so", getenv("CUDA_HOME"));
+  printf("%d %d\n", major, dlopen(nvrtc, RTLD_NOW) != NULL);
+}"#;
+
+const CMAKE_LISTS: &str = "cmake_minimum_required(VERSION 3.25)\nproject(scaled CXX)\nfind_package(Torch REQUIRED)
+add_library(scaled SHARED kernel.cu)\ntarget_link_libraries(scaled torch)\n";
+
 /// The extension's source, and an environment that sees the kit's torch but installs into the sandbox.
 fn with_extension() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -54,6 +70,22 @@ fn one_command_builds_an_extension_from_the_compiler_alone() {
     let unpack = format!("unzip -qj {:?} '*/bin/cuobjdump'; chmod +x cuobjdump", wheel("nvidia_cuda_cuobjdump"));
     let kernels = run(&format!("{unpack}; ./cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*"));
     kernels.succeeds().says("sm_75").says("sm_120");
+
+    // setuptools' build folder is newer than the sources. torch itself knows no `10.0f`.
+    run("$CUDAPIN run --compute-capabilities sm_100f -- pip install --no-build-isolation .").succeeds();
+    let kernels = run("./cuobjdump --list-elf ../venv/lib/*/site-packages/_scaled*");
+    kernels.succeeds().says("sm_100a").says("sm_103a").never_says("sm_75");
+}
+
+#[test]
+fn a_program_starts_on_the_environments_libraries_and_another_torch_is_refused() {
+    let sandbox = with_extension();
+    sandbox.write("project/main.c", PROGRAM);
+    sandbox.write("other/torch/version.h", "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 12\n");
+    let run = |command: &str| sandbox.shell_with_real_sources(&script(&format!("$CUDAPIN run -- {command}")));
+    let libraries = "-Wl,--no-as-needed -lcublas -lcudart -lcufile -lcudnn_graph";
+    assert_eq!(run(&format!("sh -c 'cc main.c {libraries} -o main && ./main'")).succeeds().stdout, "13 1\n");
+    run("nvcc -I../other -E kernel.cu").fails().says("matched torch 2.11.0, but this build has another");
 }
 
 #[test]
@@ -65,4 +97,19 @@ fn with_the_pinned_gcc_an_error_thrown_in_cpp_arrives_in_python() {
          $CUDAPIN audit dist/*.whl --python ../venv --provided-by torch; cd ..; python calls.py"
     );
     assert_works(sandbox.shell_without_compilers(&script(&commands)));
+}
+
+#[test]
+fn with_the_pinned_gcc_cmake_finds_torch() {
+    let sandbox = with_extension();
+    sandbox.write("project/CMakeLists.txt", CMAKE_LISTS);
+    // No environment is matched, so torch's probe starts only if the tree brings the real runtime itself.
+    let run = format!(
+        "$CUDAPIN run --cuda 13.0.2 --component nvcc,cublas,nvrtc,nvtx --gcc auto --compute-capabilities sm_90 -- {:?}",
+        kit("python/bin/cmake")
+    );
+    let configure =
+        format!("-GNinja -B build -DCMAKE_PREFIX_PATH=$(echo {:?}/lib/*/site-packages/torch)", kit("torch"));
+    let commands = format!("{run} {configure}; {run} --build build --verbose");
+    sandbox.shell_with_real_sources(&script(&commands)).succeeds().says("Header version is: 13.0").says("code=sm_90");
 }

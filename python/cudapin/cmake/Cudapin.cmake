@@ -39,15 +39,25 @@ if(EXISTS "${_cudapin_tree}/bin/nvcc")
 endif()
 
 # The selection's GPUs beat the shell's and those that CMake chose in an earlier run, but not an explicit -D.
-if(EXISTS "${_cudapin_tree}/share/cmake/cudapin/gpus.cmake")
-  include("${_cudapin_tree}/share/cmake/cudapin/gpus.cmake")
+execute_process(
+  COMMAND "${CMAKE_COMMAND}" -E env --unset=CUDAARCHS --unset=TORCH_CUDA_ARCH_LIST
+    "${Python_EXECUTABLE}" -m cudapin env "${_cudapin_tree}" --format json
+  OUTPUT_VARIABLE _cudapin_variables
+  ERROR_VARIABLE _cudapin_messages
+  RESULT_VARIABLE _cudapin_status
+)
+if(NOT _cudapin_status EQUAL 0)
+  message(FATAL_ERROR "${_cudapin_messages}")
+endif()
+string(JSON _cudapin_gpus ERROR_VARIABLE _cudapin_has_no_gpus GET "${_cudapin_variables}" set CUDAARCHS)
+if(NOT _cudapin_has_no_gpus)
   unset(ENV{CUDAARCHS})
   get_property(_cudapin_origin CACHE CMAKE_CUDA_ARCHITECTURES PROPERTY HELPSTRING)
   if(NOT DEFINED CACHE{CMAKE_CUDA_ARCHITECTURES} OR _cudapin_origin STREQUAL "CUDA architectures")
-    set(CMAKE_CUDA_ARCHITECTURES "${_cudapin_CUDAARCHS}")
+    set(CMAKE_CUDA_ARCHITECTURES "${_cudapin_gpus}")
   endif()
   if(NOT DEFINED CACHE{TORCH_CUDA_ARCH_LIST})
-    set(TORCH_CUDA_ARCH_LIST "${_cudapin_TORCH_CUDA_ARCH_LIST}")
+    string(JSON TORCH_CUDA_ARCH_LIST GET "${_cudapin_variables}" set TORCH_CUDA_ARCH_LIST)
   endif()
 endif()
 

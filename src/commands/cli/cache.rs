@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::report;
 use crate::emit::tree;
 use crate::fetch::store::Store;
+use crate::fetch::store::upkeep::Remedy;
 
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -61,8 +62,12 @@ impl Arguments {
                 let max_age =
                     if all { Some(Duration::ZERO) } else { max_age.or(max_size.is_none().then_some(DEFAULT_MAX_AGE)) };
                 let pruned = store.prune(max_age, max_size.map(|size| size.as_u64()))?;
+                let of_others = match pruned.of_others {
+                    0 => String::new(),
+                    count => format!("; {count} private to other users"),
+                };
                 report::result(format!(
-                    "removed {} ({}); {} in use",
+                    "removed {} ({}); {} in use{of_others}",
                     report::count(pruned.removed.entries, "item"),
                     report::bytes(pruned.removed.bytes),
                     pruned.in_use
@@ -93,11 +98,12 @@ fn verify(store: &Store) -> Result<()> {
         return report::result(format!("the cache is intact: {}", report::count(count, "item")));
     }
     let lines = damage.iter().map(|damage| {
-        format!(
-            "{} ({})",
-            damage.description,
-            if damage.removed { "removed" } else { "left, since it is in use or read-only" }
-        )
+        let remedy = match damage.remedy {
+            Remedy::Removed => "removed",
+            Remedy::Impossible => "left, since it is in use or read-only",
+            Remedy::LeftToRun => "left, since it may hold your work; the next `cudapin run` sets it aside",
+        };
+        format!("{} ({remedy})", damage.description)
     });
     Err(Error::integrity(format!("the cache was damaged:{}", report::lines(lines)))
         .with_hint("the next `cudapin fetch` or `cudapin prewarm` replaces what was removed"))

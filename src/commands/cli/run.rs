@@ -32,7 +32,7 @@ impl Arguments {
         operations.settings.default_parts = Some([Part::Headers, Part::Tools, Part::Stubs].into());
         operations.settings.default_python = Some(python::active());
         // The command takes this process's place, so its status, its signals and the terminal need no passing on.
-        let failure = operations.command_with_tree(program)?.args(arguments).exec();
+        let failure = operations.command_with_tree(program, arguments)?.exec();
         let (status, cause, hint) = match failure.kind() {
             ErrorKind::NotFound => (
                 NOT_FOUND,

@@ -1,6 +1,7 @@
 //! Every command's work: settings and a reporter go in, and results come out.
 
 mod bazel;
+mod build_folder;
 mod cached_tree;
 mod fetch;
 mod hints;
@@ -8,6 +9,7 @@ mod lock;
 mod lock_sets;
 mod prewarm;
 mod python;
+mod python_build;
 mod python_command;
 mod run;
 mod settings;
@@ -71,6 +73,7 @@ impl Operations {
     }
 
     fn with_default_parts(&self, mut build: Build) -> Build {
+        build.request.has_real_runtime = self.settings.default_parts.is_some();
         let parts = &mut build.request.selection.parts;
         *parts = parts.take().or(self.settings.default_parts.clone());
         build

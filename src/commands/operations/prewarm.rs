@@ -93,7 +93,10 @@ impl Operations {
         let mut plans = Vec::new();
         let mut files = BTreeMap::new();
         for build in self.builds(&planner)? {
-            let build = &self.with_default_parts(build);
+            let mut build = self.with_default_parts(build);
+            // The cache must also serve `run`.
+            build.request.has_real_runtime = true;
+            let build = &build;
             plans.push(planner.settle(build, |resolver| resolver.plan(), &read_redistrib)?);
             if !caches.is_empty() {
                 files.extend(whole_files(&mut planner, build, &read_redistrib)?);

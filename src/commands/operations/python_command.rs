@@ -5,22 +5,41 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::base::error::{Error, Result};
+use crate::base::report;
 use crate::machine::discover::python::Interpreter;
 
 /// Each of setuptools' link commands, with the variable that names its compiler.
 const LINK_COMMANDS: [(&str, &str); 2] = [("LDSHARED", "CC"), ("LDCXXSHARED", "CXX")];
 
+/// In the tree, for a Python that has no folder of its own to put on `PATH`.
+const LAUNCHERS: [(&str, &str); 4] = [
+    ("python/bin/python", ""),
+    ("python/bin/python3", ""),
+    ("python/bin/pip", " -m pip"),
+    ("python/bin/pip3", " -m pip"),
+];
+
+/// The scripts that [`activate`] needs. Putting a folder such as /usr/bin first would change every other command too.
+pub(super) fn launchers(interpreter: &Interpreter) -> Vec<(&'static str, String)> {
+    let python = report::shell_command([interpreter.executable.to_string_lossy()]);
+    let needed = LAUNCHERS.into_iter().filter(|_| !interpreter.is_virtual && !is_conda(&interpreter.prefix));
+    needed.map(|(path, arguments)| (path, format!("#!/bin/sh\nexec {python}{arguments} \"$@\"\n"))).collect()
+}
+
 /// Makes `pip` and `python` those of the environment that the tree was matched to. The tree's own programs stay first.
-pub(super) fn activate(interpreter: &Interpreter, command: &mut Command) {
-    if interpreter.is_virtual {
-        command.env("VIRTUAL_ENV", &interpreter.prefix);
-    } else if !is_conda(&interpreter.prefix) {
-        return;
-    }
+pub(super) fn activate(interpreter: &Interpreter, tree: &Path, command: &mut Command) {
+    let prefix = &interpreter.prefix;
+    command.env_remove("VIRTUAL_ENV");
+    let programs = if interpreter.is_virtual || is_conda(prefix) {
+        command.env(if interpreter.is_virtual { "VIRTUAL_ENV" } else { "CONDA_PREFIX" }, prefix);
+        prefix.join("bin")
+    } else {
+        tree.join("python/bin")
+    };
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let count = std::env::split_paths(&inherited).filter(|_| !inherited.is_empty()).count();
     let mut folders: Vec<_> = std::env::split_paths(&variable(command, "PATH").unwrap_or_default()).collect();
-    folders.insert(folders.len() - count, interpreter.prefix.join("bin"));
+    folders.insert(folders.len() - count, programs);
     folders.dedup();
     if let Ok(path) = std::env::join_paths(folders) {
         command.env("PATH", path);
@@ -58,7 +77,7 @@ fn is_conda(prefix: &Path) -> bool {
 }
 
 /// The value that the command will see.
-fn variable(command: &Command, name: &str) -> Option<OsString> {
+pub(super) fn variable(command: &Command, name: &str) -> Option<OsString> {
     let own = command.get_envs().find(|(other, _)| *other == name);
     own.map_or_else(|| std::env::var_os(name), |(_, value)| value.map(OsString::from))
 }

@@ -1,75 +1,90 @@
 //! Prepares a command to run with a tree that lives in the cache.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use super::Operations;
-use super::python_command::{activate, link_without_own_rpath, refuse_foreign_pip};
+use super::build_folder::refuse_stale_cmake_folder;
+use super::cached_tree::Contents;
+use super::python_command::{activate, launchers, link_without_own_rpath, refuse_foreign_pip};
+use super::{Operations, python_build};
 use crate::base::error::Result;
-use crate::base::{hint, report};
-use crate::catalog::{Part, Product, gpus};
-use crate::emit::environment::{Environment, is_set_by_user};
-use crate::plan::resolve::Plan;
-
-/// Code for one of these also runs on the later GPUs of its generation.
-const USUAL_GPUS: [&str; 5] = ["75", "80", "90", "100", "120"];
+use crate::base::report;
+use crate::emit::environment::{Environment, TREE_VARIABLE};
+use crate::machine::discover::elf;
+use crate::machine::loader::{Object, SearchPath};
 
 impl Operations {
-    /// The command with the tree's settings. The tree's lease passes to it, so it must replace this process.
-    pub fn command_with_tree(&self, program: &OsStr) -> Result<Command> {
+    /// The command with the tree's variables. The tree's locks pass to it, so it must replace this process.
+    pub fn command_with_tree(&self, program: &OsStr, arguments: &[OsString]) -> Result<Command> {
         let mut command = Command::new(program);
+        command.args(arguments);
         if let Some(origin) = self.settings.cuda_switched_off_by() {
             report::note(format!("{origin} switches CUDA off, so the command gets no toolkit"));
             return Ok(command);
         }
-        let python = self.matched()?.environment.as_ref().map(|environment| &environment.interpreter);
-        python.iter().try_for_each(|python| refuse_foreign_pip(python, program))?;
         let store = self.settings.store()?;
         let (request, plan) = self.resolve_for_run(&store)?;
         match &plan.compiler_note {
             Some(note) if plan.toolchains.is_empty() => report::warn(note),
             note => note.iter().for_each(report::note),
         }
-        let tree = super::cached_tree::lease(&plan, &store);
-        self.write_cached(&tree, &plan, &store)?;
+        let python = self.environment_for_run(&plan)?;
+        let python = python.as_deref();
+        python.iter().try_for_each(|python| refuse_foreign_pip(&python.interpreter, program))?;
+        let mut contents = Contents::new(plan);
+        contents.added = python_build::files(python.and_then(|python| python.torch.as_ref()));
+        if let Some(python) = python {
+            contents.lead_to_libraries_of(python, &request, self.settings.is_locked())?;
+            contents.added.extend(launchers(&python.interpreter));
+        }
+        let tree = self.cached_tree(&request, &contents, &store)?;
+        let words = words_of(program, arguments);
+        refuse_stale_cmake_folder(&words, &tree.folder, &store.trees_folder())?;
 
         let mut environment = Environment::of_tree(&tree.folder, false)?;
-        environment.default_to_gpus(&gpus_for(&plan));
-        if let Some(compilers) = request.compilers.filter(|_| plan.compiler_note.is_none()) {
-            environment.follow_users_compiler(&compilers);
+        environment.outrank_other_nvcc()?;
+        environment.outrank_other_toolkits()?;
+        if let Some(compilers) = request.compilers.as_ref().filter(|_| contents.plan.compiler_note.is_none()) {
+            environment.follow_users_compiler(compilers);
         }
-        environment.apply(&mut command);
+        environment.choose_gpus(has_gpu);
+        environment.apply(command.env(TREE_VARIABLE, &tree.folder));
+        python_build::follow_selection(&tree.folder, &words, &mut command);
         if let Some(python) = python {
-            activate(python, &mut command);
-            link_without_own_rpath(python, &mut command);
+            activate(&python.interpreter, &tree.folder, &mut command);
+            link_without_own_rpath(&python.interpreter, &mut command);
         }
-        tree.in_use.into_iter().try_for_each(|lock| lock.pass_to_next_program())?;
+        tree.locks.into_iter().try_for_each(|lock| lock.pass_to_next_program())?;
         Ok(command)
     }
 }
 
-/// What to compile for. Where there is a GPU, build systems find that out by themselves.
-fn gpus_for(plan: &Plan) -> Vec<String> {
-    let has_nvcc = plan.components.iter().any(|one| one.component.name == "nvcc" && one.parts().contains(&Part::Tools));
-    let is_given = !plan.capabilities.is_empty() || is_set_by_user("TORCH_CUDA_ARCH_LIST");
-    let cuda = plan.versions.get(&Product::CUDA).filter(|_| has_nvcc && !is_given && !has_gpu());
-    let Some(cuda) = cuda else { return plan.capabilities.clone() };
-    let mut chosen = USUAL_GPUS.map(|gpu| format!("sm_{gpu}")).to_vec();
-    chosen.retain(|name| gpus::refusal(name, cuda).is_none());
-    // PTX for the newest lets the result run on GPUs that come later.
-    if let Some(newest) = chosen.last_mut() {
-        *newest = newest.replace("sm_", "compute_");
+/// The command line, with the script of `sh -c` taken apart roughly. That is enough to see which tools it runs, and where.
+fn words_of(program: &OsStr, arguments: &[OsString]) -> Vec<String> {
+    let mut words = vec![program.to_string_lossy().into_owned()];
+    for argument in arguments.iter().map(|argument| argument.to_string_lossy()) {
+        let is_script = words.last().is_some_and(|option| option.starts_with('-') && option.ends_with('c'));
+        let parts = argument.split(|c: char| is_script && (c.is_whitespace() || ";&|()'\"".contains(c)));
+        words.extend(parts.filter(|part| !part.is_empty()).map(str::to_owned));
     }
-    let flag = hint::name("--compute-capabilities");
-    report::note(format!("there is no GPU here, so compiling for {}; {flag} chooses others", chosen.join(",")));
-    chosen
+    words
 }
 
-/// Looks for the driver's device files, since loading the driver takes longer than all else that `run` does.
+/// Looks for a device and the driver's library, since loading the driver takes longer than all else that `run` does.
 fn has_gpu() -> bool {
     let are_hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty() || list == "-1");
     // A server or a desktop, Tegra, and WSL.
-    let signs = ["/dev/nvidiactl", "/dev/nvhost-gpu", "/usr/lib/wsl/lib/libcuda.so.1"];
-    !are_hidden && signs.iter().any(|sign| Path::new(sign).exists())
+    let has_device = ["/dev/nvidiactl", "/dev/nvhost-gpu", "/dev/dxg"].iter().any(|device| Path::new(device).exists());
+    // A container may be given the devices without the library.
+    let has_driver = || {
+        const DRIVER: &str = "libcuda.so.1";
+        let SearchPath { library_path, mut cache, system_folders, .. } = SearchPath::here();
+        let in_folder = |folder: &Path| folder.join(DRIVER);
+        let mut files = (library_path.iter().map(|folder| in_folder(folder.as_ref())))
+            .chain(cache.remove(DRIVER).unwrap_or_default())
+            .chain(system_folders.iter().map(|folder| in_folder(folder)));
+        files.find(|file| file.exists()).is_some_and(|file| Object::links_of(&file).is_some() && !elf::is_stub(&file))
+    };
+    !are_hidden && has_device && has_driver()
 }

@@ -10,7 +10,7 @@ use crate::base::hint;
 use crate::base::report;
 use crate::catalog::gpus;
 
-pub const TORCH_GPUS: &str = "TORCH_CUDA_ARCH_LIST";
+const TORCH_GPUS: &str = "TORCH_CUDA_ARCH_LIST";
 pub const CMAKE_GPUS: &str = "CUDAARCHS";
 /// Code for one of these also runs on the later GPUs of its generation.
 const USUAL_GPUS: [&str; 5] = ["75", "80", "90", "100", "120"];

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::Command;
 
-pub use architectures::{CMAKE_GPUS, TORCH_GPUS, gpu_variables};
+pub use architectures::{CMAKE_GPUS, gpu_variables};
 pub use inherited::TREE_VARIABLE;
 use module_file::ModuleFile;
 use serde_json::json;

@@ -39,11 +39,6 @@ impl Environment {
         Ok(environment)
     }
 
-    /// Makes PyTorch and CMake compile for these compute capabilities, unless the user has told them otherwise.
-    pub fn default_to_gpus(&mut self, capabilities: &[String]) {
-        self.defaults.extend(gpu_variables(capabilities));
-    }
-
     fn add_products(&mut self, manifest: &Manifest, root: &Root, easybuild: bool) {
         let has_compiler = root.has("bin/nvcc");
         let mut contents = Vec::new();

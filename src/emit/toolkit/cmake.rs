@@ -6,14 +6,11 @@ use super::linked_file;
 use crate::base::error::Result;
 use crate::base::report;
 use crate::catalog::{SharedLibrary, Target, glob};
-use crate::emit::environment::{CMAKE_GPUS, TORCH_GPUS, gpu_variables};
 use crate::emit::manifest::Manifest;
 use crate::emit::tree::Tree;
 use crate::plan::resolve::{Plan, Planned};
 
 const PATH: &str = "share/cmake/cudapin/cudapinConfig.cmake";
-/// What `include(Cudapin)` reads before it enables a language. Only a tree with compute capabilities has it.
-const GPUS_PATH: &str = "share/cmake/cudapin/gpus.cmake";
 /// The part that is the same in every tree.
 const FUNCTIONS: &str = include_str!("config.cmake");
 
@@ -39,11 +36,6 @@ pub fn add_package(tree: &mut Tree, plan: &Plan, manifest: &Manifest) -> Result<
                 lines.push(format!("_cudapin_load_with({})", arguments([name, &file])));
             }
         }
-    }
-    let gpus = gpu_variables(&manifest.compute_capabilities);
-    if !gpus.is_empty() {
-        let line = |name: &str| format!("set(_cudapin_{name} {})\n", arguments([&gpus[name]]));
-        tree.add_text(GPUS_PATH, [CMAKE_GPUS, TORCH_GPUS].map(line).concat())?;
     }
     tree.add_text(PATH, format!("{FUNCTIONS}{}\n", lines.join("\n")))
 }

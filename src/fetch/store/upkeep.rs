@@ -28,11 +28,21 @@ pub struct Usage {
 pub struct Pruned {
     pub removed: Usage,
     pub in_use: usize,
+    /// Entries that another user keeps private.
+    pub of_others: usize,
 }
 
 pub struct Damage {
     pub description: String,
-    pub removed: bool,
+    pub remedy: Remedy,
+}
+
+pub enum Remedy {
+    Removed,
+    /// It is in use, or in a read-only cache.
+    Impossible,
+    /// It is a tree, whose differences may be someone's work. `run` sets it aside.
+    LeftToRun,
 }
 
 /// A file or folder of the cache that is kept or removed as a whole.
@@ -72,7 +82,9 @@ impl Store {
             if item.bucket != STAGING && !is_old && max_bytes.is_none_or(|limit| left <= limit) {
                 continue;
             }
-            if self.remove_unless_in_use(&item.key, &item.path)? {
+            if is_private_to_another_user(&item.path) {
+                pruned.of_others += 1;
+            } else if self.remove_unless_in_use(&item.key, &item.path)? {
                 left -= item.bytes;
                 pruned.removed.entries += usize::from(item.bucket != STAGING);
                 pruned.removed.bytes += item.bytes;
@@ -97,7 +109,7 @@ impl Store {
         self.remove_unless_in_use(&key, &self.root.join(PARTS).join(&key)).map(drop)
     }
 
-    /// Hashes every file, and removes what is damaged so that the next fetch replaces it. Also gives the count checked.
+    /// Hashes every file, and removes damaged downloads so that the next fetch replaces them. Also gives the count checked.
     pub fn verify(&self, verify_tree: fn(&Path) -> Result<usize>) -> Result<(usize, Vec<Damage>)> {
         let mut jobs = Vec::new();
         for root in self.roots() {
@@ -129,12 +141,16 @@ impl Store {
         let damaged = parallel::map(&jobs, parallel::cores(), check)?.into_iter().flatten();
         let damage = damaged.map(|(description, is_ours, key, path)| Damage {
             description,
-            removed: is_ours && self.remove_unless_in_use(&key, &path).unwrap_or(false),
+            remedy: match path.ends_with(TREE) {
+                true => Remedy::LeftToRun,
+                false if is_ours && self.remove_unless_in_use(&key, &path).unwrap_or(false) => Remedy::Removed,
+                false => Remedy::Impossible,
+            },
         });
         Ok((jobs.len(), damage.collect()))
     }
 
-    fn remove_unless_in_use(&self, key: &str, path: &Path) -> Result<bool> {
+    pub(super) fn remove_unless_in_use(&self, key: &str, path: &Path) -> Result<bool> {
         let Some(_lock) = self.locks().unless_in_use(key).map_err(|error| self.unwritable(error))? else {
             return Ok(false);
         };
@@ -171,7 +187,11 @@ impl Store {
     }
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+fn is_private_to_another_user(path: &Path) -> bool {
+    std::fs::read_dir(path).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+pub(super) fn children(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))

@@ -1,5 +1,6 @@
 //! Finds what is already installed: local toolkits, Python environments, and the ELF files in them.
 
+mod conda;
 pub mod elf;
 pub mod header;
 mod identify;
@@ -12,10 +13,12 @@ mod python_source;
 mod search;
 pub mod site;
 mod sought;
+mod torch;
 
 pub use installation::{Installation, LocalFile};
 pub use python_environment::PythonEnvironment;
 pub use python_source::mentions_loading;
+pub use torch::Torch;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,7 @@
 //! Asks a Python interpreter where its packages are.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -59,12 +60,32 @@ pub struct Interpreter {
     pub search_path: Vec<PathBuf>,
 }
 
-/// The interpreter of the active virtual environment, or else `python3`.
+/// The interpreter that uv would take: that of [`environment_in_use`], or else `python3`.
 pub fn active() -> PathBuf {
-    std::env::var_os("VIRTUAL_ENV")
-        .map(|prefix| Path::new(&prefix).join("bin/python"))
-        .filter(|python| python.exists())
-        .unwrap_or_else(|| "python3".into())
+    environment_in_use().unwrap_or_else(|| "python3".into())
+}
+
+/// The interpreter of the active virtual or conda environment, or else of the nearest `.venv`.
+pub fn environment_in_use() -> Option<PathBuf> {
+    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let python_of = |prefix: PathBuf| Some(prefix.join("bin/python")).filter(|python| python.exists());
+    // Many shells always have conda's base active, so it says nothing about the project. Only its name is not its folder's.
+    let is_base = |prefix: &PathBuf| {
+        let is_named_apart = variable("CONDA_DEFAULT_ENV").is_some_and(|name| !prefix.ends_with(name));
+        (is_named_apart || variable("_CONDA_ROOT").as_ref() == Some(prefix)) && !prefix.join("conda-meta/pixi").exists()
+    };
+    let of_project = || {
+        let name = variable("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into());
+        let working = std::env::current_dir().ok()?;
+        let found =
+            working.ancestors().map(|folder| folder.join(&name)).find(|venv| venv.join("pyvenv.cfg").exists())?;
+        // Its Python will be run, and anyone can leave a `.venv` in a folder such as /tmp.
+        let owners = [found.symlink_metadata().ok()?.uid(), found.metadata().ok()?.uid()];
+        let is_trusted = |owner: &u32| [0, rustix::process::geteuid().as_raw()].contains(owner);
+        owners.iter().all(is_trusted).then_some(found)
+    };
+    let of_conda = || variable("CONDA_PREFIX").filter(|prefix| !is_base(prefix)).and_then(python_of);
+    variable("VIRTUAL_ENV").and_then(python_of).or_else(of_conda).or_else(|| of_project().and_then(python_of))
 }
 
 /// `python` is an interpreter, or the folder of its environment.

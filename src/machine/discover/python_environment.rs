@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::Torch;
+use super::conda::CondaMeta;
 use super::python::{self, Interpreter};
-use super::site::{DistInfo, Distribution, dist_infos};
+use super::site::{DistInfo, Distribution, dist_infos, has_libraries};
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
 use crate::catalog::requirement::TOOLKIT_PROJECT;
-use crate::catalog::{Component, Part, Product, Version};
+use crate::catalog::{Component, Product, Version};
 
 /// The first CUDA major whose toolkit wheels have no `-cuNN` in their names.
 const FIRST_WITHOUT_SUFFIX: u32 = 13;
@@ -21,12 +23,7 @@ pub struct PythonEnvironment {
     pub libraries: BTreeMap<String, Distribution>,
     /// The version of the `cuda-toolkit` package, if that is installed.
     pub toolkit: Option<Version>,
-}
-
-struct Torch {
-    version: String,
-    /// `None` for a build without CUDA.
-    cuda: Option<Version>,
+    pub torch: Option<Torch>,
 }
 
 impl PythonEnvironment {
@@ -35,10 +32,11 @@ impl PythonEnvironment {
         let interpreter = python::interpreter(python)?;
         let installed = visible_dist_infos(&interpreter.search_path);
         let find = |project: &str| installed.iter().find(|found| found.project == project);
-        let (name, torch) = (interpreter.prefix.display(), find("torch").and_then(Torch::read));
-        if let Some(Torch { version, cuda: None }) = torch.as_ref().filter(|_| cuda.is_none()) {
+        let (name, torch) = (interpreter.prefix.display(), Torch::find(&interpreter.search_path, find("torch")));
+        if let Some(Torch { version, cuda: None, is_for_rocm }) = torch.as_ref().filter(|_| cuda.is_none()) {
+            let kind = if *is_for_rocm { "for AMD's ROCm" } else { "CPU-only" };
             return Err(Error::request(format!(
-                "{name} has torch {version}, which is CPU-only: it was built without CUDA"
+                "{name} has torch {version}, which is {kind}: it was built without CUDA"
             ))
             .with_hint(format!(
                 "install a CUDA build of torch there; if the project does not use torch, give a version, such as {}",
@@ -46,8 +44,18 @@ impl PythonEnvironment {
             )));
         }
         let mut by_major = libraries_by_major(&installed);
+        let conda = CondaMeta::of(&interpreter);
+        // conda's torch loads conda's libraries, whatever wheels other packages have brought.
+        if by_major.is_empty() || conda.has_torch() {
+            by_major = conda.libraries().into_iter().collect();
+        }
+        // A torch from an NGC image, or from source, loads the machine's libraries, and records their release.
+        if let Some(built_for) = torch.as_ref().and_then(|torch| torch.cuda.as_ref()).filter(|_| by_major.is_empty()) {
+            by_major.insert(built_for.major(), Vec::new());
+        }
         let major = match (cuda.map(Version::major), &by_major.keys().copied().collect::<Vec<_>>()[..]) {
-            (_, []) => return Err(no_wheels(&interpreter, torch.as_ref())),
+            (None, []) => return Err(no_wheels(&interpreter)),
+            (Some(stated), []) => stated,
             (None, [only]) => *only,
             (None, _) => return Err(several_majors(&interpreter, &by_major)),
             (Some(stated), majors) if majors.contains(&stated) => stated,
@@ -60,7 +68,7 @@ impl PythonEnvironment {
                     )));
             }
         };
-        if let Some(Torch { version, cuda: Some(built_for) }) = &torch
+        if let Some(Torch { version, cuda: Some(built_for), .. }) = &torch
             && cuda.is_none()
             && built_for.major() != major
         {
@@ -76,7 +84,13 @@ impl PythonEnvironment {
             }
         }
         let toolkit = find(TOOLKIT_PROJECT).and_then(|found| found.version.parse().ok());
-        Ok(Self { interpreter, libraries, toolkit })
+        Ok(Self { interpreter, libraries, toolkit, torch })
+    }
+
+    /// The first two numbers of its CUDA release, by the installed runtime or else by what torch was built for.
+    pub fn cuda_series(&self) -> Option<Version> {
+        let known = self.runtime().map(|runtime| &runtime.version).or_else(|| self.torch.as_ref()?.cuda.as_ref())?;
+        format!("{}.{}", known.major(), known.minor()).parse().ok()
     }
 
     pub fn runtime(&self) -> Option<&Distribution> {
@@ -102,24 +116,23 @@ fn libraries_by_major(installed: &[DistInfo]) -> BTreeMap<u32, Vec<Distribution>
     let without_suffix = runtime_without_suffix.map_or(FIRST_WITHOUT_SUFFIX, |runtime| runtime.version.major());
     let mut by_major: BTreeMap<u32, Vec<Distribution>> = BTreeMap::new();
     for wheel in wheels {
-        let is_library = |row: &Component| row.parts.contains(&Part::Libs) && !row.host_tools;
         // Outside the toolkit, a name without the suffix belongs to a package that only requires the real one.
         let major = wheel.cuda_major.or((wheel.product == Product::CUDA).then_some(without_suffix));
-        if let Some(major) = major.filter(|_| table.iter().any(|row| row.name == wheel.component && is_library(row))) {
+        if let Some(major) = major.filter(|_| table.iter().any(|row| row.name == wheel.component && has_libraries(row)))
+        {
             by_major.entry(major).or_default().push(wheel);
         }
     }
     by_major
 }
 
-fn no_wheels(interpreter: &Interpreter, torch: Option<&Torch>) -> Error {
-    let cuda = torch.and_then(|torch| torch.cuda.as_ref());
-    let version = match cuda {
-        Some(cuda) => format!("give the CUDA version that its torch was built for, {}", hint::setting("--cuda", cuda)),
-        None => format!("give a version, such as {}", hint::setting("--cuda", "13.0.2")),
-    };
+fn no_wheels(interpreter: &Interpreter) -> Error {
     Error::not_found(format!("{} has no NVIDIA wheels to take versions from", interpreter.prefix.display())).with_hint(
-        format!("install torch or NVIDIA's wheels there, or do without {} and {version}", hint::name("--python")),
+        format!(
+            "install torch or NVIDIA's wheels there, name another environment with {}, or give a version, such as {}",
+            hint::name("--python"),
+            hint::setting("--cuda", "13.0.2")
+        ),
     )
 }
 
@@ -134,20 +147,4 @@ fn several_majors(interpreter: &Interpreter, by_major: &BTreeMap<u32, Vec<Distri
         report::lines(by_major.iter().map(line))
     ))
     .with_hint(format!("uninstall those of the other, or choose one, as with {}", hint::setting("--cuda", most_used)))
-}
-
-impl Torch {
-    /// Reads `torch/version.py`, since importing torch takes seconds.
-    fn read(installed: &DistInfo) -> Option<Self> {
-        let text = std::fs::read_to_string(installed.folder.with_file_name("torch/version.py")).unwrap_or_default();
-        let assignments = text.lines().filter_map(|line| line.split_once('='));
-        let mut values =
-            assignments.filter(|(name, _)| name.split(':').next().is_some_and(|name| name.trim() == "cuda"));
-        let cuda = match values.next() {
-            Some((_, value)) => value.parse().ok(),
-            None if installed.version.ends_with("+cpu") => None,
-            None => return None,
-        };
-        Some(Self { version: installed.version.clone(), cuda })
-    }
 }

@@ -9,7 +9,7 @@ use super::{entries, file_name};
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
 use crate::catalog::requirement::split_cuda_suffix;
-use crate::catalog::{Component, Product, Version, WheelName};
+use crate::catalog::{Component, Part, Product, Version, WheelName};
 use crate::fetch::archive::{Mapper, normalize};
 
 /// An installed distribution, as the name of its `.dist-info` folder states it.
@@ -19,7 +19,7 @@ pub struct DistInfo {
     pub folder: PathBuf,
 }
 
-/// An installed wheel of a component.
+/// An installed wheel of a component, or conda's package of its libraries.
 #[derive(Clone, Debug)]
 pub struct Distribution {
     pub component: String,
@@ -28,6 +28,7 @@ pub struct Distribution {
     pub version: Version,
     /// The number after `-cu` in the project's name.
     pub cuda_major: Option<u32>,
+    /// The wheel's `.dist-info` folder, or the package's file in `conda-meta`.
     pub dist_info: PathBuf,
 }
 
@@ -68,6 +69,20 @@ impl Distribution {
             })
         };
         installed.iter().filter_map(of_component).collect()
+    }
+
+    pub fn is_wheel(&self) -> bool {
+        file_name(&self.dist_info).ends_with(".dist-info")
+    }
+
+    /// The absolute paths of the libraries that a tree would have in `lib`.
+    pub fn shared_libraries(&self, component: &Component) -> Result<Vec<PathBuf>> {
+        if !self.is_wheel() {
+            return Ok(super::conda::shared_libraries(&self.dist_info));
+        }
+        let is_library =
+            |path: &str| Part::of(path) == Part::Libs && Path::new(path).parent() == Some(Path::new("lib"));
+        Ok(self.files(component)?.into_iter().filter(|(path, _)| is_library(path)).map(|(_, file)| file.path).collect())
     }
 
     pub fn site(&self) -> &Path {
@@ -117,6 +132,11 @@ impl Distribution {
             self.project, self.version
         )
     }
+}
+
+/// Whether it has shared libraries for programs to load. Those of the compiler do not count.
+pub(super) fn has_libraries(component: &Component) -> bool {
+    component.parts.contains(&Part::Libs) && !component.host_tools
 }
 
 pub fn is_from_uv(dist_info: &Path) -> bool {

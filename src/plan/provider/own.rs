@@ -69,14 +69,18 @@ fn of_installed(component: &Component, wheel: &Distribution) -> Result<Offer> {
 pub fn releases_for(environment: &PythonEnvironment, index: &PinIndex) -> Releases {
     let mut table = Component::table(None);
     table.retain(|row| row.product == Product::CUDA && environment.libraries.contains_key(&row.name));
-    let is_near = |release: &Version| {
-        let runtime = environment.runtime().map(|runtime| &runtime.version);
-        runtime.is_none_or(|runtime| (runtime.major(), runtime.minor()) == (release.major(), release.minor()))
-    };
+    let series = environment.cuda_series();
+    let mut near = index.versions(Product::CUDA, None);
+    near.retain(|release| series.as_ref().is_none_or(|series| series.agrees_with(release)));
+    // If only torch tells the release, any update will do. One whose archives are pinned needs no release list.
+    let is_pinned = |release: &Version| index.catalog.archives.iter().any(|archive| archive.release == *release);
+    if environment.runtime().is_none() && series.is_some() && near.iter().any(is_pinned) {
+        near.retain(is_pinned);
+    }
     let with_versions = |release: Version| {
         let version = |row: &Component| Some((row.name.clone(), index.toolkit_version(row, &release)?.clone()));
         let versions = table.iter().filter_map(version).collect();
         (release, versions)
     };
-    index.versions(Product::CUDA, None).into_iter().filter(is_near).map(with_versions).collect()
+    near.into_iter().map(with_versions).collect()
 }

@@ -93,7 +93,7 @@ impl Supply {
     }
 
     /// The same file for other parts, of which it takes only some files.
-    pub(super) fn narrowed(&self, parts: Parts, only: Vec<String>) -> Self {
+    pub fn narrowed(&self, parts: Parts, only: Vec<String>) -> Self {
         Self { parts, offer: Offer { only, ..self.offer.clone() }, ..self.clone() }
     }
 }

@@ -50,9 +50,17 @@ impl Resolver<'_> {
                 request.override_of(&component.name).is_some()
                     || request.component_versions.contains_key(&component.name)
             };
+            let is_installed = |component: &Component| {
+                request
+                    .environment
+                    .as_ref()
+                    .is_some_and(|environment| environment.libraries.contains_key(&component.name))
+            };
             let is_taken = |component: &&Component| {
                 request.has(component.product)
-                    && (!component.on_demand || request.override_of(&component.name).is_some())
+                    && (!component.on_demand
+                        || request.override_of(&component.name).is_some()
+                        || is_installed(component))
             };
             let parts = request.parts.clone().unwrap_or(Part::DEFAULT.into());
             roots.extend(self.table.iter().chain(&beyond_table).filter(is_taken).map(|component| Wanted {
@@ -61,7 +69,14 @@ impl Resolver<'_> {
                 ..Wanted::new(component.clone(), parts.clone())
             }));
         }
-        Ok(self.expand(roots, !request.no_deps))
+        let mut all = self.expand(roots, !request.no_deps);
+        let runtime = all.iter_mut().find(|wanted| wanted.component.name == Product::CUDA.main_component);
+        if let Some(runtime) =
+            runtime.filter(|runtime| request.has_real_runtime && runtime.parts.contains(&Part::Stubs))
+        {
+            runtime.parts.insert(Part::Libs);
+        }
+        Ok(all)
     }
 
     /// Every part of the request's components. With none named, that includes the tools that Bazel's labels offer.

@@ -6,7 +6,7 @@ use super::Selection;
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
-use crate::catalog::{Component, Product, Version};
+use crate::catalog::{Product, Version};
 use crate::machine::discover::PythonEnvironment;
 
 /// Some CUDA releases, each with its version of the installed libraries.
@@ -16,10 +16,8 @@ impl Selection {
     /// Fills in the versions that are still open, and completes those that are short.
     pub fn or_installed(mut self, environment: &PythonEnvironment, releases: &Releases) -> Result<Self> {
         let release = self.adopt_release(environment, releases)?;
-        let table = Component::table(None);
         for (name, wheel) in &environment.libraries {
             let is_named = self.names(name);
-            let is_on_demand = table.iter().any(|row| row.name == *name && row.on_demand);
             if self.override_of(name).is_some() || self.locals.contains_key(&wheel.product) {
                 continue;
             }
@@ -29,7 +27,7 @@ impl Selection {
                 }
                 self.versions.entry(wheel.product).or_insert_with(|| wheel.version.clone())
             } else {
-                let Some(release) = release.as_ref().filter(|_| is_named || !is_on_demand) else { continue };
+                let Some(release) = &release else { continue };
                 let usual = releases.get(release).and_then(|versions| versions.get(name));
                 if usual.is_some_and(|usual| usual.numbers() == wheel.version.numbers()) {
                     continue;
@@ -38,6 +36,12 @@ impl Selection {
             };
             if typed.may_mean(&wheel.version) {
                 *typed = wheel.version.clone();
+            } else {
+                let (prefix, installed) = (environment.interpreter.prefix.display(), &wheel.version);
+                let what = if wheel.product == Product::CUDA { name.clone() } else { wheel.product.to_string() };
+                report::warn(format!(
+                    "taking {what} {typed} as asked, although {prefix} has {installed}, so the result may not load there"
+                ));
             }
         }
         Ok(self)
@@ -73,9 +77,9 @@ impl Selection {
     }
 }
 
-/// The releases that have the installed runtime. The one that fits the rest of the environment best comes first.
+/// The releases that have the installed runtime, or that torch was built for. The one that fits the rest of the environment best comes first.
 fn installed_releases(environment: &PythonEnvironment, releases: &Releases) -> Vec<Version> {
-    let Some(runtime) = environment.runtime() else { return Vec::new() };
+    let Some(series) = environment.cuda_series() else { return Vec::new() };
     let has = |release: &Version, name: &String| {
         releases[release].get(name).map(Version::numbers) == Some(environment.libraries[name].version.numbers())
     };
@@ -83,13 +87,13 @@ fn installed_releases(environment: &PythonEnvironment, releases: &Releases) -> V
     let fit = |release: &Version| {
         (Some(release) == named.as_ref(), environment.libraries.keys().filter(|name| has(release, name)).count())
     };
-    let mut found: Vec<_> = releases.keys().filter(|release| has(release, &runtime.component)).cloned().collect();
+    let has_runtime = |release: &&Version| environment.runtime().is_none_or(|runtime| has(release, &runtime.component));
+    let mut found: Vec<_> = releases.keys().filter(has_runtime).cloned().collect();
     found.sort_by_key(fit);
     found.reverse();
     if found.is_empty() {
         // No table has this runtime yet, but its first two numbers are those of its release.
-        let series = format!("{}.{}", runtime.version.major(), runtime.version.minor()).parse::<Version>().ok();
-        found.extend(named.filter(|named| series.as_ref().is_some_and(|series| series.may_mean(named))).or(series));
+        found.push(named.filter(|named| series.may_mean(named)).unwrap_or(series));
     }
     found
 }

@@ -24,6 +24,8 @@ pub struct Request {
     pub environment: Option<Arc<PythonEnvironment>>,
     /// The machine's own compilers. With these, a pinned gcc is taken if nvcc would refuse them.
     pub compilers: Option<Arc<HostCompilers>>,
+    /// Whether the CUDA runtime's library comes with its stub, so that a build can start the programs that it makes.
+    pub has_real_runtime: bool,
     /// The toolkit that is meant. There is none if other versions than the project file's are given.
     pub toolkit: Option<String>,
     /// What the project file selects, before any flag or variable.
@@ -61,6 +63,7 @@ impl Request {
             lock_settings: lock_settings.to_vec(),
             environment: None,
             compilers: None,
+            has_real_runtime: false,
             toolkit: None,
             declared: None,
         };
@@ -74,7 +77,7 @@ impl Request {
 
     /// The component's wheel in the Python environment. It is of no use to a build for another CPU.
     pub fn installed(&self, component: &str) -> Option<&Distribution> {
-        let wheel = self.environment.as_ref()?.libraries.get(component)?;
+        let wheel = self.environment.as_ref()?.libraries.get(component).filter(|found| found.is_wheel())?;
         (self.platform_of(wheel.product).cpu() == self.host.cpu()).then_some(wheel)
     }
 
