@@ -24,7 +24,8 @@ fn a_fault_of_many_files_is_one_entry() {
     let verdict = audit(&sandbox, &members, &[], "--cuda 13.0.2").fails();
     assert_eq!(verdict.stderr.matches("and 24995 more").count(), 3, "{}", verdict.stderr);
     assert_eq!(verdict.stderr.lines().count(), 5);
-    assert_eq!(verdict.stdout.matches("libcudart.so.13: FAILED").count(), members.len());
+    assert!(verdict.stdout.lines().count() < 10, "{}", verdict.stdout);
+    verdict.says("libcudart.so.13: FAILED (25000 files)");
 }
 
 #[test]

@@ -27,16 +27,22 @@ fn on_machine(sandbox: &Sandbox, arguments: &str, library_path: &str) -> Outcome
     sandbox.command(arguments).env("CUDA_HOME", "cuda").env("LD_LIBRARY_PATH", library_path).outcome()
 }
 
-/// A stand-in for a Python whose only folder of packages is `site`.
-fn in_environment(sandbox: &Sandbox) -> Outcome {
+/// Runs `doctor` after a shell's commands, on a stand-in for a Python whose only folder of packages is `site`.
+///
+/// The commands may set `FLAGS` for `doctor`, and `EXECUTABLE` for the program that the stand-in claims to be.
+pub fn doctor_after(sandbox: &Sandbox, commands: &str) -> Outcome {
     let answer = json!({
-        "executable": "/bin/sh", "version": "3.12", "prefix": sandbox.root(), "is_virtual": true, "search_path": [sandbox.path("site")],
+        "executable": "'${EXECUTABLE:-/bin/sh}'", "version": "3.12", "prefix": sandbox.root(), "is_virtual": true, "search_path": [sandbox.path("site")],
     });
     sandbox.script("python", &format!("echo '{answer}'"));
-    sandbox.run("doctor --python ./python")
+    sandbox.shell(&format!("{commands}\n$CUDAPIN doctor --python ./python $FLAGS"))
 }
 
-fn install(sandbox: &Sandbox, name: &str, files: &[(&str, &[u8])], requirements: &[&str]) {
+fn in_environment(sandbox: &Sandbox) -> Outcome {
+    doctor_after(sandbox, "")
+}
+
+pub fn install(sandbox: &Sandbox, name: &str, files: &[(&str, &[u8])], requirements: &[&str]) {
     let row = |(path, bytes): &(&str, &[u8])| {
         sandbox.write(&format!("site/{path}"), bytes);
         format!("{path},,{}\n", bytes.len())

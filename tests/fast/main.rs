@@ -5,6 +5,8 @@ mod support;
 
 mod archives;
 mod audit;
+mod audit_kernels;
+mod audit_symbols;
 mod bazel_command;
 mod bazelrc;
 mod cache;
@@ -14,6 +16,8 @@ mod conda;
 mod conda_packages;
 mod default_sources;
 mod doctor;
+mod doctor_machine;
+mod doctor_packages;
 mod environment;
 mod faults;
 mod fetch;

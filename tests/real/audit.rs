@@ -67,7 +67,7 @@ fn a_wheel_that_only_uses_dlopen_is_checked_too() {
         .succeeds()
         .says("libnccl.so.2 (named for dlopen)")
         .says("warning: a/_a.so names libcublas.so.13, but");
-    build.audit(&naming, &[], "").fails().says("names libnccl.so.2, but the wheel does not require it");
+    build.audit(&naming, &[], "").fails().says("libnccl.so.2, but the wheel does not require it");
     let runtime = ["nvidia-cuda-runtime>=13.0.96"];
     build
         .audit(&build.extension(&[], &["libcudart.so.12"], ""), &runtime, "")

@@ -129,7 +129,7 @@ fn a_library_inherits_an_rpath_but_no_runpath_and_must_link_what_it_calls() {
         ),
         (&outer(&format!("-Wl,--disable-new-dtags {TO_CU13}")), Some("which the wheel holds where no rpath reaches")),
         (&extension(&sandbox, "-Wl,-rpath,'$ORIGIN/absent/../../nvidia/cu13/lib'"), Some("no rpath reaches")),
-        (&underlinked, Some("needs cudaRuntimeGetVersion, but does not link cudart")),
+        (&underlinked, Some("needs the symbol cudaRuntimeGetVersion, but does not link cudart")),
     ] {
         let (verdict, loaded) = (audit_and_install(&sandbox, members, &[RUNTIME], ""), sandbox.call("a/_a.so"));
         assert_eq!(
@@ -197,4 +197,60 @@ fn auditwheel_leaves_out_exactly_nvidias_libraries() {
     assert_eq!(sandbox.shell(&repair).succeeds().stdout, "libcudnn_glue libcups libcurl\n");
     let verdict = sandbox.shell("$CUDAPIN audit fixed/*.whl --cuda 13.0.2 --cudnn 9.13.0").fails();
     verdict.says("libnvrtc.so.13: its rpath reaches it").says("1 problem").says("no rpath reaches nvidia/cudnn/lib");
+}
+
+#[test]
+fn a_symbol_fails_the_audit_and_doctor_exactly_when_it_fails_the_loader() {
+    let sandbox = Sandbox::new();
+    // The torch of the kit, seen through an environment that the test may install into.
+    sandbox.new_venv();
+    let site = "$(echo venv/lib/*/site-packages)";
+    sandbox.shell(&format!("echo {}/lib/*/site-packages >{site}/torch.pth", kit("torch").display())).succeeds();
+    let cases = [
+        (
+            "libc10.so",
+            "",
+            "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
+            true,
+        ),
+        ("libc10.so", "", "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", false),
+        ("libstdc++.so.6", "GLIBCXX_3.4", "_ZSt9terminatev", true),
+        ("libstdc++.so.6", "GLIBCXX_3.4", "_ZSt11from_futurev", false),
+        ("libstdc++.so.6", "GLIBCXX_3.4.99", "_ZSt9terminatev", false),
+        ("libcudart.so.13", "libcudart.so.13", "cudaMalloc", true),
+        // CUDA 13.1 added this function.
+        ("libcudart.so.13", "libcudart.so.13", "cudaGreenCtxCreate", false),
+        // torch offers the runtime's symbols to every extension, but not those of cuBLAS.
+        ("libunlinked.so", "", "cudaMalloc", true),
+        ("libunlinked.so", "", "cublasCreate_v2", false),
+    ];
+    let mut members = Vec::new();
+    for (index, (library, version, symbol, _)) in cases.iter().enumerate() {
+        sandbox.write("built/versions", format!("{version} {{ *; }};"));
+        sandbox.compile_library(library, &format!("int {symbol}() {{}}"), "-Wl,--version-script=versions");
+        let linked = if library.contains("unlinked") { "libc10.so" } else { library };
+        let built =
+            sandbox.compile("_a.so", &format!("int call() {{ return {symbol}(); }}"), &format!("-shared {linked}"));
+        members.push(file(&format!("a{index}/_a.so"), built));
+        let wheel = sandbox.publish_wheel(&format!("a{index}-1"), &members[index..], &["torch==2.11.*"]);
+        sandbox.shell(&format!("unzip -q {wheel} -d {site}")).succeeds();
+    }
+    let load = "import ctypes, sys, torch\nfor path in sys.argv[1:]:\n  try: ctypes.CDLL(path); print(True)\n  except OSError: print(False)";
+    let loaded = sandbox.shell(&format!("venv/bin/python -BI -c '{load}' {site}/a?/_a.so")).succeeds().stdout;
+    let audit = sandbox.shell("$CUDAPIN audit index/*.whl --python venv --provided-by torch --json").fails();
+    let audit: serde_json::Value = serde_json::from_str(&audit.stdout).unwrap();
+    let diagnosis = sandbox.run("doctor --python venv").fails().stdout;
+    for (index, ((library, _, symbol, loads), loaded)) in cases.iter().zip(loaded.lines()).enumerate() {
+        assert_eq!(loaded == "True", *loads, "{symbol}");
+        let problems = audit["wheels"][index]["problems"].to_string();
+        assert_eq!(
+            (problems == "[]", diagnosis.contains(&format!("a{index}/_a.so"))),
+            (*loads, !loads),
+            "{symbol}: {problems}\n{diagnosis}"
+        );
+        assert!(
+            *loads || (problems.contains(symbol) && (library.contains("unlinked") || problems.contains(library))),
+            "{problems}"
+        );
+    }
 }

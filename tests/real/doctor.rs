@@ -82,6 +82,14 @@ fn a_fresh_torch_gets_a_few_calm_lines() {
     let command = format!("doctor --python {}", kit("torch").display());
     let diagnosis = sandbox.run(&command).succeeds().says("cusparse 12.6.3.3").says("by the RPATH of torch");
     assert!(diagnosis.stdout.lines().count() <= 12 && diagnosis.stderr.is_empty(), "{}", diagnosis.stdout);
+
+    let on =
+        |gpu: &str, driver: &str| sandbox.shell(&format!("{}; $CUDAPIN {command}", sandbox.mock_machine(gpu, driver)));
+    on("NVIDIA H100, 9.0", "580.65.06").succeeds().says("the code for each GPU").never_says("note:");
+    on("Tesla V100, 7.0", "550.54.15")
+        .fails()
+        .says("torch 2.11.0 has no code for the Tesla V100")
+        .says("'torch>=2.1,<2.11'");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod bazel_settings;
 mod build_systems;
 mod compiler;
 mod conda;
+mod device_code;
 mod doctor;
 mod generated_wheels;
 mod host_toolchain;

@@ -8,6 +8,7 @@ pub mod bazel;
 pub mod bazel_servers;
 pub mod conda;
 pub mod elf;
+pub mod gpu;
 pub mod kit;
 pub mod nginx;
 pub mod python;

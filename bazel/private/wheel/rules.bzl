@@ -36,7 +36,11 @@ def _gpu_options(ctx):
     """Names the GPUs of the test or of the flag. With neither, the audit takes the toolkit's from the manifest."""
     archs = ";".join(ctx.attr.archs) or ctx.attr._archs[FlagInfo].value.strip()
     codes = [flag.rpartition("code=")[2] for flag in gencode_flags(archs, is_link = True)]
-    return ["--compute-capabilities=" + ",".join([code for code in codes if code.startswith("sm_")])] if archs else []
+    gpus = ",".join([code for code in codes if code.startswith("sm_")])
+    if not gpus:
+        # Architectures that ask only for PTX still replace the toolkit's.
+        return ["--any-gpu"] if archs else []
+    return ["--compute-capabilities=" + gpus]
 
 def _audit(ctx):
     wheels = [file for file in ctx.files.wheel if file.extension == "whl"]

@@ -6,7 +6,7 @@ use super::findings::{Findings, Trouble, Verb};
 use super::installs::{Access, Installs};
 use super::loading::Troubles;
 use super::site::Site;
-use super::wheel::{Binary, BuiltWheel};
+use super::wheel::{Binary, BuiltWheel, Role};
 use super::{Auditor, rpaths};
 use crate::base::report;
 use crate::catalog::Component;
@@ -40,7 +40,7 @@ impl<'a> BinaryChecks<'a> {
     }
 
     pub fn run(mut self) {
-        for binary in &self.wheel.binaries {
+        for binary in self.wheel.binaries.iter().filter(|binary| binary.role != Role::LeftOut) {
             self.check(binary);
         }
         for (path, cause) in &self.wheel.damaged {
@@ -49,19 +49,22 @@ impl<'a> BinaryChecks<'a> {
             let trouble = Trouble::new(is_code, format!("since {cause}; build it again"));
             self.findings.add_for(path, Verb::IS, "a damaged ELF file", trouble);
         }
-        if self.wheel.binaries.is_empty() && self.wheel.damaged.is_empty() {
+        if self.wheel.elf_paths().is_empty() {
             self.findings.lines.push("the wheel holds no ELF file of its own".into());
         }
     }
 
     fn check(&mut self, binary: &'a Binary) {
         let Binary { path, object, named, .. } = binary;
-        self.findings.lines.push(path.clone());
-        if let Some((what, cure)) = self.why_it_must_not_ship(binary) {
-            self.findings.record("it must not be in the wheel: FAILED".into());
-            return self.findings.add_for(path, Verb::IS, &what, Trouble::Problem(cure));
+        if let Some((verb, what, cure)) = self.why_it_must_not_ship(binary) {
+            self.findings.record(path, "a file that must not be in the wheel: FAILED".into());
+            return self.findings.add_for(path, verb, &what, Trouble::Problem(cure));
         }
-        let lines_before = self.findings.lines.len();
+        self.check_rpaths(binary);
+        if binary.role == Role::Alternative {
+            return;
+        }
+        self.check_rpaths_to_wheels(binary);
         for library in &object.needed {
             self.check_library(binary, library, Access::Linked);
         }
@@ -70,34 +73,34 @@ impl<'a> BinaryChecks<'a> {
         }
         if named.is_none() {
             let cause = format!("since they are damaged or above the limit of {}", report::bytes(MAX_RODATA_BYTES));
-            self.findings.add_for(path, Verb::IS, "a file whose strings were not searched", Trouble::Warning(cause));
+            self.findings.add_for(path, Verb::HAS, "strings that were not searched", Trouble::Warning(cause));
         }
-        if self.findings.lines.len() == lines_before {
-            self.findings.lines.push("  NVIDIA's libraries: none was seen".into());
+        let mut libraries = object.needed.iter().chain(named.iter().flatten());
+        if !libraries.any(|library| self.auditor.build.libraries.owner(library).is_some()) {
+            self.findings.mention(path, "NVIDIA's libraries: none was seen".into());
         }
-        self.check_rpaths(binary);
     }
 
     /// What the file is, and what to do.
-    fn why_it_must_not_ship(&self, binary: &Binary) -> Option<(String, String)> {
+    fn why_it_must_not_ship(&self, binary: &Binary) -> Option<(Verb, String, String)> {
         let libraries = &self.auditor.build.libraries;
         if binary.is_stub {
-            return Some(("a link stub".into(), "which cannot run; leave it out of the wheel".into()));
+            return Some((Verb::IS, "a link stub".into(), "which cannot run; leave it out of the wheel".into()));
         }
         if binary.object.cpu != self.site.cpu()
             && binary.object.needed.iter().any(|name| libraries.owner(name).is_some())
         {
-            let platform = self.auditor.build.manifest.platform;
-            let cure = format!("but the manifest is for {platform}; give the manifest of the build that made it");
-            return Some((format!("built for {}", binary.object.cpu.name()), cure));
+            let platform = self.auditor.build.platform;
+            let cure = format!("but the audit is for {platform}; give the manifest of the build that made it");
+            return Some((Verb::IS, format!("built for {}", binary.object.cpu.name()), cure));
         }
         let (name, owner) = binary.names().find_map(|name| Some((name, libraries.owner(name)?)))?;
         let (what, cure) = match owner {
-            Owner::Component(component) => (component.name.as_str(), "and require its wheel"),
-            Owner::Unmanaged => (name, "and require its wheel"),
-            Owner::Driver => ("driver", "since it must match the user's kernel module"),
+            Owner::Component(component) => (component.name.as_str(), "; require NVIDIA's wheels instead"),
+            Owner::Unmanaged => (name, "; require NVIDIA's wheels instead"),
+            Owner::Driver => ("driver", ", since it must match the user's kernel module"),
         };
-        Some((format!("a bundled copy of NVIDIA's {what}"), format!("so leave it out, {cure}")))
+        Some((Verb::IS_COPY, what.into(), format!("which a wheel must not hold{cure}")))
     }
 
     fn check_library(&mut self, binary: &'a Binary, library: &'a str, access: Access) {
@@ -106,24 +109,31 @@ impl<'a> BinaryChecks<'a> {
         let component = match build.libraries.owner(library) {
             None => return,
             // That copy is reported, and is the one fault.
-            Some(_) if self.bundled.contains(library) => return self.findings.record(format!("{label}: is bundled")),
-            Some(Owner::Driver) => return self.findings.record(format!("{label}: comes with the driver")),
-            Some(Owner::Unmanaged) => return self.skip(&label, "cudapin does not know which wheel provides it"),
+            Some(_) if self.bundled.contains(library) => {
+                return self.findings.record(&binary.path, format!("{label}: is bundled"));
+            }
+            Some(Owner::Driver) => {
+                return self.findings.record(&binary.path, format!("{label}: comes with the driver"));
+            }
+            Some(Owner::Unmanaged) => {
+                return self.skip(binary, &label, "cudapin does not know which wheel provides it");
+            }
             Some(Owner::Component(component)) => component,
         };
         let is_loaded_first = self.installs.is_loaded_first(component) && !binary.is_program();
         let access = if access == Access::Linked && is_loaded_first { Access::Preloaded } else { access };
         let bringer = self.installs.bringer_of(component);
         let (mut passed, mut troubles) = (Vec::new(), BTreeSet::new());
-        if build.manifest.component(&component.name).is_none() && bringer.is_none() {
+        if let Some(reason) = build.why_it_lacks(component).filter(|_| bringer.is_none()) {
             if access != Access::Linked {
-                return self.skip(&label, &format!("the manifest has no {}", component.name));
+                return self.skip(binary, &label, &reason);
             }
-            let text = format!(
-                "but the manifest has no {}, so the build took it from elsewhere; add that component",
-                component.name
-            );
-            troubles.insert(Trouble::Problem(text));
+            let cure = if build.is_known() {
+                ", so the build took it from elsewhere; add that component"
+            } else {
+                "; give --cuda"
+            };
+            troubles.insert(Trouble::Problem(format!("but {reason}{cure}")));
         } else if let Some(problem) = self.soname_problem(binary, library, component, access) {
             troubles.insert(Trouble::Problem(problem));
         } else {
@@ -146,7 +156,7 @@ impl<'a> BinaryChecks<'a> {
             }
         }
         let outcome = if troubles.iter().any(Trouble::is_problem) { "FAILED".into() } else { passed.join(", and ") };
-        self.findings.record(format!("{label}: {outcome}"));
+        self.findings.record(&binary.path, format!("{label}: {outcome}"));
         for trouble in troubles {
             let verb = if access == Access::Named { Verb::NAMES } else { Verb::NEEDS };
             self.findings.add_for(&binary.path, verb, library, trouble);
@@ -164,22 +174,27 @@ impl<'a> BinaryChecks<'a> {
         let tries_a_fitting_name = access == Access::Named
             && binary.named.iter().flatten().any(|name| *name == unversioned || name.starts_with(&expected));
         (follows_suffix && library != expected && !tries_a_fitting_name).then(|| {
-            format!(
-                "but the manifest has {expected}: it was built for another CUDA major; build it with the manifest's"
-            )
+            let holder =
+                if self.auditor.build.is_known() { "the manifest has" } else { "the rest of the wheel is for" };
+            format!("but {holder} {expected}: it was built for another CUDA major; build all of it with one")
         })
     }
 
-    /// Checks every rpath that is present, since a binary that only uses `dlopen` relies on them too.
     fn check_rpaths(&mut self, binary: &Binary) {
-        let (auditor, build, path) = (self.auditor, &self.auditor.build, &binary.path);
+        let path = &binary.path;
         for rpath in binary.object.search_entries() {
-            if let Some(fault) = rpaths::fault_of(rpath) {
+            if let Some(fault) = rpaths::fault_of(rpath, self.auditor.audit.cache.as_deref()) {
                 let shown = if rpath.is_empty() { "\"\"" } else { rpath };
-                self.findings.record(format!("rpath {shown}: FAILED"));
-                self.findings.add_for(path, Verb::HAS_RPATH, shown, Trouble::Problem(fault.into()));
+                let outcome = if fault.is_problem() { "FAILED" } else { "not checked" };
+                self.findings.record(path, format!("an rpath that depends on the machine: {outcome}"));
+                self.findings.add_for(path, Verb::HAS_RPATH, shown, fault);
             }
         }
+    }
+
+    /// Checks every rpath that names a folder of NVIDIA's wheels, since a binary that only uses `dlopen` relies on them too.
+    fn check_rpaths_to_wheels(&mut self, binary: &Binary) {
+        let (auditor, build, path) = (self.auditor, &self.auditor.build, &binary.path);
         for (named, users) in auditor.folders.named_by(binary) {
             let users = || build.libraries.components().filter(|component| users.contains(&component.name));
             let mut right: BTreeSet<_> = users().filter_map(|component| build.folder_of(component)).collect();
@@ -189,10 +204,10 @@ impl<'a> BinaryChecks<'a> {
             let Some(first) = right.first() else { continue };
             if let Some(reached) = right.iter().find(|folder| self.site.reaches(binary, folder)) {
                 if reached == named {
-                    self.findings.record(format!("rpath to {named}: leads there once the wheel is installed"));
+                    self.findings.record(path, format!("rpath to {named}: leads there once the wheel is installed"));
                 }
             } else if !users().any(|component| self.installs.is_loaded_first(component)) {
-                self.findings.record(format!("rpath to {named}: FAILED"));
+                self.findings.record(path, format!("rpath to {named}: FAILED"));
                 let missing = Trouble::Problem(rpaths::missing(self.site, binary, first));
                 let is_reported = |library: &String| {
                     self.loading
@@ -207,8 +222,8 @@ impl<'a> BinaryChecks<'a> {
         }
     }
 
-    fn skip(&mut self, library: &str, reason: &str) {
-        self.findings.lines.push(format!("  {library}: not checked"));
+    fn skip(&mut self, binary: &Binary, library: &str, reason: &str) {
+        self.findings.mention(&binary.path, format!("{library}: not checked"));
         self.findings.add(Trouble::Warning(format!("{library} was not checked, because {reason}")));
     }
 }

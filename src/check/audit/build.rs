@@ -1,15 +1,20 @@
 //! The version of each component that a wheel was built with, and what follows from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::catalog::requirement::Requirement;
-use crate::catalog::tables::CATALOG;
-use crate::catalog::{Component, Product, SharedLibrary, Version};
+use super::findings::Findings;
+use super::wheel::{BuiltWheel, Role};
+use crate::catalog::requirement::{Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
+use crate::catalog::{Component, Platform, SharedLibrary, Version};
+use crate::check::builds;
 use crate::emit::manifest::Manifest;
+use crate::fetch::exports::Cpu;
 use crate::machine::loader::NvidiaLibraries;
 
 pub struct Build<'a> {
-    pub manifest: &'a Manifest,
+    manifest: Option<&'a Manifest>,
+    pub platform: Platform,
+    cuda: Option<Version>,
     pub libraries: NvidiaLibraries,
     built: BTreeMap<String, Built>,
 }
@@ -29,10 +34,65 @@ pub struct Built {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(manifest: &'a Manifest) -> Self {
+    pub fn of_manifest(manifest: &'a Manifest) -> Self {
         let libraries = NvidiaLibraries::new(manifest.cuda());
         let named = |component: &Component| Some((component.name.clone(), Built::of(component, manifest)?));
-        Self { manifest, built: libraries.components().filter_map(named).collect(), libraries }
+        let (built, cuda) = (libraries.components().filter_map(named).collect(), manifest.cuda().cloned());
+        Self { manifest: Some(manifest), platform: manifest.platform, cuda, libraries, built }
+    }
+
+    /// For someone else's wheel. Its files and requirements tell the CUDA major, and any release of that may have built it.
+    pub fn as_told_by(wheel: &BuiltWheel, nvidia: &NvidiaLibraries) -> Self {
+        let judged = || wheel.binaries.iter().filter(|binary| binary.role == Role::Judged);
+        let of_code = wheel.code.values().filter_map(|code| code.cuda_major());
+        let of_files: BTreeSet<_> = judged().filter_map(|binary| binary.cuda_major).chain(of_code).collect();
+        let requirements = wheel.requirements.iter().filter_map(|line| Requirement::parse(line));
+        let required: BTreeSet<_> = requirements.filter_map(|each| cuda_major_of_requirement(&each, nvidia)).collect();
+        let of_strings = || judged().filter_map(|binary| builds::cuda_major_of(binary.named.as_ref()?, nvidia)).max();
+        let major = of_files.intersection(&required).last().or(of_files.last()).or(required.last()).copied();
+        let major = major.or_else(of_strings);
+
+        let release = major.and_then(builds::newest_release_of);
+        let libraries = NvidiaLibraries::new(release);
+        let named = |component: &Component| Some((component.name.clone(), Built::in_major(component, major?, release)));
+        let built = libraries.components().filter_map(named).collect();
+        let is_arm = judged().next().is_some_and(|binary| binary.object.cpu == Cpu::Aarch64);
+        let platform = if is_arm { Platform::Sbsa } else { Platform::X86_64 };
+        Self { manifest: None, platform, cuda: major.map(whole), libraries, built }
+    }
+
+    /// Whether the versions are those of the build, and not only the first of a CUDA major.
+    pub fn is_known(&self) -> bool {
+        self.manifest.is_some()
+    }
+
+    pub fn cuda(&self) -> Option<&Version> {
+        self.cuda.as_ref()
+    }
+
+    pub fn cpu(&self) -> Cpu {
+        Cpu::of(self.platform)
+    }
+
+    /// Why the wheel cannot have got a component from this build, in words that follow "but".
+    pub fn why_it_lacks(&self, component: &Component) -> Option<String> {
+        match self.manifest {
+            Some(manifest) => {
+                manifest.component(&component.name).is_none().then(|| format!("the manifest has no {}", component.name))
+            }
+            None => self.cuda.is_none().then(|| "nothing in the wheel tells its CUDA major".into()),
+        }
+    }
+
+    pub fn describe_itself(&self, findings: &mut Findings) {
+        findings.cuda = self.cuda.clone();
+        findings.is_cuda_from_wheel = !self.is_known();
+        if let Some(cuda) = self.cuda().filter(|_| !self.is_known()) {
+            findings.not_checked(format!(
+                "whether the requirements allow older versions than it was built with, since only CUDA {cuda} is known; \
+                 --manifest or --cuda names the build"
+            ));
+        }
     }
 
     pub fn of(&self, component: &Component) -> Option<&Built> {
@@ -73,7 +133,7 @@ impl<'a> Build<'a> {
                 all.extend(owner.map(|owner| (needed, owner)));
             }
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         all.into_iter().filter(|(_, component)| seen.insert(&component.name)).skip(1).collect()
     }
 }
@@ -85,7 +145,7 @@ impl Built {
         let version = match (entry, &recorded) {
             (_, Some(recorded)) => recorded.lowest(),
             (Some(entry), None) => entry.version.clone(),
-            (None, None) => Some(in_release(component, manifest.cuda()?)?.clone()),
+            (None, None) => Some(builds::version_in_release(component, manifest.cuda()?)?.clone()),
         };
         let row = version.as_ref().map_or_else(|| component.clone(), |version| component.at_version(version));
         // An older manifest may lack the ceiling, so the table has the last word.
@@ -103,18 +163,41 @@ impl Built {
             version,
         })
     }
+
+    /// Any version that a CUDA major has had. `release` is one of that major, which shows how its libraries are named.
+    fn in_major(component: &Component, major: u32, release: Option<&Version>) -> Self {
+        let newest = release.and_then(|release| builds::version_in_release(component, release));
+        let version = newest.map(|newest| whole(newest.major()));
+        let bounded = version.as_ref().and_then(|version| component.requirement(version, major));
+        let requirement = bounded.or_else(|| component.wheel_project(major)).and_then(|text| Requirement::parse(&text));
+        let has_one_suffix = |_: &&Version| !component.suffix.contains("{minor}");
+        Self {
+            ceiling: version.as_ref().map(next_major),
+            folder: component.wheel_library_folder(),
+            suffix: newest.filter(has_one_suffix).map(|newest| component.library_suffix(newest)).unwrap_or_default(),
+            requirement,
+            version,
+        }
+    }
 }
 
-/// The version that a component of the toolkit has in a CUDA release.
-fn in_release(component: &Component, cuda: &Version) -> Option<&'static Version> {
-    let is_wanted = |pin: &&crate::catalog::ReleasePin| pin.cuda == *cuda && pin.component == component.name;
-    let in_manifest = || {
-        let archives = CATALOG.archives.iter().filter(|pin| pin.product == Product::CUDA && pin.release == *cuda);
-        archives.filter(|pin| component.redist.keys.contains(&pin.name)).map(|pin| &pin.version).next()
-    };
-    CATALOG.releases.iter().find(is_wanted).map(|pin| &pin.version).or_else(in_manifest)
+fn cuda_major_of_requirement(requirement: &Requirement, nvidia: &NvidiaLibraries) -> Option<u32> {
+    let (base, suffix) = split_cuda_suffix(&requirement.project);
+    let component = nvidia.components().find(|component| component.wheel.project.as_deref() == Some(base));
+    match component {
+        _ if base == TOOLKIT_PROJECT => Some(requirement.lowest()?.major()),
+        // Only the toolkit's wheels have dropped the suffix, so a bare name tells the first major that did.
+        Some(component) => {
+            suffix.or_else(|| (11..100).find(|major| component.wheel_project(*major).as_deref() == Some(base)))
+        }
+        None => suffix.filter(|_| base.starts_with("nvidia-")),
+    }
+}
+
+fn whole(number: u32) -> Version {
+    number.to_string().parse().expect("a number is a version")
 }
 
 pub fn next_major(version: &Version) -> Version {
-    version.major().saturating_add(1).to_string().parse().expect("a number is a version")
+    whole(version.major().saturating_add(1))
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Auditor;
 use super::findings::{Findings, Trouble};
 use super::requirements::{Judged, Verdict};
 use super::wheel::BuiltWheel;
+use super::{Auditor, frameworks};
 use crate::base::error::{Error, Result};
 use crate::base::report;
 use crate::catalog::projects::PROJECTS;
@@ -65,8 +65,8 @@ impl<'a> Installs<'a> {
         let extras: BTreeSet<_> = requirements.iter().flat_map(|each| each.requirement.conditional_extras()).collect();
         let (mut installs, mut bringers) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for &python in &wheel.pythons {
-            let values = MarkerValues::new(auditor.build.manifest.platform, python);
-            for (project, versions) in check_bringers(auditor, &parsed, &values, findings) {
+            let values = MarkerValues::new(auditor.build.platform, python);
+            for (project, versions) in frameworks::check(auditor, wheel, &parsed, &values, findings) {
                 bringers.entry(project).or_default().push(versions);
             }
             for extra in [None].into_iter().chain(extras.iter().cloned().map(Some)) {
@@ -94,6 +94,11 @@ impl<'a> Installs<'a> {
     /// Whether the component's libraries are in Python's process before the wheel's own.
     pub fn is_loaded_first(&self, component: &Component) -> bool {
         self.auditor.preloaded.contains(&component.name) || self.bringer_of(component).is_some()
+    }
+
+    /// Whether pip may install any of NVIDIA's wheels for it.
+    pub fn requires_any(&self) -> bool {
+        self.installs.iter().any(|install| !install.followed.is_empty())
     }
 
     fn verdict_with_marker(&self, index: usize) -> Verdict {
@@ -146,14 +151,13 @@ impl<'a> Installs<'a> {
             let on_python = if bringing.is_empty() { String::new() } else { format!(" with Python 3.{python}") };
             let is_conditional = self.requirements.iter().any(|judged| judged.versions_of(component).is_some());
             let place = if is_conditional {
-                format!(" on {}{on_python}, by its marker", build.manifest.platform)
+                format!(" on {}{on_python}, by its marker", build.platform)
             } else {
                 String::new()
             };
             let text = format!("but the wheel does not require it{place}; add `Requires-Dist: {}`", right.text);
             // A package that loads libraries itself may treat some as optional, but not all of them.
-            let requires_any = self.installs.iter().any(|install| !install.followed.is_empty());
-            let trouble = if access == Access::Linked || (!requires_any && self.auditor.provided_by.is_empty()) {
+            let trouble = if access == Access::Linked || (!self.requires_any() && self.auditor.provided_by.is_empty()) {
                 Trouble::Problem(text)
             } else {
                 Trouble::Warning(format!("{text}, unless users install it themselves"))
@@ -206,7 +210,7 @@ impl<'a> Installs<'a> {
         let (version, ceiling) = built.version.as_ref().zip(built.ceiling.as_ref())?;
         let allowed = together(suppliers, component);
         // A package that opens a library at run time can test its version, and may well support older ones.
-        if access != Access::Named && allowed.has_between(None, Some(version)) {
+        if access != Access::Named && self.auditor.build.is_known() && allowed.has_between(None, Some(version)) {
             return Some((true, first.complaint(Verdict::AllowsLower)));
         }
         if !allowed.has_between(None, None) {
@@ -225,14 +229,12 @@ impl<'a> Installs<'a> {
 
     /// Lists each requirement, and reports the faults that no binary has led to.
     pub fn list_requirements(&self, findings: &mut Findings) {
-        if !self.requirements.is_empty() {
-            findings.lines.push("requirements".into());
-        }
         for judged in &self.requirements {
             let (text, complaint) = (&judged.requirement.text, judged.complaint(judged.verdict));
             let outcome = match judged.verdict {
                 Verdict::Inapplicable => "its marker leaves it out on this platform",
                 Verdict::Alternative => "an alternative for another CUDA major",
+                Verdict::Unchecked if !self.auditor.build.is_known() => "its version was not checked",
                 Verdict::Unchecked => {
                     let warning =
                         format!("the version in `{text}` was not checked, because the manifest does not have it");
@@ -240,6 +242,9 @@ impl<'a> Installs<'a> {
                     "its version was not checked"
                 }
                 _ if findings.blames(text) => "FAILED",
+                Verdict::Agrees | Verdict::AllowsLower if !self.auditor.build.is_known() => {
+                    "is for the wheel's CUDA major"
+                }
                 Verdict::Agrees => "agrees with the manifest",
                 Verdict::AllowsLower => {
                     findings.add(Trouble::Warning(complaint));
@@ -251,53 +256,11 @@ impl<'a> Installs<'a> {
                 }
             };
             findings.checked += usize::from(![Verdict::Unchecked, Verdict::Inapplicable].contains(&judged.verdict));
-            findings.lines.push(format!("  {text}: {outcome}"));
+            findings.lines.push(format!("requirement {text}: {outcome}"));
         }
     }
 }
 
 fn together(suppliers: &[&Judged], component: &Component) -> Allowed {
     suppliers.iter().filter_map(|judged| judged.versions_of(component)).fold(Allowed::default(), Allowed::and)
-}
-
-/// A project of `--provided-by` must be required, and decides the libraries' versions. Returns each with the versions
-/// of it that the wheel allows.
-fn check_bringers<'a>(
-    auditor: &'a Auditor,
-    all: &[Requirement],
-    values: &MarkerValues,
-    findings: &mut Findings,
-) -> Vec<(&'a str, Allowed)> {
-    let mut bringers = Vec::new();
-    let on = |project: &String| -> Vec<_> {
-        all.iter().filter(|each| each.project == *project && each.applies(values, None)).collect()
-    };
-    for project in &auditor.provided_by {
-        let requirements = on(project);
-        let versions = requirements.iter().map(|each| &each.allowed).fold(Allowed::default(), Allowed::and);
-        let cuda = auditor.build.manifest.cuda().map(Version::major);
-        if requirements.is_empty() {
-            findings.add(Trouble::Problem(format!(
-                "{project} should bring NVIDIA's libraries, but the wheel does not require it on {}; \
-                 add `Requires-Dist: {project}`, with the version that it was built with",
-                auditor.build.manifest.platform
-            )));
-        } else if requirements.iter().all(|each| each.lowest().is_none()) {
-            findings.add(Trouble::Warning(format!(
-                "any {project} would do for `{}`, even one for another CUDA; require the version that it was built with",
-                requirements[0].text
-            )));
-        } else if let Some((framework, cuda)) = PROJECTS.frameworks.get(project).zip(cuda)
-            && framework.is_never_for(cuda, &versions)
-        {
-            findings.add(Trouble::Warning(format!(
-                "for `{}`, pip takes a {project} that is not for CUDA {cuda}, unless users name another index",
-                requirements[0].text
-            )));
-        }
-        bringers.push((project.as_str(), versions));
-    }
-    let could_provide = |project: &&String| !auditor.provided_by.contains(*project) && !on(project).is_empty();
-    findings.could_provide.extend(PROJECTS.frameworks.keys().filter(could_provide).cloned());
-    bringers
 }

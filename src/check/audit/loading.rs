@@ -8,17 +8,11 @@ use super::findings::{Findings, Trouble, Verb};
 use super::installs::Installs;
 use super::rpaths;
 use super::site::Site;
-use super::wheel::{Binary, BuiltWheel};
+use super::wheel::{Binary, BuiltWheel, Role};
 use crate::machine::loader::{Fault, Object, ObjectId, Process, Scope, SearchPath};
 
 /// By the path of a binary and the name of one of NVIDIA's libraries that it links.
 pub type Troubles<'a> = HashMap<(&'a str, String), BTreeSet<Trouble>>;
-
-/// The libraries of the C and C++ runtime, which define none of NVIDIA's symbols.
-const RUNTIME: [&str; 9] =
-    ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libgomp.", "libm.", "libpthread.", "librt.", "libstdc++."];
-/// What nvcc leaves undefined in relocatable device code, until the device link.
-const DEVICE_LINK_SYMBOL: &str = "__cudaRegisterLinkedBinary";
 
 /// A binary needs a library of the same wheel, and does not find it.
 struct OwnLibraryMiss<'a> {
@@ -62,19 +56,11 @@ pub fn predict<'a>(
         reached: HashSet::new(),
         unreached: Vec::new(),
     };
-    // A library that another binary needs is judged as that loads it, since it may inherit an rpath.
-    let needed: HashSet<_> =
-        wheel.binaries.iter().flat_map(|binary| &binary.object.needed).map(String::as_str).collect();
-    let (inner, outer): (Vec<_>, Vec<_>) = wheel.binaries.iter().partition(|binary| {
-        binary.names().any(|name| needed.contains(name) && !name.contains(".cpython-") && !name.contains(".abi3."))
-    });
+    let roots: Vec<_> = wheel.in_loading_order().into_iter().filter(|binary| binary.role == Role::Judged).collect();
     for site in sites {
         loading.loaded.clear();
-        for binary in &outer {
-            loading.load(site, binary);
-        }
-        for binary in &inner {
-            if !loading.loaded.contains(binary.path.as_str()) {
+        for binary in &roots {
+            if binary.is_module() || !loading.loaded.contains(binary.path.as_str()) {
                 loading.load(site, binary);
             }
         }
@@ -96,7 +82,6 @@ impl<'a> Loading<'a, '_> {
         let own: Vec<_> = outcome.objects.iter().filter_map(|id| self.binary(&process, *id)).collect();
         self.loaded.extend(own.iter().map(|binary| binary.path.as_str()));
         self.reached.extend(own.iter().skip(1).map(|binary| binary.path.as_str()));
-        self.check_symbols(&own, root);
 
         let (mut faults, mut optional) = (outcome.faults, Vec::new());
         let (mut pending, mut seen) = (outcome.objects, HashSet::new());
@@ -113,22 +98,8 @@ impl<'a> Loading<'a, '_> {
             optional.extend(described.may_open.into_iter().filter(is_absent).map(|name| (id, name)));
         }
         for fault in faults {
-            match fault {
-                Fault::NotFound { user, name } => self.blame(site, &process, root, user, &name, true),
-                Fault::MissingVersion { user, library, version } => {
-                    if let Some(binary) = self.binary(&process, user) {
-                        let text =
-                            format!("but the wheel's copy lacks the version {version}; ship the one that was linked");
-                        self.findings.add_for(
-                            &binary.path,
-                            Verb::NEEDS,
-                            process.get(library).name(),
-                            Trouble::Problem(text),
-                        );
-                    }
-                }
-                // The libraries of Python and of the system are not known.
-                Fault::Unreadable { .. } | Fault::UndefinedSymbol { .. } => {}
+            if let Fault::NotFound { user, name } = fault {
+                self.blame(site, &process, root, user, &name, true);
             }
         }
         for (user, name) in optional {
@@ -200,47 +171,6 @@ impl<'a> Loading<'a, '_> {
                     Trouble::Problem(text)
                 };
             self.findings.add_for(&binary.path, Verb::NEEDS, &name, trouble);
-        }
-    }
-
-    /// Finds calls into a library of NVIDIA's that none of `own`, which are loaded together, links.
-    fn check_symbols(&mut self, own: &[&Binary], root: &Binary) {
-        let (auditor, libraries) = (self.auditor, &self.auditor.build.libraries);
-        let needed = || own.iter().flat_map(|binary| &binary.object.needed);
-        let is_foreign = |name: &String| {
-            !RUNTIME.iter().any(|start| name.starts_with(start))
-                && !self.by_name.contains_key(name.as_str())
-                && libraries.owner(name).is_none()
-        };
-        for binary in own {
-            let imports = binary.object.symbols.iter().flat_map(|symbols| &symbols.imports);
-            for import in imports.filter(|import| import.version.is_none()) {
-                let Some(component) = libraries.definer_of(import) else { continue };
-                if own.iter().filter_map(|other| other.object.symbols.as_ref()).any(|symbols| symbols.defines(import)) {
-                    continue;
-                }
-                let is_linked = |name: &String| {
-                    let mut loaded = auditor
-                        .build
-                        .needs_of(name)
-                        .into_iter()
-                        .map(|(_, other)| other)
-                        .chain(libraries.component_of(name));
-                    loaded.any(|other| other.name == component.name)
-                };
-                let trouble = if import.name.starts_with(DEVICE_LINK_SYMBOL) {
-                    Trouble::Problem("which only a device link defines; add that step (nvcc -dlink)".into())
-                } else if needed().any(is_linked)
-                    || needed().any(is_foreign)
-                    || (self.installs.is_loaded_first(component) && !root.is_program())
-                {
-                    continue;
-                } else {
-                    Trouble::new(!self.wheel.loads_libraries, format!("but does not link {}; link it", component.name))
-                };
-                self.findings.checked += 1;
-                self.findings.add_for(&binary.path, Verb::NEEDS, &import.name, trouble);
-            }
         }
     }
 }

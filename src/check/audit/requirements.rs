@@ -54,7 +54,7 @@ impl Judged {
     }
 
     fn of_toolkit(requirement: Requirement, build: &Build) -> Self {
-        let Some(cuda) = build.manifest.cuda() else {
+        let Some(cuda) = build.cuda() else {
             return Self { requirement, verdict: Verdict::Unchecked, components: Vec::new(), right: String::new() };
         };
         let (allowed, next) = (&requirement.allowed, next_major(cuda));
@@ -89,7 +89,7 @@ impl Judged {
     /// `component` is `None` for a wheel that cudapin does not fetch. Then only its name can be checked.
     fn of_wheel(requirement: Requirement, component: Option<&Component>, build: &Build) -> Self {
         let built = component.and_then(|component| build.of(component)).filter(|built| built.requirement.is_some());
-        let right_project = build.manifest.cuda().map(Version::major).and_then(|major| {
+        let right_project = build.cuda().map(Version::major).and_then(|major| {
             let (base, suffix) = split_cuda_suffix(&requirement.project);
             component.map_or_else(|| suffix.map(|_| format!("{base}-cu{major}")), |known| known.wheel_project(major))
         });

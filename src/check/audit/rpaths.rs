@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::findings::Trouble;
 use super::site::Site;
 use super::wheel::Binary;
 use crate::catalog::{Component, Version};
-use crate::machine::loader::after_origin;
+use crate::fetch::store::TREES;
+use crate::machine::loader::{LoaderFacts, after_origin};
 
 /// The folders below `site-packages` in which NVIDIA's wheels install libraries.
 pub struct WheelFolders {
@@ -45,13 +47,23 @@ pub fn missing(site: &Site, binary: &Binary, folder: &str) -> String {
     format!("but no rpath reaches {folder}; add {}", site.rpath_to(binary, folder))
 }
 
-/// Why an rpath is wrong in any wheel, if it is.
-pub fn fault_of(rpath: &str) -> Option<&'static str> {
-    if rpath.starts_with('/') {
-        Some("a folder of the build machine; use only rpaths that start with $ORIGIN")
+/// Why an rpath is wrong in any wheel, if it is. `cache` is the folder of cudapin's cache.
+pub fn fault_of(rpath: &str, cache: Option<&Path>) -> Option<Trouble> {
+    let path = Path::new(rpath);
+    // The wheel may have been built with another cache than the one that is set now.
+    let is_in_cache = cache.is_some_and(|cache| path.starts_with(cache)) || path.iter().any(|step| step == TREES);
+    let fault = if is_in_cache {
+        "which leads into cudapin's cache, and so works only on this machine and until the cache is pruned; \
+         use only rpaths that start with $ORIGIN"
+    } else if rpath.starts_with('/') {
+        "a folder of the build machine; use only rpaths that start with $ORIGIN"
     } else if after_origin(rpath).is_none() {
-        Some("which is empty or relative, and so follows the working folder; use only rpaths that start with $ORIGIN")
+        "which is empty or relative, and so follows the working folder; use only rpaths that start with $ORIGIN"
+    } else if path.ends_with("stubs") {
+        "which would load link stubs; remove it"
     } else {
-        Path::new(rpath).ends_with("stubs").then_some("which would load link stubs; remove it")
-    }
+        let text = "whose $LIB or $PLATFORM differs between machines, so the audit cannot tell where it leads; name the folder";
+        return (!LoaderFacts::default().can_expand(rpath)).then(|| Trouble::Warning(text.into()));
+    };
+    Some(Trouble::Problem(fault.into()))
 }

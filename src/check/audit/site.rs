@@ -96,7 +96,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn cpu(&self) -> Cpu {
-        Cpu::of(self.build.manifest.platform)
+        self.build.cpu()
     }
 
     pub fn origin(&self, binary: &Binary) -> PathBuf {

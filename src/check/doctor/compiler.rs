@@ -1,15 +1,15 @@
 //! Checks that nvcc matches its headers, and compiles a small kernel with it.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use super::diagnosis::Compiler;
 use super::{Diagnosis, Patient, cures};
 use crate::base::error::Result;
-use crate::base::report;
 use crate::catalog::{Component, Version};
 use crate::machine::discover::locate;
+use crate::machine::timed_command;
 
 const KERNEL: &str = "__global__ void scale(float *x) { x[threadIdx.x] *= 2; }\n";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -108,22 +108,5 @@ fn toolkit_requirements(patient: &Patient, release: &Version) -> Vec<String> {
 
 /// Whether the program succeeded in time, and what it printed.
 fn run(program: &Path, arguments: &[&str], folder: &Path) -> Result<(bool, String)> {
-    let log = folder.join("output");
-    let file = std::fs::File::create(&log)?;
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(folder).env("LC_ALL", "C");
-    let mut child = match command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn() {
-        Ok(child) => child,
-        Err(error) => return Ok((false, error.to_string())),
-    };
-    let start = Instant::now();
-    while start.elapsed() < TIME_LIMIT {
-        if let Some(status) = child.try_wait()? {
-            return Ok((status.success(), String::from_utf8_lossy(&fs_err::read(log)?).into_owned()));
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    child.kill()?;
-    child.wait()?;
-    Ok((false, format!("it did not end within {}", report::count(TIME_LIMIT.as_secs() as usize, "second"))))
+    timed_command::run(Command::new(program).args(arguments).current_dir(folder), TIME_LIMIT)
 }

@@ -1,8 +1,9 @@
 //! The commands that findings end in.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::packages::{Package, Packages};
+use super::Patient;
+use super::packages::Packages;
 use crate::base::report;
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, Version};
@@ -26,10 +27,6 @@ pub fn install(packages: &Packages, requirements: &[String]) -> String {
     pip(packages, "install", requirements.iter().map(String::as_str))
 }
 
-pub fn reinstall(packages: &Packages, package: &Package) -> String {
-    pip(packages, "install", ["--force-reinstall", "--no-deps", &format!("{}=={}", package.project, package.version)])
-}
-
 /// Sets a variable to these entries, or unsets it if there are none.
 pub fn set_variable<'a>(variable: &str, entries: impl IntoIterator<Item = &'a String>) -> String {
     match report::join(entries, ":") {
@@ -38,9 +35,57 @@ pub fn set_variable<'a>(variable: &str, entries: impl IntoIterator<Item = &'a St
     }
 }
 
-pub fn search_first(folder: &Path) -> String {
-    let folder = report::shell_command([folder.to_string_lossy()]);
-    format!("export LD_LIBRARY_PATH={folder}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}")
+/// Puts paths before those that a variable has.
+pub fn prepend<'a>(variable: &str, paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+    let paths = paths.into_iter().map(|path| path.components().as_path().display());
+    format!("export {variable}={}${{{variable}:+:${variable}}}", report::shell_command([report::join(paths, ":")]))
+}
+
+/// A cure that no one command serves on every machine. It is a comment, so that every cure can be given to a shell.
+pub fn by_hand(advice: &str) -> String {
+    format!("# {}", advice.replace(char::is_control, " "))
+}
+
+/// Fetches the newest version of a component, or the newest that has a library of this name.
+pub fn fetch(patient: &Patient, component: &Component, library: Option<&str>) -> String {
+    let release = library.and_then(|name| release_for(component, name, None)).or(patient.packages.runtime());
+    use_tree(release, &newest_of(component, release))
+}
+
+/// A package that conda has installed.
+pub struct CondaPackage {
+    prefix: PathBuf,
+    name: String,
+}
+
+impl CondaPackage {
+    pub fn holding(path: &Path) -> Option<Self> {
+        #[derive(serde::Deserialize)]
+        struct Record {
+            name: String,
+            files: Vec<PathBuf>,
+        }
+        let prefix = path.ancestors().find(|folder| folder.join("conda-meta").is_dir())?;
+        let relative = path.strip_prefix(prefix).ok()?;
+        let files = std::fs::read_dir(prefix.join("conda-meta")).ok()?.flatten().map(|file| file.path());
+        let files =
+            files.filter(|file| file.is_file() && file.extension().is_some_and(|extension| extension == "json"));
+        let mut records = files.filter_map(|file| serde_json::from_slice::<Record>(&std::fs::read(file).ok()?).ok());
+        let record = records.find(|record| record.files.iter().any(|file| file == relative))?;
+        Some(Self { prefix: prefix.to_owned(), name: record.name })
+    }
+
+    /// To `floor` or a later version of its major, or else to the newest.
+    pub fn update(&self, floor: Option<&Version>) -> String {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let is_installed = |name: &&str| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
+        let program = ["conda", "mamba", "micromamba"].into_iter().find(is_installed).unwrap_or("conda");
+        let (action, spec) = match floor {
+            Some(floor) => ("install", format!("{}>={floor},<{}", self.name, u64::from(floor.major()) + 1)),
+            None => ("update", self.name.clone()),
+        };
+        report::shell_command([program, action, "--yes", "--prefix", &self.prefix.to_string_lossy(), &spec])
+    }
 }
 
 /// Fetches a tree and makes the shell use it. `cuda` is the release that it should be near.
@@ -53,7 +98,7 @@ pub fn use_tree(cuda: Option<&Version>, options: &str) -> String {
 }
 
 /// The options of `fetch` for a component. A product with a version of its own gets the newest for that CUDA.
-pub fn newest_of(component: &Component, cuda: Option<&Version>) -> String {
+fn newest_of(component: &Component, cuda: Option<&Version>) -> String {
     let major = cuda.unwrap_or_else(|| newest_release()).major();
     let project = component.wheel_project(major).filter(|_| component.product != Product::CUDA);
     let wheels = CATALOG.wheels.iter().filter(|pin| !pin.yanked && Some(&pin.filename.project) == project.as_ref());

@@ -6,9 +6,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::driver::Driver;
+use super::treatment::Treatment;
 use crate::base::report;
 use crate::catalog::Version;
 use crate::machine::discover::python::Interpreter;
+
+const CAUSES_SHOWN: usize = 6;
 
 #[derive(Default, Serialize)]
 pub struct Diagnosis {
@@ -16,12 +20,33 @@ pub struct Diagnosis {
     pub python: Option<PathBuf>,
     pub libraries: Vec<TakenLibrary>,
     pub compiler: Option<Compiler>,
+    pub driver: Option<Driver>,
+    pub gpus: Vec<GpuFound>,
+    pub checked: Vec<String>,
+    /// What could hide a fault that has no finding.
+    pub not_checked: Vec<String>,
     /// What is worth knowing, but no fault.
     pub notes: Vec<String>,
     pub findings: Vec<Finding>,
-    /// The projects for which a finding has a cure, so that they need no second one.
+    /// The projects that are to be installed again. What else is wrong with their files follows from the damage.
     #[serde(skip)]
-    pub(super) cured: BTreeSet<String>,
+    pub(super) damaged: BTreeSet<String>,
+    /// The projects that a cure upgrades already.
+    #[serde(skip)]
+    pub(super) upgraded: BTreeSet<String>,
+    /// The libraries that have a finding for their symbols, each with the file that needs those.
+    #[serde(skip)]
+    pub(super) blamed: BTreeSet<(PathBuf, PathBuf)>,
+    /// The findings whose cures are still being gathered.
+    #[serde(skip)]
+    pub(super) treatment: Treatment,
+}
+
+#[derive(Serialize)]
+pub struct GpuFound {
+    pub name: String,
+    /// Such as `sm_90`.
+    pub gpu: Option<String>,
 }
 
 /// A copy of one of NVIDIA's libraries that the loader would take.
@@ -47,8 +72,10 @@ pub struct Compiler {
 #[derive(Serialize)]
 pub struct Finding {
     pub causes: Vec<String>,
-    /// A command for the shell.
+    /// A command for the shell, or a comment that says what to do.
     pub cure: String,
+    /// The requirements of installed packages that no longer hold after the cure.
+    pub breaks: Vec<String>,
 }
 
 impl Diagnosis {
@@ -61,7 +88,7 @@ impl Diagnosis {
         match self.findings.iter_mut().find(|finding| finding.cure == cure) {
             Some(finding) if finding.causes.contains(&cause) => {}
             Some(finding) => finding.causes.push(cause),
-            None => self.findings.push(Finding { causes: vec![cause], cure }),
+            None => self.findings.push(Finding { causes: vec![cause], cure, breaks: Vec::new() }),
         }
     }
 
@@ -104,12 +131,36 @@ impl fmt::Display for Diagnosis {
             let outcome = if *compiles { "compiles" } else { "does not compile" };
             writeln!(f, "nvcc{version} ({}) {outcome} a small kernel.", path.display())?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
-        for Finding { causes, cure } in &self.findings {
-            writeln!(f, "\nproblem: {}\ncure: {cure}", causes.join("\n  and "))?;
+        if let Some(driver) = &self.driver {
+            let reason = driver.reason.as_ref().map(|reason| format!(", taken {reason}")).unwrap_or_default();
+            writeln!(f, "The machine has {}{reason}.", driver.title())?;
         }
-        if self.findings.is_empty() && !self.libraries.is_empty() {
-            writeln!(f, "All of NVIDIA's symbols resolve.")?;
+        let mut counts: BTreeMap<_, usize> = BTreeMap::new();
+        for GpuFound { name, gpu } in &self.gpus {
+            *counts.entry(gpu.as_ref().map_or_else(|| name.clone(), |gpu| format!("{name} ({gpu})"))).or_default() += 1;
+        }
+        if !counts.is_empty() {
+            writeln!(f, "GPUs: {}", report::list(counts.iter().map(|(title, count)| format!("{count} x {title}"))))?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
+        if !self.checked.is_empty() {
+            writeln!(f, "checked: {}", self.checked.join("; "))?;
+        }
+        self.not_checked.iter().try_for_each(|what| writeln!(f, "not checked: {what}"))?;
+        for Finding { causes, cure, breaks } in &self.findings {
+            let more = causes.len().saturating_sub(CAUSES_SHOWN);
+            let more = (more > 0).then(|| format!("{more} more with the same cure, which --json lists"));
+            writeln!(
+                f,
+                "\nproblem: {}\ncure: {cure}",
+                report::join(causes.iter().take(CAUSES_SHOWN).chain(&more), "\n  and ")
+            )?;
+            if !breaks.is_empty() {
+                writeln!(f, "the cure breaks a requirement: {}", breaks.join("; "))?;
+            }
+        }
+        if self.findings.is_empty() && !self.checked.is_empty() {
+            writeln!(f, "No problem was found in what was checked.")?;
         }
         Ok(())
     }

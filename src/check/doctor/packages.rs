@@ -4,12 +4,18 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use crate::base::report;
+use crate::catalog::projects::PROJECTS;
 use crate::catalog::requirement::{MarkerValues, Requirement, TOOLKIT_PROJECT, metadata_values};
 use crate::catalog::{Platform, Version};
-use crate::machine::discover::mentions_loading;
+use crate::check::record::{self, Recorded};
+use crate::machine::device_code::DeviceCode;
 use crate::machine::discover::python::Interpreter;
 use crate::machine::discover::site::{DistInfo, Distribution, dist_infos};
 use crate::machine::loader::{NvidiaLibraries, Object};
+
+/// What Python code holds if it opens libraries by their paths. torch's `load_library` is for a package's own.
+const LOADING_SIGNS: [&str; 4] = ["CDLL", "LoadLibrary", "dlopen", "pathfinder"];
 
 #[derive(Default)]
 pub struct Packages {
@@ -25,16 +31,28 @@ pub struct Package {
     pub dist_info: PathBuf,
     /// Set for the wheel of one of NVIDIA's components.
     pub nvidia: Option<Distribution>,
-    /// The shared libraries that its RECORD lists, each with its size.
-    pub libraries: Vec<(PathBuf, Option<u64>)>,
-    /// Those to load, if any of them links one of NVIDIA's. One that another needs comes after those that none needs.
-    pub cuda_users: Vec<PathBuf>,
+    /// The shared libraries that its RECORD lists.
+    pub libraries: Vec<Recorded>,
+    /// Those that can be loaded, if it uses CUDA or a framework. One that another needs comes after those that none needs.
+    pub to_load: Vec<PathBuf>,
+    /// Those that have device code.
+    pub with_kernels: Vec<PathBuf>,
+    /// The other project, such as torch, whose libraries they link.
+    pub framework: Option<&'static str>,
     /// The names of NVIDIA's libraries that they link.
     pub linked: BTreeSet<String>,
     /// Its requirements that are in force.
     pub requirements: Vec<Requirement>,
     sources: Vec<PathBuf>,
-    loads_libraries: OnceCell<bool>,
+    habits: OnceCell<Habits>,
+}
+
+/// What a package's Python code seems to do.
+#[derive(Default)]
+struct Habits {
+    loads_libraries: bool,
+    loads_globally: bool,
+    imported_frameworks: BTreeSet<&'static str>,
 }
 
 impl Packages {
@@ -51,9 +69,25 @@ impl Packages {
         let mut all: Vec<_> = installed.into_iter().map(read).collect();
         let minor = interpreter.version.split_once('.').and_then(|(_, minor)| minor.parse().ok()).unwrap_or(0);
         keep_requirements_in_force(&mut all, &MarkerValues::new(Platform::host(), minor));
+        let is_for_gpus = |requirement: &Requirement| {
+            let project = &requirement.project;
+            project == TOOLKIT_PROJECT
+                || PROJECTS.frameworks.contains_key(project)
+                || wheels.iter().any(|wheel| wheel.project == *project)
+        };
         let mut owners = HashMap::new();
-        for (index, package) in all.iter().enumerate().filter(|(_, package)| package.uses_cuda()) {
-            owners.extend(package.libraries.iter().filter_map(|(path, _)| Some((path.canonicalize().ok()?, index))));
+        for (index, package) in all.iter_mut().enumerate() {
+            if !(package.uses_cuda()
+                || package.is_framework()
+                || package.framework.is_some()
+                || package.requirements.iter().any(is_for_gpus))
+            {
+                package.to_load.clear();
+                continue;
+            }
+            owners.extend(
+                package.libraries.iter().filter_map(|library| Some((library.path.canonicalize().ok()?, index))),
+            );
         }
         Self { interpreter: Some(interpreter), all, owners }
     }
@@ -77,7 +111,7 @@ impl Packages {
     /// The copy of a library that one of NVIDIA's wheels has installed, or should have.
     pub fn wheel_with(&self, library: &str) -> Option<(&Package, &Path)> {
         self.wheels().find_map(|(package, _)| {
-            Some((package, package.libraries.iter().find(|(path, _)| path.ends_with(library))?.0.as_path()))
+            Some((package, package.libraries.iter().find(|own| own.path.ends_with(library))?.path.as_path()))
         })
     }
 
@@ -94,6 +128,19 @@ impl Packages {
         self.demands_on(project).filter(|(_, requirement)| is_above(requirement)).collect()
     }
 
+    /// Such as `a 1 requires b>=2`. The toolkit's wheel only passes on the pins of the package that requires it.
+    pub fn describe(&self, demands: &[(&Package, &Requirement)]) -> String {
+        let describe = |(package, requirement): &(&Package, &Requirement)| {
+            let users = self.demands_on(&package.project).filter(|_| package.project == TOOLKIT_PROJECT);
+            let user = users
+                .max_by_key(|(_, each)| each.lowest())
+                .map(|(user, _)| format!(", for {},", user.title()))
+                .unwrap_or_default();
+            format!("{}{user} requires {}", package.title(), requirement.text)
+        };
+        report::list(demands.iter().map(describe))
+    }
+
     /// The version of the newest CUDA runtime that is installed.
     pub fn runtime(&self) -> Option<&Version> {
         let main = &crate::catalog::Product::CUDA.main_component;
@@ -103,27 +150,18 @@ impl Packages {
 
 impl Package {
     fn read(found: DistInfo, wheel: Option<Distribution>, nvidia: &NvidiaLibraries) -> Self {
-        let site = found.folder.parent().unwrap_or(&found.folder);
-        let (mut libraries, mut sources) = (Vec::new(), Vec::new());
-        let record = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_path(found.folder.join("RECORD"));
-        for row in record.into_iter().flat_map(|reader| reader.into_records().map_while(Result::ok)) {
-            let path = row.get(0).unwrap_or_default();
-            let name = path.rsplit('/').next().unwrap_or(path);
-            if name.ends_with(".py") {
-                sources.push(site.join(path));
-            } else if name.ends_with(".so") || name.contains(".so.") {
-                libraries.push((site.join(path), row.get(2).and_then(|size| size.parse().ok())));
-            }
-        }
-        let objects =
-            libraries.iter().filter(|_| wheel.is_none()).filter_map(|(path, _)| Some((path, Object::links_of(path)?)));
+        let (libraries, sources) = record::libraries_and_sources(&found.folder);
+        let paths = libraries.iter().map(|library| &library.path).filter(|_| wheel.is_none());
+        let objects = paths.filter_map(|path| Some((path, Object::links_of(path)?)));
         let objects: Vec<_> = objects.collect();
         let needed: BTreeSet<_> = objects.iter().flat_map(|(_, object)| &object.needed).map(String::as_str).collect();
         let linked: BTreeSet<_> =
             needed.iter().filter(|name| nvidia.owner(name).is_some()).map(|name| (*name).to_owned()).collect();
-        let mut cuda_users: Vec<_> =
-            objects.iter().filter(|_| !linked.is_empty()).map(|(path, _)| (*path).clone()).collect();
-        cuda_users.sort_by_key(|path| {
+        let frameworks = needed.iter().filter_map(|name| PROJECTS.framework_with(name));
+        let framework = frameworks.into_iter().find(|project| *project != found.project);
+        let mut to_load: Vec<_> = objects.iter().map(|(path, _)| (*path).clone()).collect();
+        let with_kernels = to_load.iter().filter(|path| DeviceCode::is_in(path)).cloned().collect();
+        to_load.sort_by_key(|path| {
             path.file_name().and_then(|name| name.to_str()).is_some_and(|name| needed.contains(name))
         });
 
@@ -136,22 +174,83 @@ impl Package {
             dist_info: found.folder,
             nvidia: wheel,
             libraries,
-            cuda_users,
+            to_load,
+            with_kernels,
+            framework,
             linked,
             sources,
-            loads_libraries: OnceCell::new(),
+            habits: OnceCell::new(),
         }
     }
 
-    fn uses_cuda(&self) -> bool {
-        self.nvidia.is_some() || !self.cuda_users.is_empty()
+    pub fn uses_cuda(&self) -> bool {
+        self.nvidia.is_some() || !self.linked.is_empty() || !self.with_kernels.is_empty()
+    }
+
+    pub fn is_nvidias(&self) -> bool {
+        self.nvidia.is_some() || self.project == TOOLKIT_PROJECT
+    }
+
+    pub fn is_framework(&self) -> bool {
+        PROJECTS.frameworks.contains_key(&self.project)
+    }
+
+    /// Whether pip or uv has unpacked it from a wheel.
+    pub fn is_from_wheel(&self) -> bool {
+        std::fs::read_to_string(self.dist_info.join("INSTALLER")).is_ok_and(|name| ["pip", "uv"].contains(&name.trim()))
+            && !self.dist_info.starts_with("/nix/store")
+    }
+
+    /// Whether it imports `other` before it loads its own files.
+    pub fn builds_on(&self, other: &Self) -> bool {
+        let project = other.project.as_str();
+        self.project != project
+            && (self.requirements.iter().any(|each| each.project == project)
+                || self.framework == Some(project)
+                || (other.is_framework() && self.habits().imported_frameworks.contains(project)))
     }
 
     /// Whether Python code may load the libraries of NVIDIA's wheels by their paths before this package's own.
     pub fn may_preload(&self) -> bool {
-        let mentions =
-            |path: &PathBuf| path.is_file() && std::fs::read(path).is_ok_and(|source| mentions_loading(&source));
-        self.nvidia.is_some() || *self.loads_libraries.get_or_init(|| self.sources.iter().any(mentions))
+        self.nvidia.is_some() || self.habits().loads_libraries
+    }
+
+    /// Whether it may also offer their symbols to its own.
+    pub fn loads_globally(&self) -> bool {
+        self.habits().loads_globally
+    }
+
+    fn habits(&self) -> &Habits {
+        self.habits.get_or_init(|| {
+            let mut habits = Habits::default();
+            for source in self.sources.iter().filter(|path| path.is_file()).filter_map(|path| std::fs::read(path).ok())
+            {
+                let has = |sign: &str| memchr::memmem::find(&source, sign.as_bytes()).is_some();
+                habits.loads_libraries |= LOADING_SIGNS.into_iter().any(has);
+                habits.loads_globally |= record::mentions_global_loading(&source);
+                // An indented import is one that the package can do without.
+                let imports = |project: &&str| {
+                    let starts = [format!("import {project}"), format!("from {project}")];
+                    starts.iter().any(|start| source.starts_with(start.as_bytes()) || has(&format!("\n{start}")))
+                };
+                habits.imported_frameworks.extend(PROJECTS.frameworks.keys().map(String::as_str).filter(imports));
+            }
+            habits
+        })
+    }
+
+    /// Its version without a label such as `+cu128`.
+    pub fn release(&self) -> Option<Version> {
+        self.version.split('+').next()?.parse().ok()
+    }
+
+    /// True also for a version that cannot be compared.
+    pub fn satisfies(&self, requirement: &Requirement) -> bool {
+        self.release().is_none_or(|release| requirement.allowed.has(&release))
+    }
+
+    pub fn site(&self) -> &Path {
+        self.dist_info.parent().unwrap_or(&self.dist_info)
     }
 
     pub fn title(&self) -> String {

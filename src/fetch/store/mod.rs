@@ -19,4 +19,5 @@ pub mod upkeep;
 pub use cache::Store;
 pub use find::Need;
 pub use lease::Leases;
+pub use names::TREES;
 pub use trees::{CachedTree, Condition};

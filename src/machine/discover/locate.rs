@@ -137,8 +137,8 @@ fn loading_warnings(found: &Path, search: &SearchPath) -> Vec<String> {
             (!name.contains('/')).then(|| format!("the loader would take {}, but {cause}", path.display()))
         }
         Fault::MissingVersion { library, version, .. } => too_old(*library, format!("the symbol version {version}")),
-        Fault::UndefinedSymbol { import, is_certain, .. } => {
-            too_old(nvidia.library_for(import, *is_certain, &process)?, format!("the symbol {import}"))
+        Fault::UndefinedSymbol { import, absent, .. } => {
+            too_old(nvidia.library_for(import, absent, &process)?, format!("the symbol {import}"))
         }
     };
     let cannot_load =

@@ -56,9 +56,7 @@ impl NvidiaLibraries {
     /// Returns `None` if `library`, a file name such as `libnccl.so.2`, is not one of NVIDIA's.
     pub fn owner(&self, library: &str) -> Option<Owner<'_>> {
         let (stem, suffix) = library.split_once(".so")?;
-        // auditwheel renames the libraries that it bundles, as in libnccl-1a2b3c4d.so.2.
-        let is_digest = |tag: &str| tag.len() == 8 && tag.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let stem = stem.rsplit_once('-').filter(|(_, tag)| is_digest(tag)).map_or(stem, |(stem, _)| stem);
+        let stem = original_stem(stem);
         // NVIDIA's libraries have a version after `.so`, which tells them from a user's own libcudnn_glue.so.
         let has_version = !suffix.is_empty();
         if has_version && self.unmanaged.is_match(stem) {
@@ -88,6 +86,10 @@ impl NvidiaLibraries {
             return self.component_of(&version.library);
         }
         let name = import.name.trim_start_matches('_');
+        // These functions of the driver start like those of cuTENSOR.
+        if name.starts_with("cuTensorMap") {
+            return None;
+        }
         let starts_it = |prefix: &String| {
             name.split_at_checked(prefix.len()).is_some_and(|(start, rest)| {
                 start.eq_ignore_ascii_case(prefix) && rest.starts_with(|next: char| next.is_ascii_uppercase())
@@ -106,14 +108,14 @@ impl NvidiaLibraries {
         self.components().filter(has_prefix).max_by_key(|component| component.name.len())
     }
 
-    /// The loaded library of NVIDIA's that should have defined a symbol. `is_certain` is as in its fault.
-    pub fn library_for(&self, import: &Import, is_certain: bool, process: &Process) -> Option<ObjectId> {
+    /// The loaded library of NVIDIA's that should have defined a symbol. `absent` is as in its fault.
+    pub fn library_for(&self, import: &Import, absent: &[String], process: &Process) -> Option<ObjectId> {
         let component = self.definer_of(import)?;
         if let Some(version) = &import.version {
             return process.named(&version.library);
         }
         // Users' own functions often start with `cuda`, so a library that was not found may well have this one.
-        let is_telling = is_certain || component.name != Product::CUDA.main_component;
+        let is_telling = absent.is_empty() || component.name != Product::CUDA.main_component;
         let main = format!("{}.so", component.main_library().filter(|_| is_telling)?);
         process.ids().find(|id| process.get(*id).name().starts_with(&main))
     }
@@ -136,6 +138,13 @@ impl NvidiaLibraries {
         let pattern = |stem: &String| format!("{stem}.so{}", if stem.ends_with('*') { ".*" } else { "*" });
         stems.iter().filter(|stem| !is_covered(stem)).map(pattern).collect()
     }
+}
+
+/// A library's name up to `.so`, without the digest that tools add when they bundle it, as in `libnccl-1a2b3c4d.so.2`.
+pub fn original_stem(library: &str) -> &str {
+    let stem = library.split(".so").next().unwrap_or(library);
+    let is_digest = |tag: &str| tag.len() == 8 && tag.bytes().all(|byte| byte.is_ascii_hexdigit());
+    stem.rsplit_once(['-', '.']).filter(|(_, tag)| is_digest(tag)).map_or(stem, |(stem, _)| stem)
 }
 
 fn linked_stems(component: &Component) -> impl Iterator<Item = &String> {

@@ -7,7 +7,7 @@ use object::read::elf::FileHeader;
 use object::{LittleEndian as Le, ReadCache, ReadRef, elf};
 
 use super::image::Image;
-use super::symbols::Symbols;
+use super::symbols::{Import, Symbols};
 use crate::fetch::exports::Cpu;
 
 /// Why a file gives no [`Object`].
@@ -54,6 +54,11 @@ impl Object {
     pub fn named(soname: &str, cpu: Cpu) -> Self {
         let soname = Some(soname.to_owned());
         Self { cpu, is_program: false, soname, needed: Vec::new(), rpath: None, runpath: None, symbols: None }
+    }
+
+    /// False also if its symbols are not known.
+    pub fn defines(&self, import: &Import) -> bool {
+        self.symbols.as_ref().is_some_and(|symbols| symbols.defines(import))
     }
 
     /// The entries of whichever of its two search paths counts.

@@ -9,7 +9,8 @@ use fastrand::Rng;
 use super::{Disk, Fault, Files, Object, Process, Reason, Scope, SearchPath};
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
-const FOLDERS: [&str; 3] = ["x", "y", "z/z"];
+/// The loader searches the last but one before `y` if the processor suits it, and never the last.
+const FOLDERS: [&str; 6] = ["x", "y", "z/z", "p/x86_64", "y/glibc-hwcaps/x86-64-v2", "y/glibc-hwcaps/unknown"];
 const BUILDS_OF_EACH: usize = 10;
 const CASES: usize = 1500;
 
@@ -54,7 +55,16 @@ impl Bench {
 
     fn search_list(&mut self) -> String {
         let absolute = self.path("case/y").display().to_string();
-        let entries = ["$ORIGIN", "${ORIGIN}/../x", "$ORIGIN/../y", "$ORIGIN/../z/z", "$ORIGIN/../../x", &absolute];
+        let entries = [
+            "$ORIGIN/../p/${PLATFORM}",
+            "$ORIGIN/../l/$LIB",
+            "$ORIGIN",
+            "${ORIGIN}/../x",
+            "$ORIGIN/../y",
+            "$ORIGIN/../z/z",
+            "$ORIGIN/../../x",
+            &absolute,
+        ];
         let chosen: Vec<_> = (0..self.random.usize(1..4)).map(|_| self.one_of(&entries)).collect();
         chosen.join(":")
     }
@@ -187,6 +197,12 @@ impl Bench {
 fn the_model_names_the_same_files_as_glibc_and_fails_exactly_when_it_does() {
     let mut bench = Bench { folder: tempfile::tempdir().unwrap(), random: Rng::with_seed(2028) };
     bench.build_pool();
+    // Whatever `$LIB` and `$PLATFORM` stand for here, they lead to a folder of libraries.
+    std::fs::create_dir_all(bench.path("case/l/lib")).unwrap();
+    std::fs::create_dir_all(bench.path("case/p")).unwrap();
+    for link in ["l/lib64", "l/lib/x86_64-linux-gnu", "l/lib/aarch64-linux-gnu", "p/haswell", "p/aarch64"] {
+        std::os::unix::fs::symlink(bench.path("case/x"), bench.path("case").join(link)).unwrap();
+    }
     let machine = SearchPath { preload: Vec::new(), ..SearchPath::here() };
     let seen: BTreeSet<_> = (0..CASES).flat_map(|_| bench.compare(&machine)).collect();
     let all = "Inherited LibraryPath MissingVersion NotFound Path Rpath Runpath UndefinedSymbol Unreadable";

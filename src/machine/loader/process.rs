@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::search::{Reason, SearchPath, expand};
+use super::search::{Reason, SearchPath};
 use super::{Import, Object, Unreadable};
 use crate::fetch::exports::Cpu;
 
@@ -16,6 +16,9 @@ pub trait Files {
 
 /// `None` if there is no such file.
 pub type Lookup = Option<Result<Rc<Object>, Unreadable>>;
+
+/// A file that a search has led to.
+pub type Found = (PathBuf, Reason, Result<Rc<Object>, Unreadable>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId(usize);
@@ -37,8 +40,8 @@ pub struct Loaded {
     pub requester: ObjectId,
     /// The libraries that it needs and that were found.
     pub dependencies: Vec<ObjectId>,
-    /// Whether the others were not.
-    lacks_dependency: bool,
+    /// The names of the others.
+    absent: Vec<String>,
     /// The `DT_RPATH` folders of itself and of the chain of objects that needed it, each with its owner.
     rpaths: Vec<(PathBuf, ObjectId)>,
 }
@@ -61,12 +64,24 @@ pub enum Fault {
         library: ObjectId,
         version: String,
     },
-    /// `is_certain` is false if a library that was not found may define it.
+    /// `absent` has the libraries that would have been searched for it too, but could not be loaded.
     UndefinedSymbol {
         user: ObjectId,
         import: Import,
-        is_certain: bool,
+        absent: Rc<[String]>,
     },
+}
+
+impl Fault {
+    /// The object that has the need, if the fault names it.
+    pub fn user(&self) -> Option<ObjectId> {
+        match self {
+            Self::NotFound { user, .. } | Self::MissingVersion { user, .. } | Self::UndefinedSymbol { user, .. } => {
+                Some(*user)
+            }
+            Self::Unreadable { .. } => None,
+        }
+    }
 }
 
 /// The result of starting a program or of one `dlopen`.
@@ -145,36 +160,64 @@ impl<'a> Process<'a> {
         (0..self.loaded.len()).map(ObjectId)
     }
 
+    /// An object and all that it needs, nearest first.
+    pub fn closure(&self, id: ObjectId) -> Vec<ObjectId> {
+        let (mut all, mut next) = (vec![id], 0);
+        let mut seen = HashSet::from([id]);
+        while let Some(&user) = all.get(next) {
+            next += 1;
+            all.extend(self.get(user).dependencies.iter().filter(|id| seen.insert(**id)));
+        }
+        all
+    }
+
     pub fn named(&self, name: &str) -> Option<ObjectId> {
         self.by_name.get(name).copied()
     }
 
     /// The file that a search for `name` on behalf of `user` ends at, whatever is loaded already.
-    pub fn search(&self, name: &str, user: ObjectId) -> Option<(PathBuf, Reason, Result<Rc<Object>, Unreadable>)> {
-        self.candidates(name, user).into_iter().find_map(|(path, reason)| match self.files.open(&path)? {
+    pub fn search(&self, name: &str, user: ObjectId) -> Option<Found> {
+        self.copies(name, user).next()
+    }
+
+    /// That file, and then those that it hides.
+    pub fn copies(&self, name: &str, user: ObjectId) -> impl Iterator<Item = Found> {
+        self.candidates(name, user).into_iter().filter_map(|(path, reason)| match self.files.open(&path)? {
             Ok(object) if object.cpu != self.cpu => None,
             Err(Unreadable::Foreign) => None,
             found => Some((path, reason, found)),
         })
     }
 
-    fn candidates(&self, name: &str, user: ObjectId) -> Vec<(PathBuf, Reason)> {
+    /// Every path that such a search tries, in order.
+    pub fn candidates(&self, name: &str, user: ObjectId) -> Vec<(PathBuf, Reason)> {
         let (requester, program) = (self.get(user), self.get(Self::PROGRAM));
+        let machine = &self.search.machine;
         if name.contains('/') {
-            return vec![(expand(name, requester.origin()), Reason::Path)];
+            return Vec::from_iter(machine.expand(name, requester.origin()).map(|path| (path, Reason::Path)));
         }
         let mut folders = Vec::new();
         if requester.object.runpath.is_none() {
             let rpaths = requester.rpaths.iter().chain(&program.rpaths);
             folders.extend(rpaths.map(|(folder, owner)| (folder.clone(), Reason::Rpath(*owner))));
         }
-        let library_path = self.search.library_path.iter();
-        folders.extend(library_path.map(|entry| (expand(entry, program.origin()), Reason::LibraryPath)));
-        let runpath = expand_list(&requester.object.runpath, requester.origin());
+        let library_path = self.search.library_path.iter().filter_map(|entry| machine.expand(entry, program.origin()));
+        folders.extend(library_path.map(|folder| (folder, Reason::LibraryPath)));
+        let runpath = self.expand_list(&requester.object.runpath, requester.origin());
         folders.extend(runpath.map(|folder| (folder, Reason::Runpath(user))));
         let cached = self.search.cache.get(name).into_iter().flatten().map(|path| (path.clone(), Reason::Cache));
-        let system = self.search.system_folders.iter().map(|folder| (folder.join(name), Reason::SystemFolder));
-        folders.into_iter().map(|(folder, reason)| (folder.join(name), reason)).chain(cached).chain(system).collect()
+        let system = self.search.system_folders.iter().map(|folder| (folder.clone(), Reason::SystemFolder));
+        let files_in = |(folder, reason): (PathBuf, Reason)| {
+            let tuned = machine.hwcaps.iter().map(|level| folder.join("glibc-hwcaps").join(level).join(name));
+            tuned.chain([folder.join(name)]).map(|path| (path, reason)).collect::<Vec<_>>()
+        };
+        folders.into_iter().flat_map(files_in).chain(cached).chain(system.flat_map(files_in)).collect()
+    }
+
+    /// An empty list has no folder, although an empty entry means the working folder.
+    fn expand_list(&self, list: &Option<String>, origin: &Path) -> impl Iterator<Item = PathBuf> {
+        let entries = list.iter().filter(|list| !list.is_empty()).flat_map(|list| list.split(':'));
+        entries.filter_map(move |entry| self.search.machine.expand(entry, origin))
     }
 
     /// Finds a library and adds it, unless it is loaded. Rpaths are inherited along `DT_NEEDED`, but not across `dlopen`.
@@ -206,11 +249,11 @@ impl<'a> Process<'a> {
         if let Some(soname) = &object.soname {
             self.by_name.entry(soname.clone()).or_insert(id);
         }
-        let own = expand_list(&object.rpath, path.parent().unwrap_or(&path)).map(|folder| (folder, id));
+        let own = self.expand_list(&object.rpath, path.parent().unwrap_or(&path)).map(|folder| (folder, id));
         let mut seen = HashSet::new();
         let rpaths = own.chain(inherited).filter(|(folder, _)| seen.insert(folder.clone())).collect();
-        let dependencies = Vec::new();
-        self.loaded.push(Loaded { path, object, reason, requester, dependencies, lacks_dependency: false, rpaths });
+        let (dependencies, absent) = (Vec::new(), Vec::new());
+        self.loaded.push(Loaded { path, object, reason, requester, dependencies, absent, rpaths });
         id
     }
 
@@ -226,7 +269,7 @@ impl<'a> Process<'a> {
                     match self.map(name, user, true) {
                         Ok(id) => self.loaded[user.0].dependencies.push(id),
                         Err(fault) => {
-                            self.loaded[user.0].lacks_dependency = true;
+                            self.loaded[user.0].absent.push(name.clone());
                             faults.push(fault);
                         }
                     }
@@ -235,9 +278,9 @@ impl<'a> Process<'a> {
             objects.extend(self.get(user).dependencies.iter().filter(|id| seen.insert(**id)));
         }
         let visible: Vec<_> = self.global.iter().filter(|id| !seen.contains(id)).chain(&objects).copied().collect();
-        let is_certain = !visible.iter().any(|id| self.get(*id).lacks_dependency);
+        let absent = visible.iter().flat_map(|id| &self.get(*id).absent).cloned().collect();
         for &user in objects.iter().filter(|id| id.0 >= first_new) {
-            self.bind(user, &visible, is_certain, &mut faults);
+            self.bind(user, &visible, &absent, &mut faults);
         }
         if scope == Scope::Global {
             self.global = visible;
@@ -245,7 +288,7 @@ impl<'a> Process<'a> {
         Outcome { objects, faults }
     }
 
-    fn bind(&self, user: ObjectId, visible: &[ObjectId], is_certain: bool, faults: &mut Vec<Fault>) {
+    fn bind(&self, user: ObjectId, visible: &[ObjectId], absent: &Rc<[String]>, faults: &mut Vec<Fault>) {
         let symbols_of = |id: ObjectId| self.get(id).object.symbols.as_ref();
         let Some(symbols) = symbols_of(user) else { return };
         for needed in symbols.needed_versions.iter().filter(|needed| !needed.is_weak) {
@@ -259,14 +302,14 @@ impl<'a> Process<'a> {
             // Which object defines it does not matter here, so the likeliest are asked first.
             let mut candidates = self.get(user).dependencies.iter().chain(visible);
             if !candidates.any(|id| symbols_of(*id).is_none_or(|symbols| symbols.defines(import))) {
-                faults.push(Fault::UndefinedSymbol { user, import: import.clone(), is_certain });
+                faults.push(Fault::UndefinedSymbol { user, import: import.clone(), absent: Rc::clone(absent) });
             }
         }
     }
 }
 
 impl Loaded {
-    fn origin(&self) -> &Path {
+    pub fn origin(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
@@ -274,9 +317,4 @@ impl Loaded {
     pub fn name(&self) -> &str {
         self.object.soname.as_deref().or_else(|| self.path.file_name()?.to_str()).unwrap_or_default()
     }
-}
-
-/// An empty list has no folder, although an empty entry means the working folder.
-fn expand_list<'a>(list: &'a Option<String>, origin: &'a Path) -> impl Iterator<Item = PathBuf> {
-    list.iter().filter(|list| !list.is_empty()).flat_map(|list| list.split(':')).map(|entry| expand(entry, origin))
 }

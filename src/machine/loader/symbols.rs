@@ -41,6 +41,13 @@ pub struct NeededVersion {
     pub is_weak: bool,
 }
 
+impl Import {
+    /// The interpreter defines these, and the wheel's tag chooses the interpreter.
+    pub fn is_pythons(&self) -> bool {
+        self.version.is_none() && self.name.trim_start_matches('_').starts_with("Py")
+    }
+}
+
 impl fmt::Display for Import {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.name)
@@ -63,6 +70,10 @@ impl Symbols {
                     || entries.iter().filter(|entry| !entry.is_hidden()).count() == 1
             }
         }
+    }
+
+    pub fn exported_names(&self) -> impl Iterator<Item = &str> {
+        self.exports.keys().map(String::as_str)
     }
 
     /// A library with no versions at all satisfies any need.
