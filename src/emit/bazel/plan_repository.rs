@@ -47,7 +47,12 @@ impl Variant {
 /// Downloads nothing.
 pub fn write(resolver: &Resolver, variant: &Variant, out: &Path) -> Result<Answer> {
     refuse_credentials(resolver.request)?;
-    let plan = resolver.plan()?;
+    // A toolchain that is not pinned for these CPUs fails the targets that use it, through its own plan. It must not
+    // fail this one, which an Arm client also reads for `version.bzl` when it builds on x86-64 workers.
+    let plan = match resolver.plan_toolchains(&resolver.toolchains) {
+        Ok(_) => resolver.plan()?,
+        Err(_) => resolver.plan_of(&resolver.wanted()?)?,
+    };
     // Warnings about one part's files wait until that part is used.
     resolver.general_warnings().iter().for_each(report::warn);
     let mut tree = Tree::default();
