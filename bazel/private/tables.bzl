@@ -1,7 +1,7 @@
 """Written by `cudapin repository tables`. Do not edit."""
 
 # The binary must report the same two.
-PROTOCOL = 2
+PROTOCOL = 3
 RELEASE = "0.2.0"
 
 # These choose the default toolkit's versions and platform.

@@ -1,4 +1,4 @@
-"""`@cudapin_gcc`: the toolchains that the module registers. It has none unless a gcc is asked for."""
+"""`@cudapin_gcc`: the toolchains that the module registers. It has none unless a pinned compiler is asked for."""
 
 load("//bazel/private:text.bzl", "call", "load_statement", "write_build_file")
 load("//bazel/private/facade:selector.bzl", "toolkit_setting")
@@ -19,7 +19,7 @@ registry_repository = repository_rule(
 
 # buildifier: disable=unnamed-macro
 def gcc_toolchains(toolkits):
-    """Declares the toolchains. Each leads to the gcc of the chosen toolkit, which is fetched only if Bazel selects it.
+    """Declares the toolchains. Each leads to the compiler of the chosen toolkit, which is fetched only if Bazel selects it.
 
     Args:
       toolkits: The name of every toolkit.

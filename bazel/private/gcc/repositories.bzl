@@ -1,6 +1,7 @@
-"""`@cudapin_gcc_plan` chooses one variant's gcc, and `@cudapin_gcc_tools` holds it.
+"""`@cudapin_gcc_plan` chooses one variant's pinned compiler, and `@cudapin_gcc_tools` holds it: gcc, or clang and gcc.
 
-The plan is apart from the toolkit's, since gcc needs no CUDA version and follows `--platforms` alone.
+`@cudapin_sanitizers` holds what clang needs only for a sanitizer or for profiling.
+The plan is apart from the toolkit's, since a compiler needs no CUDA version and follows `--platforms` alone.
 """
 
 load("//bazel/private:tables.bzl", "DEFAULT_TOOLKIT_VARIABLES")
@@ -10,6 +11,10 @@ load("//bazel/private/repos:plan.bzl", "VARIANT", "run_planner")
 load("//bazel/private/repos:protocol.bzl", "reproducible")
 load("//bazel/private/repos:variants.bzl", "has_cuda", "has_gcc", "host_cpu", "toolkit_environment", "wrong_host")
 load(":scripts.bzl", "write_scripts")
+
+_TOOLCHAIN = """
+pinned_toolchain(name = "toolchain", clang = TOOLCHAIN["clang"], gcc = TOOLCHAIN["gcc"], runtimes = {}, triple = TOOLCHAIN["triple"])
+"""
 
 def _plan_repository(ctx):
     toolkit = json.decode(ctx.attr.toolkit)
@@ -27,30 +32,41 @@ def _plan_repository(ctx):
         ctx.file("BUILD.bazel", "", executable = False)
     return reproducible(ctx)
 
-_plan = repository_rule(_plan_repository, doc = "The plan of one variant's gcc.", attrs = VARIANT)
+_plan = repository_rule(_plan_repository, doc = "The plan of one variant's pinned compiler.", attrs = VARIANT)
 
 def _tools_repository(ctx):
     if write_part(ctx, ctx.attr.plan.repo_name, "gcc_tools", {}):
         write_scripts(ctx)
-        loads = [load_statement(Label(":toolchain.bzl"), "pinned_toolchain"), load_statement(":gcc.bzl", "GCC")]
-        write_build_file(ctx, "", loads, ['\npinned_toolchain(name = "toolchain", triple = GCC["triple"], gcc = GCC["version"], clang = "", runtimes = None)\n'])
+        loads = [load_statement(Label(":toolchain.bzl"), "pinned_toolchain"), load_statement(":gcc.bzl", "TOOLCHAIN")]
+        write_build_file(ctx, "", loads, [_TOOLCHAIN.format(repr(ctx.attr.sanitizers))])
     else:
         ctx.file("BUILD.bazel", "", executable = False)
     return reproducible(ctx)
 
+_PLAN = attr.label(mandatory = True, doc = "Any file of the plan.")
+
 _tools = repository_rule(
     _tools_repository,
-    doc = "The compiler, binutils and C library, with their `cc_toolchain`.",
-    attrs = {"plan": attr.label(mandatory = True, doc = "Any file of the plan.")},
+    doc = "The compilers, binutils and C library, with their `cc_toolchain`.",
+    attrs = {"plan": _PLAN, "sanitizers": attr.string(mandatory = True, doc = "The label of the sanitizers' files.")},
 )
+
+def _sanitizers_repository(ctx):
+    write_part(ctx, ctx.attr.plan.repo_name, "sanitizers", {})
+    write_build_file(ctx, "", [], ['\nfilegroup(name = "files", srcs = glob(["clang/lib/**"], allow_empty = True))\n'])
+    return reproducible(ctx)
+
+_sanitizers = repository_rule(_sanitizers_repository, doc = "clang's libraries for sanitizers and profiling.", attrs = {"plan": _PLAN})
 
 # buildifier: disable=unnamed-macro
 def declare_gcc(suffix, **variant):
-    """Declares both repositories of a variant.
+    """Declares the repositories of a variant.
 
     Args:
       suffix: What ends the names of the variant's repositories.
       **variant: The other attributes of `VARIANT`.
     """
+    plan = "@cudapin_gcc_plan{}//:BUILD.bazel".format(suffix)
     _plan(name = "cudapin_gcc_plan" + suffix, suffix = suffix, **variant)
-    _tools(name = "cudapin_gcc_tools" + suffix, plan = "@cudapin_gcc_plan{}//:BUILD.bazel".format(suffix))
+    _tools(name = "cudapin_gcc_tools" + suffix, plan = plan, sanitizers = "@cudapin_sanitizers{}//:files".format(suffix))
+    _sanitizers(name = "cudapin_sanitizers" + suffix, plan = plan)

@@ -81,12 +81,13 @@ def pinned_toolchain(name, triple, gcc, clang, runtimes):
       triple: What starts the names of gcc's programs, such as `x86_64-conda-linux-gnu`.
       gcc: gcc's version.
       clang: clang's version, or "" if gcc is the compiler.
-      runtimes: The label of clang's libraries for the sanitizers, which only a build that uses them depends on, or None.
+      runtimes: The label of clang's libraries for the sanitizers, which only a build that uses them depends on.
     """
     own, sysroot = "gcc/lib/gcc/{}/{}".format(triple, gcc), "gcc/{}/sysroot".format(triple)
     headers = ["gcc/lib/libgcc_s.so.1", sysroot + "/usr/include/**"]
     libraries = ["gcc/lib/*", "gcc/shared/*", own + "/*", sysroot + "/lib*/*", sysroot + "/usr/lib*/*", LINK_ONLY + "/*"]
     parts = _clang(clang.partition(".")[0], own, headers, libraries) if clang else _gcc(triple, own, headers, libraries)
+    runtimes = runtimes if clang else None
     native.filegroup(name = "all_files", srcs = [parts.binutils, parts.compiler, parts.coverage, parts.dwp, parts.linker])
     native.filegroup(name = "nothing")
     toolchain_config(

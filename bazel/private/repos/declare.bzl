@@ -77,6 +77,7 @@ def _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain):
 # buildifier: disable=unnamed-macro
 def declare_repositories(
         *,
+        clang = "",
         gcc = "",
         glibc = "",
         lock = None,
@@ -92,6 +93,7 @@ def declare_repositories(
     """Declares the repositories, for the module extension and for WORKSPACE alike.
 
     Args:
+      clang: `auto` or a major version, to register a pinned clang as the C++ toolchain of every toolkit. It uses the pinned gcc's libraries.
       gcc: `auto` or a major version, to register a pinned gcc as the C++ toolchain of every toolkit.
       glibc: That compiler's C library, such as `2.17`.
       lock: The lock's label. By default `cudapin.lock` in the workspace, if it is there.
@@ -105,7 +107,7 @@ def declare_repositories(
       tool_sha256: The binary's digest, by CPU.
       **versions: The default toolkit's version of each product whose variable is not set, such as `cuda = "13.0.2"`.
     """
-    host_compiler = {"gcc": str(gcc).strip(), "glibc": glibc.strip()}
+    host_compiler = {"clang": str(clang).strip(), "gcc": str(gcc).strip(), "glibc": glibc.strip()}
     toolkits = [toolkit | host_compiler for toolkit in [cudapin_toolkit(DEFAULT_TOOLKIT, **versions)] + toolkits]
     names = [toolkit["name"] for toolkit in toolkits]
     for index, name in enumerate(names):

@@ -10,6 +10,7 @@ _CONFIGURE = {
     key: attr.string(doc = "The version when `{}` is not set.".format(product["version_variables"][0]))
     for key, product in PRODUCTS.items()
 } | {
+    "clang": attr.string(doc = "`auto` or a major version, to register a pinned clang as the C++ toolchain of every toolkit. It uses the pinned gcc's libraries."),
     "gcc": attr.string(doc = "`auto` or a major version, to register a pinned gcc as the C++ toolchain of every toolkit."),
     "glibc": attr.string(doc = "That compiler's C library, such as `2.17`."),
     "lock": attr.label(doc = "The lock. By default `cudapin.lock` in the workspace, if it is there."),
@@ -66,7 +67,7 @@ def _cudapin(module_ctx):
     arguments = {"patches": {}, "toolkits": []}
     dependencies = [module for module in module_ctx.modules if not module.is_root]
 
-    # Digests, patches, the lock and gcc are the root module's choice alone.
+    # Digests, patches, the lock and the pinned compilers are the root module's choice alone.
     for tags in [module.tags for module in module_ctx.modules if module.is_root]:
         for tag in _only_one(tags.configure, "configure"):
             arguments.update(_values(tag, _CONFIGURE))

@@ -28,8 +28,8 @@ DOWNLOAD_VARIABLES = [
     "CUDAPIN_STALL_SECONDS",
 ]
 
-# The variable that beats each of the settings for a pinned gcc.
-GCC_VARIABLES = {"gcc": "HERMETIC_GCC_VERSION", "glibc": "HERMETIC_GLIBC_VERSION"}
+# The variable that beats each of the settings for a pinned compiler.
+GCC_VARIABLES = {"clang": "HERMETIC_CLANG_VERSION", "gcc": "HERMETIC_GCC_VERSION", "glibc": "HERMETIC_GLIBC_VERSION"}
 
 def variant_of(toolkit, target_cpu, exec_cpu):
     """One variant of the toolkit of this name. Its `suffix` ends the names of its repositories."""
@@ -73,7 +73,7 @@ def toolkit_environment(ctx, toolkit):
 
     Args:
       ctx: The repository context.
-      toolkit: A result of `cudapin_toolkit`, with `gcc` and `glibc`. Those two and the default toolkit's versions hold only
+      toolkit: A result of `cudapin_toolkit`, with `clang`, `gcc` and `glibc`. Those and the default toolkit's versions hold only
         where no variable gives one.
 
     Returns:
@@ -101,7 +101,7 @@ def _is_none(value_of):
     return bool(versions) and versions[0].lower() == "none"
 
 def has_gcc(environment):
-    """Whether a result of `toolkit_environment` asks for a pinned gcc, as a C library alone does too."""
+    """Whether a result of `toolkit_environment` asks for a pinned gcc, as clang or a C library alone does too."""
     return any([environment[name] for name in GCC_VARIABLES.values()])
 
 def has_cuda(environment):

@@ -1,4 +1,4 @@
-//! The repositories that hold files: one for each part, the compiler's root, libraries that others load, and gcc.
+//! The repositories that hold files: one for each part, the compiler's root, libraries that others load, and host compilers.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,14 +6,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::gcc_plan::add_toolchain;
 use super::imports::Imports;
 use super::labels::{LOADED, named_files};
 use super::link::stub_names;
 use super::protocol::{Answer, BazelDownloads};
-use super::starlark::{GENERATED, literal};
 use crate::base::error::Result;
 use crate::base::report;
-use crate::catalog::conda::toolchain::{GCC, triple};
 use crate::catalog::{Component, Part, PinnedBy, Product};
 use crate::emit::tree::{self, LinkMode, Tree};
 use crate::fetch::archive::LICENSES;
@@ -45,7 +44,7 @@ pub enum RepositoryKind {
     /// A root whose only header is `cuda.h`, from which clang reads the version. rules_ml_toolchain's compilers take
     /// headers from the other repositories, and a second copy would shadow those.
     LeanRoot,
-    /// The pinned gcc, whose BUILD file the module writes.
+    /// Packages of the pinned host compilers, whose BUILD file the module writes.
     Gcc,
 }
 
@@ -126,7 +125,7 @@ impl PartPlan {
                 let deps = Vec::from_iter(imports.loaded(component)?);
                 imports.add("cc_library", LOADED, json!({"deps": deps}));
             }
-            RepositoryKind::Gcc => return add_gcc(imports.tree, &self.plan),
+            RepositoryKind::Gcc => return add_toolchain(imports.tree, &self.plan),
             RepositoryKind::Root | RepositoryKind::LeanRoot => {
                 add_root(&mut imports, self.contents == RepositoryKind::LeanRoot)?
             }
@@ -140,7 +139,7 @@ fn progress(component: &Component, contents: RepositoryKind, plan: &Plan) -> Str
         RepositoryKind::Part(part) => format!("the {part} of {}", component.name),
         RepositoryKind::Loaded => format!("the libs of {}", component.name),
         RepositoryKind::Root | RepositoryKind::LeanRoot => "the compiler".into(),
-        RepositoryKind::Gcc => "gcc".into(),
+        RepositoryKind::Gcc => report::join(plan.toolchains.iter().map(|planned| &planned.component.name), " and "),
     };
     let artifacts: std::collections::BTreeMap<_, _> =
         plan.artifacts().into_iter().map(|(artifact, _)| (artifact.sha256, artifact)).collect();
@@ -187,16 +186,6 @@ fn add_libraries(imports: &mut Imports, component: &Component, part: Part) -> Re
     imports.add("cc_library", "everything", json!({"deps": all}));
     imports.add("filegroup", "files", json!({"srcs": imports.files_below(component, "")}));
     Ok(())
-}
-
-/// `gcc.bzl` holds the arguments of `gcc_toolchain` in `bazel/private/gcc/toolchain.bzl`.
-fn add_gcc(tree: &mut Tree, plan: &Plan) -> Result<()> {
-    let triple = triple(plan.platform);
-    // gcc runs `as` and `ld` by links. A remote worker gets copies instead, which look for their library here.
-    tree.add_link(&format!("{GCC}/{triple}/lib/libzstd.so.1"), "../../lib/libzstd.so.1")?;
-    let version = plan.toolchains.iter().find_map(|planned| planned.version.as_ref());
-    let arguments = json!({"triple": triple, "version": version});
-    tree.add_text("gcc.bzl", format!("\"\"\"{GENERATED}\"\"\"\n\nGCC = {}\n", literal(&arguments)))
 }
 
 fn add_root(imports: &mut Imports, is_lean: bool) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::fetch::source::Sources;
 use crate::fetch::store::Store;
 
 /// Raise this with any change to the commands, the answer or the generated files that the other side would notice.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Default, Serialize)]
