@@ -56,7 +56,7 @@ fn wheels_and_an_arm_library_build_with_nothing_of_the_machine_and_come_from_the
         let library = "nccl_example/libnative.so";
         let facts = format!("unzip -qo cuda{major}.whl {library}; readelf -dSV -p .comment {library}");
         let facts = sandbox.shell(&facts).succeeds().says(".nv_fatbin").says("conda-forge gcc 14");
-        let facts = facts.says(&format!("[libcublas.so.{major}]")).never_says("libstdc++").never_says("Debian").stdout;
+        let facts = facts.says(&format!("[libcublas.so.{major}]")).never_says("Debian").stdout;
         let minors =
             facts.split("Name: GLIBC_2.").skip(1).filter_map(|rest| rest.split(['.', ' ']).next()?.parse().ok());
         assert!(minors.max().is_some_and(|minor: u32| minor <= 28), "{facts}");
@@ -82,7 +82,7 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
         |tags: &str| workspace.configure(&format!("bazel_dep(name = 'platforms', version = '0.0.9')\n{tags}"));
     let compiler_of_test = |options: &str| {
         workspace.run(&format!("test //gcc:cpu_test --test_output=all {options}")).succeeds().says("1.5 1 thrown");
-        workspace.sandbox.shell("readelf -d -p .comment ws/bazel-bin/gcc/cpu_test").succeeds()
+        workspace.sandbox.shell("readelf -dV -p .comment ws/bazel-bin/gcc/cpu_test").succeeds()
     };
 
     // Only the root module can ask.
@@ -101,9 +101,9 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
 
     // It needs no CUDA version. With one, `auto` is the newest gcc that its nvcc accepts.
     let for_cuda_12_4 = "--repo_env=HERMETIC_CUDA_VERSION=12.4.1 --repo_env=HERMETIC_NCCL_VERSION=2.27.7";
-    compiler_of_test("--repo_env=HERMETIC_GCC_VERSION=12").says("conda-forge gcc 12").never_says("libstdc++");
+    compiler_of_test("--repo_env=HERMETIC_GCC_VERSION=12").says("conda-forge gcc 12").never_says("GLIBCXX_3.4.26");
     assert!(!nginx.take_projects().iter().any(|name| name.contains("aarch64")));
-    compiler_of_test(&format!("{for_cuda_12_4} --features=shared_libstdcxx")).says("gcc 12").says("[libstdc++.so.6]");
+    compiler_of_test(&format!("{for_cuda_12_4} --features=shared_libstdcxx")).says("gcc 12").says("GLIBCXX_3.4.26");
 
     let refusal = |options: &str| workspace.run(&format!("build //gcc:library {options}")).fails();
     refusal("--repo_env=HERMETIC_GCC_VERSION=13").says("gcc 13 is not pinned").says("12 and 14");
@@ -132,4 +132,32 @@ fn a_locked_workspace_file_takes_the_pinned_gcc_too() {
     assert!(workspace.sandbox.read("ws/cudapin.lock").contains("gcc_impl_linux-64-14"));
     workspace.run("test //nccl --test_arg=22809").succeeds();
     workspace.sandbox.shell("readelf -p .comment ws/bazel-bin/nccl/nccl").says("conda-forge gcc 14");
+}
+
+#[test]
+fn a_library_from_either_pinned_compiler_shares_the_machines_cxx_runtime() {
+    let workspace = crate::bazel_kernels::actions::workspace();
+    let sandbox = &workspace.sandbox;
+    sandbox.shell(&format!("cp -R {MODULE:?}/tests/e2e/cxx_runtime ws")).succeeds();
+    workspace.write(
+        "cxx_runtime/BUILD.bazel",
+        "[cc_binary(name = name, srcs = ['library.cc', 'library.h'], linkshared = True, linkstatic = name == 'static.so')
+          for name in ['static.so', 'dynamic.so']]",
+    );
+    let oracle = "cd ws/cxx_runtime; g++ -std=c++17 -shared -fPIC library.cc -o ../../oracle.so &
+                  g++ -std=c++17 -DLOAD_AT_RUN_TIME caller.cc -o ../../caller -pthread -ldl; wait $!";
+    sandbox.shell(oracle).succeeds();
+    let expected = sandbox.shell("./caller ./oracle.so").succeeds().says("caught 1 0 1\n").stdout;
+    for compiler in ["GCC", "CLANG"] {
+        workspace
+            .run(&format!("build //cxx_runtime:all -c opt --repo_env=HERMETIC_{compiler}_VERSION=auto"))
+            .succeeds();
+        for name in ["static.so", "dynamic.so"] {
+            let printed = sandbox.shell(&format!("install ws/bazel-bin/cxx_runtime/{name} .; ./caller ./{name}"));
+            assert_eq!(printed.succeeds().stdout, expected, "{name} from {compiler}");
+            assert!(crate::host_toolchain::manylinux_of(sandbox, name) <= 28, "{name} from {compiler}");
+            let on_gcc_8 = format!("LD_LIBRARY_PATH={:?} ldd -r {name}", kit("libstdcxx-8/lib"));
+            sandbox.shell(&on_gcc_8).succeeds().says("libstdcxx-8/lib").never_says("not found").never_says("undefined");
+        }
+    }
 }

@@ -1,5 +1,8 @@
 //! `cuda_library`, several toolkits, cross builds and laziness, in the workspace tests/e2e/kernels.
 
+pub mod actions;
+mod clang;
+
 use crate::support::bazel::{Flavor, MODULE, Workspace};
 use crate::support::kit::kit;
 use crate::support::nginx::Nginx;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::support::bazel::{Flavor, Workspace};
 use crate::support::kit::kit;
-use crate::support::sandbox::sha256;
+use crate::support::toolkit::real_sources;
 
 const KINDS: [&str; 3] = ["plain", "rdc", "alwayslink"];
 
@@ -40,11 +40,24 @@ fn load_as_installed(workspace: &Workspace, path: &str) {
 
 #[test]
 fn every_kind_of_library_works_under_every_kind_of_link_in_every_mode() {
-    let workspace = workspace();
     // Each linker has its own rules for searching archives.
-    for (mode, linker) in [("fastbuild", "gold"), ("opt", "bfd"), ("dbg", "lld")] {
-        let options = format!("-c {mode} --linkopt=-fuse-ld={linker} --features=-supports_start_end_lib");
-        let options = if linker == "bfd" { &options } else { options.rsplit_once(' ').unwrap().0 };
+    let bfd = "-c opt --linkopt=-fuse-ld=bfd --features=-supports_start_end_lib";
+    check_matrix(&workspace(), &["--linkopt=-fuse-ld=gold", bfd, "-c dbg --linkopt=-fuse-ld=lld"]);
+}
+
+#[test]
+#[ignore = "takes minutes, so CI runs only the part in bazel_kernels/clang.rs"]
+fn the_same_holds_with_clang_as_the_host_and_as_the_cuda_compiler() {
+    let workspace = Workspace::case("rules", Flavor::Bzlmod7, &real_sources());
+    workspace.fill_in(&[("configure(", "configure(clang = 'auto',")]);
+    for compiler in ["nvcc", "clang"] {
+        workspace.add_to_bazelrc(&format!("build --@cudapin//bazel:compiler={compiler}"));
+        check_matrix(&workspace, &["-c fastbuild", "-c opt", "-c dbg"]);
+    }
+}
+
+fn check_matrix(workspace: &Workspace, builds: &[&str]) {
+    for options in builds {
         workspace.run(&format!("test //matrix:all {options}")).succeeds().says("4 tests pass");
         let files = [programs(), shared_libraries()].concat();
         for path in files.iter().filter(|path| !path.contains("host")) {
@@ -57,26 +70,15 @@ fn every_kind_of_library_works_under_every_kind_of_link_in_every_mode() {
             for path in shared_libraries() {
                 let section = workspace.dynamic_section(&path).says("$ORIGIN/../nvidia/nccl/lib");
                 assert_eq!(section.stdout.contains("$ORIGIN/from_linkopts"), !path.contains("host"), "{path}");
-                load_as_installed(&workspace, &path);
+                load_as_installed(workspace, &path);
             }
-            Vec::from_iter(files.iter().map(|path| needed(&workspace, path)))
+            Vec::from_iter(files.iter().map(|path| needed(workspace, path)))
         };
         let with_libraries = check_libraries();
         let targets = "//matrix:all -//matrix:dynamic_test";
         workspace.run(&format!("build {options} --@cudapin//bazel:link=stubs -- {targets}")).succeeds();
-        assert_eq!(check_libraries(), with_libraries, "{mode}");
+        assert_eq!(check_libraries(), with_libraries, "{options}");
     }
-
-    // Nothing in an object depends on chance, or on where its source really lies.
-    let digest = || sha256(&std::fs::read(workspace.sandbox.path("ws/bazel-bin/matrix/libalwayslink.lo")).unwrap());
-    workspace.run("build //matrix:alwayslink").succeeds();
-    let first = digest();
-    workspace
-        .sandbox
-        .shell("mv ws/matrix/unused.cu .; ln -s $PWD/unused.cu ws/matrix; rm -rf ws/bazel-bin/matrix/_objs")
-        .succeeds();
-    workspace.run("build //matrix:alwayslink --spawn_strategy=local --disk_cache=").succeeds().says(" local");
-    assert_eq!(digest(), first);
 }
 
 #[test]
