@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
-use crate::catalog::{Layout, Part, Product, RedistribPin, Version, redist};
-use crate::fetch::archive::{Kind, Staging, conda, tarball, wheel::Zip};
+use crate::catalog::{Layout, Part, Product, RedistribPin, RestartPoints, Version, redist};
+use crate::fetch::archive::{Kind, Staging, conda, restart_points, tarball, wheel::Zip};
 use crate::fetch::exports;
 use crate::machine::stub;
 use crate::plan::selection::{Override, bazelrc, capabilities};
@@ -27,6 +27,9 @@ pub fn text(bytes: &[u8]) {
             crate::plan::lock::parse(&crate::plan::lock::to_text(&lock, &text).unwrap()).ok().map(|again| again.sets),
             Some(lock.sets)
         );
+    }
+    if let Ok(points) = RestartPoints::try_from(text.to_string()) {
+        assert_eq!(RestartPoints::try_from(String::from(points.clone())).ok(), Some(points));
     }
     let release = "1".parse().unwrap();
     let pin = RedistribPin {
@@ -53,15 +56,25 @@ pub fn http(bytes: &[u8]) {
 
 /// A raw deflate stream.
 pub fn deflate(bytes: &[u8]) {
-    crate::fetch::archive::fuzz_slices(bytes);
+    crate::fetch::archive::fuzz_deflate(bytes);
 }
 
-/// A shared library. Its start gives what the whole gives, and so does its stub.
+/// A shared library. Its tables give what the whole gives, also through a wheel, and so does its stub.
 pub fn library(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let Ok((interface, tables)) = exports::read_library(file.path()) else { return };
-    assert_eq!(exports::read_stream(bytes, &tables).unwrap(), interface);
+    let mut wheel = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    wheel.start_file("nvidia/a/lib/liba.so", zip::write::SimpleFileOptions::DEFAULT).unwrap();
+    std::io::Write::write_all(&mut wheel, bytes).unwrap();
+    let (wheel, folder) = (wheel.finish().unwrap().into_inner(), tempfile::tempdir().unwrap());
+    let staging = Staging::new(folder.path(), "a.whl", &Layout::default(), [Part::Headers].into()).unwrap();
+    let zip = Zip::open(Cursor::new(&wheel), &staging).unwrap();
+    let points = restart_points(Cursor::new(&wheel), &staging, "lib/liba.so", &tables).unwrap();
+    for points in [None, Some(&points)] {
+        let mut excerpt = zip.excerpt("lib/liba.so", &tables, points).unwrap();
+        assert_eq!(exports::read_tables(&tables, |extent| excerpt.read(extent)).unwrap(), interface);
+    }
     std::fs::write(&file, stub::write(&interface).unwrap()).unwrap();
     assert_eq!(exports::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
 }

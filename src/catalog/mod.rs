@@ -31,5 +31,5 @@ pub use pins::{ArchivePin, PartPins, Pins, RedistribPin, ReleasePin, WheelName, 
 pub use platform::Platform;
 pub use product::Product;
 pub use shared_library::SharedLibrary;
-pub use stub_pin::{Extent, StubPin, SymbolTables};
+pub use stub_pin::{Extent, RestartPoint, RestartPoints, StubPin, SymbolTables};
 pub use version::Version;

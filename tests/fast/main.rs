@@ -38,6 +38,7 @@ mod ranges;
 mod refetch;
 mod releases;
 mod resolve;
+mod restart_points;
 mod run;
 mod selection;
 mod servers;

@@ -65,6 +65,29 @@ fn the_sets_stubs_cost_next_to_nothing_equal_its_libraries_and_link_alike_with_e
 }
 
 #[test]
+fn late_tables_cost_little_also_under_a_lock_that_has_no_restart_points() {
+    let (sandbox, nginx) = (Sandbox::new(), Nginx::serve(&kit("wheels")));
+    let fetch = |arguments: &str| {
+        let fetch = format!("fetch {arguments} --no-deps --parts headers,stubs --out lean --source {}", nginx.url);
+        sandbox.run(&fetch).succeeds().never_says("warning");
+        total(&nginx.take_log())
+    };
+    for (name, version) in [("cutensor", "2.9.0"), ("cudss", "1.0.0"), ("cusparselt", "0.10.0")] {
+        let bytes = fetch(&format!("--cuda 13.0.2 --{name} {version} --component {name}"));
+        assert!(bytes <= 3_000_000, "{name}: {bytes}");
+    }
+
+    // cudapin 0.2.0 wrote this lock.
+    sandbox.write("cudapin.lock", include_str!("../fixtures/without-restart-points/cudapin.lock"));
+    let nvrtc = "--cuda 12.9.1 --component nvrtc --locked";
+    assert!(fetch(nvrtc) < 100_000);
+    sandbox.run("lock --check").succeeds();
+    fetch_real(&sandbox, &format!("{nvrtc} --parts libs,stubs --no-deps --out full"));
+    assert_eq!(sandbox.snapshot("lean/lib/stubs"), sandbox.snapshot("full/lib/stubs"));
+    assert_eq!(sandbox.interface_of("lean/lib/stubs/libnvrtc.so"), sandbox.interface_of("full/lib/libnvrtc.so"));
+}
+
+#[test]
 fn an_arm_program_links_here_against_stubs_and_runs_only_on_the_library() {
     let sandbox = Sandbox::new();
     let selection = "--cuda 13.0.2 --nccl 2.28.9 --platform aarch64 --component nccl";

@@ -61,8 +61,7 @@ fn estimate(artifact: &Artifact, need: &Need, missing: &Parts, large: &Parts, ha
     if stub_pins.is_some_and(Vec::is_empty) && pins.libs.is_some() {
         return avoidable("its stubs have no pins");
     }
-    // A library is read as far as its last table, and its compressed kernels hardly shrink in a zip file.
-    let symbols: u64 = stub_pins.into_iter().flatten().map(|pin| pin.tables().end() / 4 * 3).sum();
+    let symbols = stub_pins.into_iter().flatten().map(|pin| pin.download_size().min(pins.size)).sum::<u64>();
     let bytes = if takes_bulk { pins.size } else { pins.size - pins.tail + symbols + SMALL_PART_BYTES };
     Download { bytes: bytes.min(pins.size), is_exact: false, whole_since: None }
 }

@@ -3,6 +3,7 @@
 mod codec;
 pub mod conda;
 mod error;
+mod excerpt;
 mod inventory;
 mod layout;
 mod staging;
@@ -10,9 +11,10 @@ pub mod tarball;
 pub mod wheel;
 
 #[cfg(fuzzing)]
-pub use codec::fuzz_slices;
+pub use codec::fuzz_deflate;
 pub use codec::xz;
 pub use error::{ArchiveError, MAX_UNPACKED_BYTES};
+pub use excerpt::{Excerpt, restart_points};
 pub use inventory::{Entry, FileFacts, Inventory, LICENSES};
 pub use layout::{Mapper, normalize};
 pub use staging::Staging;

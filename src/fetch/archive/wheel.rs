@@ -10,9 +10,11 @@ use zip::{CompressionMethod, ZipArchive};
 use super::codec::inflate::{self, CrcChecked};
 use super::codec::pump::LARGE;
 use super::error::{ArchiveError, MAX_MEMBERS, MAX_PATH_BYTES};
+use super::excerpt::Excerpt;
 use super::staging::Staging;
 use crate::base::digest::Sha256;
 use crate::base::parallel;
+use crate::catalog::{RestartPoints, SymbolTables};
 
 type Result<T> = std::result::Result<T, ArchiveError>;
 
@@ -23,14 +25,14 @@ pub type Digests = HashMap<String, Sha256>;
 const WORTH_SKIPPING: u64 = 64 << 10;
 /// How far before the directory the metadata may start and still count as the tail.
 const LONGEST_METADATA: u64 = 1 << 20;
-/// Room for a member's header, and for the headers of its first deflate blocks.
-const HEADER_ALLOWANCE: u64 = 2 << 10;
 const MAX_RECORD_BYTES: u64 = 32 << 20;
 const MAX_THREADS: usize = 4;
 const FILE_TYPE: u32 = 0o170_000;
 
 pub struct Zip<'a, R> {
     archive: ZipArchive<R>,
+    /// The bytes of `archive`.
+    file: R,
     staging: &'a Staging,
     members: Vec<Member>,
     /// The files that are not unpacked.
@@ -46,13 +48,6 @@ struct Skipped {
     size: u64,
 }
 
-/// The first bytes of a file that is not unpacked.
-pub struct Start {
-    index: usize,
-    /// The bytes of the archive that are sure to hold them.
-    span: Range<u64>,
-}
-
 struct Member {
     index: usize,
     name: String,
@@ -66,8 +61,8 @@ struct Member {
 
 impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
     /// Reads the directory, and nothing else, and checks every member in it.
-    pub fn open(reader: R, staging: &'a Staging) -> Result<Self> {
-        let archive = ZipArchive::new(reader).map_err(ArchiveError::corrupt)?;
+    pub fn open(file: R, staging: &'a Staging) -> Result<Self> {
+        let archive = ZipArchive::new(file.clone()).map_err(ArchiveError::corrupt)?;
         if archive.len() > MAX_MEMBERS {
             return Err(ArchiveError::TooManyMembers);
         }
@@ -111,7 +106,7 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
             }
         }
         drop(entries);
-        Ok(Self { archive, staging, members, skipped, record, tail })
+        Ok(Self { archive, file, staging, members, skipped, record, tail })
     }
 
     /// Where the metadata and the directory start.
@@ -119,43 +114,34 @@ impl<'a, R: Read + Seek + Clone + Send + Sync> Zip<'a, R> {
         self.tail
     }
 
-    /// The few ranges that hold the wanted members and `starts`.
-    pub fn spans(&self, starts: &[Start]) -> Vec<Range<u64>> {
+    /// The few ranges that hold the wanted members and `excerpts`.
+    pub fn spans(&self, excerpts: &[Excerpt<R>]) -> Vec<Range<u64>> {
         let members = self.members.iter().map(|member| &member.span);
-        let mut all: Vec<_> = members.chain(starts.iter().map(|start| &start.span)).collect();
+        let mut all: Vec<_> = members.chain(excerpts.iter().flat_map(|excerpt| &excerpt.spans)).collect();
         all.sort_by_key(|span| span.start);
         let mut spans: Vec<Range<u64>> = Vec::new();
         for span in all {
             match spans.last_mut() {
-                Some(last) if span.start.saturating_sub(last.end) < WORTH_SKIPPING => last.end = span.end,
+                Some(last) if span.start.saturating_sub(last.end) < WORTH_SKIPPING => last.end = last.end.max(span.end),
                 _ => spans.push(span.clone()),
             }
         }
         spans
     }
 
-    /// The first `length` bytes of the file that a tree would have at `path`.
-    pub fn start_of(&self, path: &str, length: u64) -> Result<Start> {
+    /// The tables of the library that a tree would have at `path`, which is not unpacked.
+    pub fn excerpt<'r>(
+        &self,
+        path: &str,
+        tables: &SymbolTables,
+        points: Option<&RestartPoints>,
+    ) -> Result<Excerpt<'r, R>>
+    where
+        R: 'r,
+    {
         let is_it = |file: &&Skipped| self.staging.destination(&file.name).as_deref() == Some(path);
         let file = self.skipped.iter().find(is_it).ok_or_else(|| ArchiveError::corrupt(format!("it has no {path}")))?;
-        // Deflate's fixed codes spend at most nine bits on a byte.
-        let most = length.saturating_add(length / 8).saturating_add(HEADER_ALLOWANCE);
-        Ok(Start { index: file.index, span: file.span.start..file.span.end.min(file.span.start.saturating_add(most)) })
-    }
-
-    /// Hands `read` those bytes. Nothing checks them, since the CRC-32 covers the whole file.
-    pub fn read_start<T>(&self, start: &Start, read: impl FnOnce(&mut dyn Read) -> T) -> Result<T> {
-        let mut archive = self.archive.clone();
-        let raw = archive.by_index_raw(start.index).map_err(ArchiveError::corrupt)?;
-        let (method, first) = (raw.compression(), raw.data_start().unwrap_or(start.span.end));
-        let mut raw = raw.take(start.span.end.saturating_sub(first));
-        let value = match method {
-            CompressionMethod::Deflated => read(&mut flate2::read::DeflateDecoder::new(&mut raw)),
-            _ => read(&mut raw),
-        };
-        // An answer that is read to its end leaves its connection fit for the next request.
-        io::copy(&mut raw, &mut io::sink()).map_err(ArchiveError::corrupt)?;
-        Ok(value)
+        Excerpt::new((self.archive.clone(), self.file.clone()), (file.index, &file.span), tables, points)
     }
 
     /// Unpacks the wanted members. A file is hashed unless `known` has a digest for its destination.

@@ -6,7 +6,7 @@ mod read;
 
 pub use error::LibraryError;
 pub use interface::{Cpu, Interface, PAGE, Place, SLOT, Symbol};
-pub use read::{read_library, read_stream};
+pub use read::{read_library, read_tables};
 
 /// For `lib/libnccl.so.2`, `libnccl`. `None` for a path that `-l` would never find.
 pub fn library_stem(path: &str) -> Option<&str> {

@@ -1,7 +1,7 @@
-//! Reads a shared library's interface, from the whole file or from its start.
+//! Reads a shared library's interface, from the whole file or from its symbol tables alone.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use fs_err::os::unix::fs::FileExt;
@@ -20,9 +20,8 @@ const MAX_SONAME_BYTES: usize = 255;
 const RUNTIME_HOOKS: [&str; 6] = ["_ITM_", "_Jv_", "_ZGTt", "_ZTH", "__cxa_", "__gmon_start__"];
 const RUNTIME_LIBRARIES: [&str; 8] =
     ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.", "libstdc++."];
-const HEADER: Extent = Extent { offset: 0, size: size_of::<FileHeader64<Le>>() as u64 };
 
-/// Also gives the places of the tables, with which [`read_stream`] can later read the same from less.
+/// Also gives the places of the tables, with which [`read_tables`] can later read the same from less.
 pub fn read_library(path: &Path) -> Result<(Interface, SymbolTables)> {
     let file = fs_err::File::open(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -32,17 +31,6 @@ pub fn read_library(path: &Path) -> Result<(Interface, SymbolTables)> {
         file.read_exact_at(&mut bytes, extent.offset).map(|()| bytes)
     };
     Ok((read_tables(&tables, read)?, tables))
-}
-
-/// Reads `library` no further than the end of its last table.
-pub fn read_stream(mut library: impl Read, tables: &SymbolTables) -> Result<Interface> {
-    let mut position = 0;
-    read_tables(tables, |extent| {
-        io::copy(&mut library.by_ref().take(extent.offset - position), &mut io::sink())?;
-        position = extent.end();
-        let mut bytes = vec![0; extent.size as usize];
-        library.read_exact(&mut bytes).map(|()| bytes)
-    })
 }
 
 /// The section headers and the SONAME lie at the far end of a library, which is why a pin has to record them.
@@ -105,11 +93,11 @@ fn section_letter(section: &SectionHeader64<Le>) -> char {
 }
 
 /// `read` is called for extents that do not overlap, in the order of their offsets.
-fn read_tables(tables: &SymbolTables, mut read: impl FnMut(Extent) -> io::Result<Vec<u8>>) -> Result<Interface> {
+pub fn read_tables(tables: &SymbolTables, mut read: impl FnMut(Extent) -> io::Result<Vec<u8>>) -> Result<Interface> {
     if !(1..=MAX_SONAME_BYTES).contains(&tables.soname.len()) || tables.soname.contains(char::is_control) {
         return Err(damaged("the SONAME is not a file name"));
     }
-    let extents = [Some(HEADER), Some(tables.dynsym), Some(tables.dynstr), tables.versym, tables.verdef];
+    let extents = tables.extents();
     let mut order: Vec<_> =
         extents.iter().enumerate().filter_map(|(index, extent)| Some(((*extent)?, index))).collect();
     order.sort();

@@ -17,8 +17,7 @@ impl Store {
         if let Some(own) = self.own_pins(&key) {
             return Ok(own.pins);
         }
-        let _filling = self.lock_for_filling(&key, &whole.remote)?;
-        self.fill(&whole, &key, &Part::ALL.into(), &[])?;
+        self.fill_for_pins(&whole, &key)?;
         let own =
             self.own_pins(&key).ok_or_else(|| Error::archive(format!("{} is not a wheel", whole.remote.filename)));
         Ok(own?.pins)
@@ -37,20 +36,50 @@ impl Store {
         self.own_pins(&key(artifact)).is_some() || self.sources.has_local_copy(&artifact.remote)
     }
 
-    /// The pins of a wheel's libraries, from the whole verified wheel, which is downloaded if no cache has it.
-    pub fn derive_stub_pins(&self, artifact: &Artifact) -> Result<Vec<StubPin>> {
-        self.stub_pins_like(artifact, &[])
+    /// The pins of a wheel's libraries, from the whole verified wheel. That is downloaded if no cache has its
+    /// libraries, or the restart points that they need. Those of `existing` that are right keep their digests.
+    pub fn derive_stub_pins(&self, artifact: &Artifact, existing: &[StubPin]) -> Result<Vec<StubPin>> {
+        let whole = Artifact { part_pins: None, ..artifact.clone() };
+        let key = key(&whole);
+        let _in_use = self.lock_in_use(&key);
+        if self.missing(&whole, &Need::of([Part::Libs].into())).is_empty() {
+            let pins = self.stub_pins_like(artifact, existing)?;
+            if !pins.iter().any(StubPin::lacks_restart_points) {
+                return Ok(pins);
+            }
+        }
+        self.fill_for_pins(&whole, &key)?;
+        self.stub_pins_like(artifact, existing)
     }
 
+    /// With only those restart points that a cache has.
     fn stub_pins_like(&self, artifact: &Artifact, existing: &[StubPin]) -> Result<Vec<StubPin>> {
         let whole = Artifact { part_pins: None, ..artifact.clone() };
         let leases = self.obtain_all(&[(&whole, Need::of([Part::Libs].into()))])?;
-        leases.part(&whole, Part::Libs).map_or(Ok(Vec::new()), |libraries| pins_of(artifact, libraries, existing))
+        let Some(libraries) = leases.part(&whole, Part::Libs) else { return Ok(Vec::new()) };
+        let mut pins = pins_of(artifact, libraries, existing)?;
+        let mut points = self.cached_restart_points(&key(&whole)).unwrap_or_default();
+        for pin in &mut pins {
+            pin.restart_points = points.remove(&pin.path);
+        }
+        Ok(pins)
     }
 
     /// The pins that a lock should hold in place of `pins`: the wheel's own if a cache or a local folder has it.
     pub fn checked_stub_pins(&self, artifact: &Artifact, pins: &[StubPin]) -> Vec<StubPin> {
-        let may_differ = !are_in_catalog(pins) && self.is_at_hand(artifact);
-        may_differ.then(|| self.stub_pins_like(artifact, pins).ok()).flatten().unwrap_or_else(|| pins.to_vec())
+        let needs_wheel =
+            pins.iter().any(|pin| pin.tables().end_late()) && self.cached_restart_points(&key(artifact)).is_none();
+        let own = match !are_in_catalog(pins) && self.is_at_hand(artifact) {
+            true if needs_wheel && self.sources.has_local_copy(&artifact.remote) => {
+                self.derive_stub_pins(artifact, pins).ok()
+            }
+            true => self.stub_pins_like(artifact, pins).ok(),
+            false => None,
+        };
+        let mut own = own.unwrap_or_else(|| pins.to_vec());
+        for pin in own.iter_mut().filter(|pin| pin.lacks_restart_points()) {
+            pin.restart_points = pins.iter().find(|old| *old == pin).and_then(StubPin::known_restart_points).cloned();
+        }
+        own
     }
 }

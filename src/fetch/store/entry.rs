@@ -9,18 +9,22 @@ use serde::{Deserialize, Serialize};
 use crate::base::digest::Sha256;
 use crate::base::error::Result;
 use crate::base::files::{create_shared_folder, write_atomic};
-use crate::catalog::{Part, PartPins};
+use crate::catalog::{Part, PartPins, RestartPoints};
 use crate::fetch::archive::{Entry, FileFacts, Inventory};
 use crate::fetch::exports::Interface;
 
 const INVENTORY: &str = "inventory.json";
 const PART_PINS: &str = "part-pins.json";
 const DIGESTS_BY_RECORD: &str = "digests-by-record.json";
+const RESTART_POINTS: &str = "restart-points.json";
 
 pub(super) type StoredParts = BTreeMap<Part, StoredPart>;
 
 /// By the path of each library in a tree.
 pub(super) type Interfaces = BTreeMap<String, Interface>;
+
+/// By the path of each library whose tables end late.
+pub(super) type RestartPointsByPath = BTreeMap<String, RestartPoints>;
 
 /// The digest of each part that has files.
 pub(super) type PartDigests = BTreeMap<Part, Sha256>;
@@ -137,6 +141,14 @@ pub(super) fn write_own_pins(entry: &Path, own: &OwnPins) -> Result<()> {
     // The second file also marks the first as derived from the real bytes, so it comes last.
     write_read_only(&own.pins, &entry.join(PART_PINS))?;
     write_read_only(&own.by_record, &entry.join(DIGESTS_BY_RECORD))
+}
+
+pub(super) fn read_restart_points(entry: &Path) -> Option<RestartPointsByPath> {
+    serde_json::from_slice(&std::fs::read(entry.join(RESTART_POINTS)).ok()?).ok()
+}
+
+pub(super) fn write_restart_points(entry: &Path, points: &RestartPointsByPath) -> Result<()> {
+    write_read_only(points, &entry.join(RESTART_POINTS))
 }
 
 fn write_read_only(value: &impl Serialize, path: &Path) -> Result<()> {

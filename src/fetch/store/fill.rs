@@ -17,8 +17,8 @@ use crate::base::locks::FileLock;
 use crate::base::parallel;
 use crate::base::report;
 use crate::catalog::{Artifact, Part, PartPins, Parts, StubPin};
-use crate::fetch::archive::wheel::{Digests, Start, Zip};
-use crate::fetch::archive::{ArchiveError, Entry, Inventory, Kind, Staging, conda, tarball, xz};
+use crate::fetch::archive::wheel::{Digests, Zip};
+use crate::fetch::archive::{ArchiveError, Entry, Excerpt, Inventory, Kind, Staging, conda, tarball, xz};
 use crate::fetch::exports;
 use crate::fetch::source::{Fault, Receipt, Transfer};
 
@@ -71,6 +71,29 @@ impl Store {
         missing: &Parts,
         missing_stubs: &[StubPin],
     ) -> Result<Filled> {
+        self.fill_and_inspect(artifact, key, missing, missing_stubs, |_, _| Ok(())).map(|(filled, ())| filled)
+    }
+
+    /// Fills the entry from the whole wheel, and records all that pins are derived from. Restart points are among that,
+    /// since the cache does not keep the wheel that they describe. The caller keeps the entry in use.
+    pub(super) fn fill_for_pins(&self, whole: &Artifact, key: &str) -> Result<()> {
+        let _filling = self.lock_for_filling(key, &whole.remote)?;
+        let find = |transfer: &Transfer, unpacked: &Unpacked| {
+            Ok(stubs::find_restart_points(transfer.reader(), &unpacked.staging, &unpacked.parts[&Part::Libs])?)
+        };
+        let (_, points) = self.fill_and_inspect(whole, key, &Part::ALL.into(), &[], find)?;
+        entry::write_restart_points(&self.root.join(PARTS).join(key), &points)
+    }
+
+    /// `inspect` sees the archive once what was unpacked of it has been verified.
+    fn fill_and_inspect<T>(
+        &self,
+        artifact: &Artifact,
+        key: &str,
+        missing: &Parts,
+        missing_stubs: &[StubPin],
+        inspect: impl Fn(&Transfer, &Unpacked) -> Result<T, Fault>,
+    ) -> Result<(Filled, T)> {
         let filename = &artifact.remote.filename;
         let (kind, _) = Kind::of(filename).map_err(|error| error.about(filename))?;
         let job = Job {
@@ -84,13 +107,16 @@ impl Store {
         let download = self.root.join(DOWNLOADS).join(key);
         let outcome = self
             .sources
-            .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| job.unpack(transfer))
-            .and_then(|(mut unpacked, receipt)| {
+            .download(&artifact.remote, Some(artifact.sha256), &download, |transfer| {
+                let unpacked = job.unpack(transfer)?;
+                Ok((inspect(transfer, &unpacked)?, unpacked))
+            })
+            .and_then(|((found, mut unpacked), receipt)| {
                 let (entry, interfaces) = (self.root.join(PARTS).join(key), std::mem::take(&mut unpacked.interfaces));
                 let parts = job.commit(unpacked, &entry)?;
                 interfaces.values().try_for_each(|interface| stubs::save(&entry, interface))?;
                 remove_folder(&download)?;
-                Ok(Filled { parts, interfaces, receipt })
+                Ok((Filled { parts, interfaces, receipt }, found))
             });
         remove_folder(&job.staging_folder)?;
         outcome
@@ -141,18 +167,19 @@ impl Job<'_> {
         let staging = self.fresh_staging(self.missing.clone())?;
         let unpack = || {
             let zip = Zip::open(transfer.reader(), &staging)?;
-            let start = |pin: &StubPin| zip.start_of(&pin.path, pin.tables().end());
-            let starts = self.missing_stubs.iter().map(start).collect::<Result<Vec<_>, _>>()?;
-            zip.spans(&starts).into_iter().for_each(|span| transfer.want(span));
+            let excerpt = |pin: &StubPin| zip.excerpt(&pin.path, &pin.tables(), pin.known_restart_points());
+            let excerpts = self.missing_stubs.iter().map(excerpt).collect::<Result<Vec<_>, _>>()?;
+            zip.spans(&excerpts).into_iter().for_each(|span| transfer.want(span));
             zip.unpack(&Digests::new())?;
-            let read = |(pin, start): (&StubPin, &Start)| {
-                let interface = zip.read_start(start, |library| exports::read_stream(library, &pin.tables()))?.ok();
+            let read = |(pin, mut excerpt): (&StubPin, Excerpt<_>)| {
+                let interface = exports::read_tables(&pin.tables(), |extent| excerpt.read(extent)).ok();
                 let interface = interface.map(|interface| interface.as_pinned(pin.symbols_sha256));
                 let pinned = interface.filter(|interface| interface.digest() == pin.symbols_sha256);
-                let differs = || ArchiveError::Corrupt(format!("{} has other symbols", pin.path));
-                Ok((pin.path.clone(), pinned.ok_or_else(differs)?))
+                let pinned = pinned.ok_or_else(|| ArchiveError::Corrupt(format!("{} has other symbols", pin.path)))?;
+                excerpt.finish()?;
+                Ok((pin.path.clone(), pinned))
             };
-            let interfaces = self.missing_stubs.iter().zip(&starts).map(read).collect::<Result<_, _>>()?;
+            let interfaces = self.missing_stubs.iter().zip(excerpts).map(read).collect::<Result<_, _>>()?;
             Ok((staging.finish()?, interfaces))
         };
         let (parts, interfaces) = unpack().map_err(|error| match error {

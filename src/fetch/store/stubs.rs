@@ -1,17 +1,18 @@
 //! The symbols that link stubs are made from. `<key>/symbols/` holds one file for each library, named by its digest.
 
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::cache::Store;
-use super::entry::StoredPart;
+use super::entry::{self, RestartPointsByPath, StoredPart};
 use super::names::{PARTS, key};
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
 use crate::base::files::{create_shared_folder, write_atomic};
 use crate::base::hint;
 use crate::catalog::tables::CATALOG;
-use crate::catalog::{Artifact, StubPin};
-use crate::fetch::archive::Entry;
+use crate::catalog::{Artifact, Part, StubPin};
+use crate::fetch::archive::{self, Entry, Inventory, Staging};
 use crate::fetch::exports::{self, Interface};
 
 pub(super) const SYMBOLS: &str = "symbols";
@@ -23,6 +24,11 @@ impl Store {
         };
         let json = self.roots().filter_map(read).find(|json| Sha256::of(json) == pin.symbols_sha256)?;
         serde_json::from_slice(&json).ok()
+    }
+
+    /// `None` unless the entry was filled in order to derive pins.
+    pub(super) fn cached_restart_points(&self, key: &str) -> Option<RestartPointsByPath> {
+        self.roots().find_map(|root| entry::read_restart_points(&root.join(PARTS).join(key)))
     }
 }
 
@@ -56,9 +62,7 @@ pub(super) fn are_in_catalog(pins: &[StubPin]) -> bool {
 /// Where one of `existing` is right but covers less than a new pin would, it is returned as it is.
 pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart, existing: &[StubPin]) -> Result<Vec<StubPin>> {
     let Some(wheel) = &artifact.name_in_pins else { return Ok(Vec::new()) };
-    let is_library =
-        |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && exports::library_stem(path).is_some();
-    let paths: Vec<_> = libraries.inventory.files.iter().filter(is_library).map(|(path, _)| path).collect();
+    let paths = library_paths(&libraries.inventory);
     let pin = |path: &&String| {
         let (interface, tables) =
             exports::read_library(&libraries.folder.join(path)).map_err(|error| error.about(path, &wheel.text))?;
@@ -67,4 +71,23 @@ pub(super) fn pins_of(artifact: &Artifact, libraries: &StoredPart, existing: &[S
         Ok(StubPin::new((wheel.clone(), artifact.sha256), paths.len(), (*path).clone(), digest, tables))
     };
     paths.iter().map(pin).collect()
+}
+
+/// `wheel` has been verified, and unpacked whole into `staging`. A library that gives no stub is passed over.
+pub(super) fn find_restart_points(
+    wheel: impl Read + Seek + Clone,
+    staging: &Staging,
+    libraries: &Inventory,
+) -> io::Result<RestartPointsByPath> {
+    let late_tables = |path: &String| {
+        let (_, tables) = exports::read_library(&staging.folder_of(Part::Libs).join(path)).ok()?;
+        tables.end_late().then(|| Ok((path.clone(), archive::restart_points(wheel.clone(), staging, path, &tables)?)))
+    };
+    library_paths(libraries).into_iter().filter_map(late_tables).collect()
+}
+
+fn library_paths(libraries: &Inventory) -> Vec<&String> {
+    let is_library =
+        |(path, entry): &(&String, &Entry)| matches!(entry, Entry::File(_)) && exports::library_stem(path).is_some();
+    libraries.files.iter().filter(is_library).map(|(path, _)| path).collect()
 }

@@ -14,7 +14,8 @@ pub struct Splittable {
 impl Splittable {
     pub fn new(component: &Component, artifact: Artifact, stub_pins: Vec<StubPin>) -> Self {
         let has_libraries = artifact.part_pins.as_ref().is_none_or(|pins| pins.libs.is_some());
-        let wants_stub_pins = stub_pins.is_empty() && has_libraries && component.parts.contains(&Part::Stubs);
+        let is_lacking = stub_pins.is_empty() || stub_pins.iter().any(StubPin::lacks_restart_points);
+        let wants_stub_pins = is_lacking && has_libraries && component.parts.contains(&Part::Stubs);
         Self { artifact, stub_pins, wants_stub_pins }
     }
 
@@ -38,7 +39,7 @@ impl Splittable {
             pins.parts.push(store.derive_part_pins(&self.artifact)?);
         }
         if self.wants_stub_pins {
-            match store.derive_stub_pins(&self.artifact) {
+            match store.derive_stub_pins(&self.artifact, &self.stub_pins) {
                 // The wheel's other parts are still of use.
                 Err(error) if error.kind() == ErrorKind::Archive => report::note(error.without_details()),
                 outcome => pins.stubs = outcome?,

@@ -4,9 +4,13 @@ mod block_start;
 pub mod gzip;
 pub mod inflate;
 pub mod pump;
+pub mod restart;
 mod slices;
 pub mod xz;
 pub mod zstd;
 
 #[cfg(fuzzing)]
-pub use slices::fuzz as fuzz_slices;
+pub fn fuzz_deflate(deflated: &[u8]) {
+    slices::fuzz(deflated);
+    restart::fuzz(deflated);
+}
