@@ -11,7 +11,8 @@ use crate::support::sandbox::Sandbox;
 
 pub fn prepare() -> PathBuf {
     let (served, sandbox) = (kit("served"), Sandbox::new());
-    sandbox.shell(&format!("mkdir -p {served:?}; ln -f {:?}/*.whl {served:?}", kit("wheels"))).succeeds();
+    let files = format!("{:?}/*.whl {:?}/*.whl {:?}/*.conda", kit("wheels"), kit("wheels-12.8.1"), kit("packages"));
+    sandbox.shell(&format!("mkdir -p {served:?}; for file in {files}; do ln -f \"$file\" {served:?}; done")).succeeds();
     if served.join("ready").exists() {
         return served;
     }
@@ -68,14 +69,25 @@ pub fn wheel_work(sandbox: &Sandbox) -> [Work; 3] {
     ];
     let mut works = selections.map(|selection| {
         let manifest = sandbox.run(&format!("resolve --json {selection}")).json();
-        let file = |entry: &serde_json::Value| {
-            ["filename", "sha256"].map(|key| entry["archive"][key].as_str().unwrap().to_owned()).into()
-        };
-        Work { files: manifest["components"].as_array().unwrap().iter().map(file).collect(), selection }
+        Work { files: manifest["components"].as_array().unwrap().iter().map(file_of).collect(), selection }
     });
     // For CUDA 12, Bazel and uv take only NCCL. For the headers that it includes, they would need the whole compiler.
     works[0].files.retain(|(name, _)| name.contains("nccl"));
     works
+}
+
+/// What a build needs of CUDA 12.8.1. Its compiler is in no wheel, so cudapin takes that from conda-forge, and the
+/// others go without.
+pub fn cuda_12_work(sandbox: &Sandbox) -> Work {
+    let versions = "--cuda 12.8.1 --cudnn 9.10.2 --nccl 2.27.5 --nvshmem 3.3.9";
+    let manifest = sandbox.run(&format!("resolve --json {versions} --parts headers,stubs")).json();
+    let files = manifest["components"].as_array().unwrap().iter().map(file_of).collect();
+    Work { selection: format!("{versions} --from wheels,conda --parts headers,tools,stubs"), files }
+}
+
+/// The name and digest of a component's file.
+fn file_of(entry: &serde_json::Value) -> (String, String) {
+    ["filename", "sha256"].map(|key| entry["archive"][key].as_str().unwrap().to_owned()).into()
 }
 
 /// Fetches one of the generated archives, as an override of a component that depends on no other.

@@ -28,14 +28,22 @@ fn main() {
     let xz = |name: &str| inputs::override_work(&served, name, &fast.url);
 
     // Bazel and uv can only take whole files.
-    let to_build = Work { selection: format!("{CUDA_13_SET} --parts headers,tools,stubs"), files: set.files.clone() };
+    let of_set = |parts: &str| format!("{CUDA_13_SET} --parts {parts}");
+    let to_build = Work { selection: of_set("headers,tools,stubs"), files: set.files.clone() };
+    let to_build_12 = inputs::cuda_12_work(&contenders.sandbox);
     let distant = slow_link::in_front_of(&fast.url);
 
-    let cases: [(&str, &dyn Fn() -> String); 21] = [
+    let cases: [(&str, &dyn Fn() -> String); 23] = [
         ("set, what a build needs, 50 MB/s in all and 50 ms", &|| contenders.race(&to_build, &distant, 3, false)),
-        ("set, headers, tools and stubs", &|| bytes_of(&contenders, &fast, "headers,tools,stubs", &set)),
-        ("set, headers and tools", &|| bytes_of(&contenders, &fast, "headers,tools", &set)),
-        ("set, headers", &|| bytes_of(&contenders, &fast, "headers", &set)),
+        ("CUDA 12.8.1, what a build needs, 50 MB/s in all and 50 ms", &|| {
+            contenders.race(&to_build_12, &distant, 3, false)
+        }),
+        ("CUDA 12.8.1, headers, tools and stubs", &|| {
+            bytes_of(&contenders, &fast, &to_build_12.selection, &to_build_12)
+        }),
+        ("set, headers, tools and stubs", &|| bytes_of(&contenders, &fast, &of_set("headers,tools,stubs"), &set)),
+        ("set, headers and tools", &|| bytes_of(&contenders, &fast, &of_set("headers,tools"), &set)),
+        ("set, headers", &|| bytes_of(&contenders, &fast, &of_set("headers"), &set)),
         ("NCCL cu12 2.27.7, cold", &|| contenders.race(&cu12, &fast.url, 11, false)),
         ("NCCL cu13 2.28.9, cold", &|| contenders.race(&cu13, &fast.url, 21, false)),
         ("set, cold", &|| contenders.race(&set, &fast.url, 7, false)),
@@ -64,13 +72,13 @@ fn main() {
 }
 
 fn size_of(work: &Work) -> u64 {
-    work.files.iter().map(|(name, _)| kit("wheels").join(name).metadata().unwrap().len()).sum()
+    work.files.iter().map(|(name, _)| kit("served").join(name).metadata().unwrap().len()).sum()
 }
 
-fn bytes_of(contenders: &Contenders, nginx: &Nginx, parts: &str, set: &Work) -> String {
+fn bytes_of(contenders: &Contenders, nginx: &Nginx, selection: &str, set: &Work) -> String {
     contenders.clear();
     nginx.take_log();
-    contenders.sandbox.run(&format!("fetch {CUDA_13_SET} --parts {parts} --out out --source {}", nginx.url)).succeeds();
+    contenders.sandbox.run(&format!("fetch {selection} --out out --source {}", nginx.url)).succeeds();
     let log = nginx.take_log();
     let (sent, whole) = (total(&log) as f64, size_of(set) as f64);
     format!("{:.1} MB of {:.0} MB, {:.2}%, in {} requests", sent / 1e6, whole / 1e6, 100.0 * sent / whole, log.len())
