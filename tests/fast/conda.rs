@@ -79,15 +79,36 @@ fn lock_learns_from_a_compressed_list_and_from_a_folder_and_refuses_a_changed_di
 }
 
 #[test]
-fn the_default_list_has_the_channel_that_conda_is_set_to_use() {
+fn the_default_list_has_the_channel_that_conda_is_set_to_use_and_a_warm_run_does_not_ask() {
     let sandbox = with_channel();
-    let fetch = || sandbox.command(&format!("fetch {NPP} --offline --out out")).env_remove("CUDAPIN_SOURCES").outcome();
+    let fetch = || {
+        let mut command = sandbox.command(&format!("fetch {NPP} --offline --out out"));
+        command.env_remove("CUDAPIN_SOURCES").env("PATH", sandbox.path("bin")).outcome()
+    };
     fetch().fails().says("conda+https://").says("conda: not asked");
-    sandbox.write(
-        ".condarc",
-        format!("mirrored_channels:\r\n  conda-forge: ['file://{}/channel']\r\n", sandbox.root().display()),
-    );
+    let settings = serde_json::json!({"mirrored_channels": {"conda-forge": [format!("file://{}/channel", sandbox.root().display())]}});
+    sandbox.script("bin/mamba", &format!("echo >>asked; echo '{settings}'"));
     fetch().succeeds();
+    fetch().succeeds();
+    assert_eq!(sandbox.read("asked"), "\n");
+}
+
+#[test]
+fn a_token_in_the_path_of_any_source_reaches_no_message_and_no_lock() {
+    let sandbox = with_channel();
+    let server = Server::start(|_| Reply::new(403, ""));
+    for kind in ["conda+", "mirror+", "index+", ""] {
+        let source = format!("--source {kind}{}/t/ab-0123456789-SECRET/conda-forge", server.url);
+        let nccl = "--cuda 13.99.0 --nccl 2.99.0 --component nccl";
+        for command in
+            [format!("fetch {NPP} --out out"), format!("lock {nccl}"), format!("lock {NPP} --lock new --check")]
+        {
+            sandbox.run(&format!("{command} {source}")).fails().never_says("SECRET");
+        }
+        sandbox.run(&format!("fetch {nccl} --locked --json --out out {source}")).fails().never_says("SECRET");
+    }
+    assert!(server.requests().len() > 4 && server.requests().iter().all(|request| request.target.contains("SECRET")));
+    assert!(!sandbox.read("cudapin.lock").contains("SECRET"));
 }
 
 #[test]
@@ -97,10 +118,13 @@ fn micromambas_errors_are_relayed_without_secrets() {
         let mut command = sandbox.command(&format!("fetch {NPP} --out out --source conda"));
         command.env("PATH", sandbox.path("bin")).outcome().fails()
     };
-    fetch().says("there is no micromamba on PATH");
+    fetch().says("there is no micromamba, conda or mamba on PATH");
     let complaint = "critical libmamba Transfer failed: https://me:SECRET@localhost/t/ab-0123456789-SECRET/x";
     sandbox.script("bin/micromamba", &format!("echo '{complaint}' >&2; exit 1"));
     fetch().says("conda: critical libmamba Transfer failed: https://localhost/x").never_says("SECRET");
+    let complaint = "CondaSSLError: Max retries exceeded with url: /t/ab-0123456789-SECRET/x";
+    sandbox.script("bin/micromamba", &format!("echo '{complaint}' >&2; echo Retry. >&2; exit 1"));
+    fetch().says("CondaSSLError").says("`--source conda+URL`").never_says("`--source conda`").never_says("SECRET");
 }
 
 #[test]

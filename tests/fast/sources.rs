@@ -98,6 +98,23 @@ fn pip_is_asked_for_the_pinned_file_and_its_errors_are_relayed_without_secrets()
 }
 
 #[test]
+fn prewarming_a_mirror_names_where_each_file_came_from() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.script(
+        "bin/pip",
+        &format!("while [ \"$1\" != --dest ]; do shift; done; mkdir \"$2\"; cp files/{NCCL_WHEEL} \"$2\""),
+    );
+    let prewarm = || {
+        let mut command =
+            sandbox.command(&format!("prewarm {SELECTION} --component nccl --no-deps --source pip --distdir mirror"));
+        command.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("bin").display())).outcome().succeeds()
+    };
+    prewarm().says(" from pip").never_says("scratch");
+    sandbox.empty_cache();
+    prewarm().says(&format!(" from {}", sandbox.path("mirror").display())).never_says("asking pip");
+}
+
+#[test]
 fn pip_is_not_asked_for_anything_if_it_cannot_serve_everything() {
     let sandbox = Sandbox::new();
     sandbox.script("bin/pip", "touch asked; exit 1");

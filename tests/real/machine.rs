@@ -31,8 +31,22 @@ fn https_with_a_private_ca_and_basic_authentication() {
     trusting(&nginx.url).fails().says("HTTP 401");
     trusting(&with_password).succeeds();
     sandbox.empty_cache();
-    sandbox.write(".config/pip/pip.conf", "[global]\ncert = ~/ca.pem\n");
-    fetch(&with_password).outcome().succeeds();
+    fetch(&with_password).env("REQUESTS_CA_BUNDLE", "ca.pem").outcome().succeeds();
+    sandbox.empty_cache();
+    let [ca, client] = ["ca.pem", "client.pem"].map(|name| sandbox.path(name));
+    let strict = Nginx::start(
+        &sandbox.path("files"),
+        "https",
+        &format!("{directives} ssl_verify_client on; ssl_client_certificate {ca:?};"),
+    );
+    let by_pips_settings = || {
+        let mut command = fetch(&strict.url.replace("//", "//me:hunter2@"));
+        command.env("PATH", kit("python/bin")).outcome()
+    };
+    sandbox.write(".config/pip/pip.conf", "[global]\ncert = ~/ca.pem\nclient-cert = ~/client.pem\n");
+    by_pips_settings().fails().says("client.pem is not used").says("HTTP 400");
+    std::fs::write(client, sandbox.read("server.key") + &sandbox.read("server.pem")).unwrap();
+    by_pips_settings().succeeds();
     sandbox.empty_cache();
     sandbox.write(".netrc", "machine 127.0.0.1 login me password hunter2\n");
     trusting(&nginx.url).succeeds();

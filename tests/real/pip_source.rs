@@ -45,3 +45,23 @@ fn pip_serves_a_build_that_pip_has_isolated() {
     with_pip(pip.args(["-m", "pip", "wheel", "./project"]), "").outcome().fails().says("fetched");
     sandbox.run("verify project/out").succeeds();
 }
+
+#[test]
+fn pip_tells_its_settings_wherever_it_keeps_them() {
+    let sandbox = Sandbox::new();
+    let fetch = || {
+        let mut command = sandbox.command(&FETCH.replace("--source pip", "--source configured --offline"));
+        command.env("PATH", sandbox.path("venv/bin")).env("PIP_QUIET", "1").outcome()
+    };
+    sandbox
+        .program(python())
+        .args(["-m", "venv", "--without-pip", "--system-site-packages", "venv"])
+        .outcome()
+        .succeeds();
+    sandbox.write(".pip/pip.conf", "; mine\r\n[global]\r\nIndex_Url: http://localhost/a;b \r\n");
+    fetch().fails().says("index+http://localhost/a;b: not asked");
+    // The file of an environment that is not active.
+    std::os::unix::fs::symlink(kit("wheels"), sandbox.path("it's")).unwrap();
+    sandbox.write("venv/pip.conf", "[download]\nfind-links =\n  nowhere\n  ~/it's\n");
+    fetch().succeeds();
+}

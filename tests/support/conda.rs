@@ -48,7 +48,10 @@ pub fn package_of(payload: &[u8], info: &[u8]) -> Vec<u8> {
 }
 
 pub fn package(stem: &str, subdir: &str, members: &[Member]) -> Vec<u8> {
-    package_of(&zstd(&tar(members)), &info(stem, subdir, &[]))
+    // conda insists on these names.
+    let (payload, info) = (zstd(&tar(members)), info(stem, subdir, &[]));
+    let [payload_name, info_name] = ["pkg", "info"].map(|kind| format!("{kind}-{stem}.tar.zst"));
+    container(&[("metadata.json", METADATA.as_bytes()), (&payload_name, &payload), (&info_name, &info)])
 }
 
 impl Sandbox {

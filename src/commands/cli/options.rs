@@ -74,7 +74,7 @@ pub struct SelectionFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources and cache")]
 pub struct Access {
-    /// A folder, a URL, index+URL, mirror+URL, conda+URL, nvidia, pip or conda; repeatable, tried in order [env: CUDAPIN_SOURCES]
+    /// A folder, a URL, index+URL, mirror+URL, conda+URL, configured, nvidia, pip or conda; repeatable, tried in order [env: CUDAPIN_SOURCES]
     #[arg(long = "source", value_name = "S")]
     sources: Vec<String>,
     /// The cache [env: CUDAPIN_CACHE_DIR] [default: the XDG cache folder]

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::fault::Fault;
-use super::list::{Source, Sources, mirrored};
-use super::micromamba;
+use super::kinds::{Source, mirrored};
+use super::list::Sources;
 use super::redacted_url::RedactedUrl;
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
@@ -78,11 +78,8 @@ impl Sources {
             Source::Channel(channel) => in_channel(channel)?,
             Source::Mirror(base) => in_channel(&mirrored(base, &channel_url()))?,
             Source::Flat(base) if let Some(folder) = base.local_path() => in_folder(&folder, wanted)?,
-            Source::Micromamba => {
-                let spec = |(name, version): &WantedPackage| {
-                    version.as_ref().map_or_else(|| name.clone(), |version| format!("{name}=={version}"))
-                };
-                let found = micromamba::search(&wanted.iter().map(spec).collect::<Vec<_>>(), subdir)?;
+            Source::Conda => {
+                let found = self.tools.conda()?.search(wanted, subdir)?;
                 found.into_iter().filter_map(|found| Some((found.filename.try_into().ok()?, found.record))).collect()
             }
             _ => return Err(Fault::Refused("cannot list packages".into())),
@@ -110,8 +107,8 @@ impl Sources {
             packages: BTreeMap<String, &'a RawValue>,
         }
         let json = self
-            .read_list(&folder.below("repodata.json.zst"), scratch)
-            .or_else(|_| self.read_list(&folder.below("repodata.json"), scratch))?;
+            .read_list(&folder.below("repodata.json.zst"), true, scratch)
+            .or_else(|_| self.read_list(&folder.below("repodata.json"), false, scratch))?;
         let unreadable = |error| Fault::Refused(format!("its repodata.json cannot be read: {error}"));
         let repodata: Repodata = serde_json::from_slice(&json).map_err(unreadable)?;
         let files = repodata.packages.into_iter().filter_map(|(name, record)| Some((name.try_into().ok()?, record)));
@@ -122,8 +119,7 @@ impl Sources {
     }
 
     /// A list is too large to be read as a page, so it is downloaded like a file.
-    fn read_list(&self, link: &RedactedUrl, scratch: &Path) -> Result<Vec<u8>, Fault> {
-        let is_compressed = link.url.path().ends_with(".zst");
+    fn read_list(&self, link: &RedactedUrl, is_compressed: bool, scratch: &Path) -> Result<Vec<u8>, Fault> {
         self.read_from(link, &tempfile::tempdir_in(scratch)?.path().join("download"), |transfer| {
             transfer.want_everything();
             let content: Box<dyn Read> = match is_compressed {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connections;
 use super::fault::Fault;
-use super::list::{Source, SourceKind, Sources};
+use super::kinds::Source;
+use super::list::{SourceKind, Sources};
 use super::redacted_url::RedactedUrl;
 use super::spool::{Spool, SpoolState};
 use super::transfer::{Tally, Transfer};
@@ -15,6 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
 use crate::catalog::{Home, Remote};
+use crate::fetch::archive::Kind;
 
 /// How many visits in a row to a stalled, unreachable or busy source may bring next to nothing.
 const MAX_FRUITLESS_VISITS: u32 = 3;
@@ -89,7 +91,11 @@ impl Sources {
             let outcome = download.visit(&candidate, &consume, &mut visit);
             bytes += visit.tally.bytes;
             match outcome {
-                Ok(value) => return Ok((value, Receipt { source: candidate.source.describe(remote), bytes })),
+                Ok(value) => {
+                    let source = candidate.source.describe(remote);
+                    self.origins.lock().unwrap().insert(remote.filename.clone(), source.clone());
+                    return Ok((value, Receipt { source, bytes }));
+                }
                 Err(Fault::Fatal(error)) => return Err(error),
                 Err(fault) if fault.is_wrong_content() => download.after_wrong_bytes(candidate, fault, &visit)?,
                 Err(fault) => download.after_interruption(candidate, fault, &visit),
@@ -137,6 +143,12 @@ impl Sources {
         let happened =
             if history.is_empty() { " none of the sources serves this kind of file".into() } else { happened };
         let hint = match remote.home {
+            _ if self.is_offline_for_uv() => {
+                format!(
+                    "the cache lacks it; turn off UV_OFFLINE or uv's `offline`, or name a {}",
+                    hint::name("--source")
+                )
+            }
             _ if self.is_offline() => {
                 format!("the cache lacks it; with a network, run {} with the same selection", hint::command("prewarm"))
             }
@@ -157,6 +169,12 @@ impl Sources {
                     "this is one of NVIDIA's archives, which pip and indexes lack; run again with a {} that has it, such as {}",
                     hint::name("--source"),
                     hint::setting("--source", "nvidia")
+                )
+            }
+            Home::Conda { .. } if self.serving(remote).contains(&Source::Conda) => {
+                format!(
+                    "this is a package of conda-forge; run again with {}, with the address of a channel that has the file, even if its list does not",
+                    hint::setting("--source", "conda+URL")
                 )
             }
             Home::Conda { .. } => {
@@ -214,7 +232,7 @@ impl Download<'_> {
                 let transfer = Transfer::new(&self.spool, Some(&connections), bar, whole_only);
                 let outcome = connections.serve(&transfer, || consume(&transfer));
                 visit.tally = transfer.state().tally.clone();
-                let is_gzip_file = [".gz", ".tgz"].iter().any(|ending| self.remote.filename.ends_with(ending));
+                let is_gzip_file = matches!(Kind::of(&self.remote.filename), Ok((Kind::TarGz, _)));
                 match visit.tally.encoding.clone() {
                     // With no pin, the digest of the compressed answer would be taken for that of the file.
                     Some(encoding) if self.sha256.is_none() && !is_gzip_file => Err(Fault::Encoded(encoding)),
@@ -262,7 +280,7 @@ impl Download<'_> {
         let enough = self.spool.size().map_or(FRUITFUL_BYTES, |size| FRUITFUL_BYTES.min(size / 16));
         candidate.fruitless = if gained > enough && self.sha256.is_some() { 0 } else { candidate.fruitless + 1 };
         // An index may give links that expire. The next visit reads the index again, and goes on with a new link.
-        let may_have_expired = matches!(candidate.source, Source::Index(_))
+        let may_have_expired = matches!(candidate.source, Source::Index(_) | Source::Links(_))
             && visit.inherited.is_some()
             && matches!(fault, Fault::Status(400 | 401 | 403 | 410, _));
         if may_have_expired && gained > 0 && self.sha256.is_some() {

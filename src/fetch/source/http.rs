@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::net::ToSocketAddrs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -12,11 +12,12 @@ use reqwest::blocking::{Client, Response};
 use reqwest::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_RANGE, HeaderName, LOCATION, RANGE, RETRY_AFTER,
 };
-use reqwest::{Certificate, StatusCode, dns};
+use reqwest::{Certificate, Identity, NoProxy, Proxy, StatusCode, dns};
 use uv_netrc::Netrc;
 
 use super::fault::Fault;
 use super::host::{Host, Permit, Retries};
+use super::pip_settings::PipSettings;
 use super::redacted_url::RedactedUrl;
 use super::watch::Watch;
 use crate::base::error::Error;
@@ -25,12 +26,14 @@ use crate::base::report;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_PAGE_BYTES: u64 = 64 << 20;
+const ONLY_THROUGH_PIP: &str = "a server that needs it can give only whole wheels, through pip";
 
 pub struct Http {
     stall: Duration,
     pub locks: Locks,
-    /// A file of root certificates to trust besides the system's.
-    pub extra_roots: Option<PathBuf>,
+    /// For its certificates, which apply to every source.
+    pip: Arc<PipSettings>,
+    pub follows_pips_proxy: bool,
     plain: OnceLock<Result<Client, Fault>>,
     secure: OnceLock<Result<Client, Fault>>,
     netrc: OnceLock<Netrc>,
@@ -38,11 +41,12 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(stall: Duration, locks: Locks) -> Self {
+    pub fn new(stall: Duration, locks: Locks, pip: Arc<PipSettings>) -> Self {
         Self {
             stall,
             locks,
-            extra_roots: None,
+            pip,
+            follows_pips_proxy: false,
             plain: OnceLock::new(),
             secure: OnceLock::new(),
             netrc: OnceLock::new(),
@@ -118,17 +122,25 @@ impl Http {
     pub fn client(&self, url: &RedactedUrl) -> Result<&Client, Fault> {
         let secure = url.url.scheme() == "https";
         let build = || {
-            let builder = Client::builder()
+            let mut builder = Client::builder()
                 .user_agent(concat!("cudapin/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none())
                 .dns_resolver(Arc::new(Resolver))
                 .timeout(self.stall);
-            // Plain HTTP must work on a machine with no root certificates, and need not wait for them to load.
-            let builder = match &self.extra_roots {
-                _ if !secure => builder.tls_certs_only([]),
-                Some(file) => builder.tls_certs_merge(read_roots(file)),
-                None => builder,
-            };
+            if let Some(proxy) = self.follows_pips_proxy.then(|| self.pip.get("proxy")).flatten().and_then(read_proxy) {
+                builder = builder.proxy(proxy);
+            }
+            if secure {
+                let roots =
+                    self.pip.roots().into_iter().filter_map(|file| read_pem(&file, Certificate::from_pem_bundle));
+                builder = builder.tls_certs_merge(roots.flatten());
+                if let Some(identity) = self.pip.client_cert().and_then(|file| read_pem(&file, Identity::from_pem)) {
+                    builder = builder.identity(identity);
+                }
+            } else {
+                // Plain HTTP must work on a machine with no root certificates, and need not wait for them to load.
+                builder = builder.tls_certs_only([]);
+            }
             builder.build().map_err(|error| {
                 let cause = root_cause(&error);
                 if std::error::Error::source(&error).is_some_and(|source| source.is::<io::Error>()) {
@@ -252,12 +264,18 @@ fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-fn read_roots(file: &Path) -> Vec<Certificate> {
+fn read_pem<T>(file: &Path, parse: impl Fn(&[u8]) -> reqwest::Result<T>) -> Option<T> {
     let pem = std::fs::read(file).map_err(|error| error.to_string());
-    pem.and_then(|pem| Certificate::from_pem_bundle(&pem).map_err(|error| root_cause(&error))).unwrap_or_else(|cause| {
-        report::warn(format!("pip's cert {} is not used: {cause}", file.display()));
-        Vec::new()
-    })
+    let warn = |cause: &String| {
+        report::warn(format!("pip's certificate file {} is not used: {cause}; {ONLY_THROUGH_PIP}", file.display()));
+    };
+    pem.and_then(|pem| parse(&pem).map_err(|error| root_cause(&error))).inspect_err(warn).ok()
+}
+
+fn read_proxy(address: String) -> Option<Proxy> {
+    // The error would quote the address, which may hold a password.
+    let warn = |_: &_| report::warn(format!("pip's proxy is not used, since it is not a URL; {ONLY_THROUGH_PIP}"));
+    Some(Proxy::all(address).inspect_err(warn).ok()?.no_proxy(NoProxy::from_env()))
 }
 
 fn read_netrc() -> Netrc {

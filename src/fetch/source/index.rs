@@ -29,6 +29,9 @@ pub fn files(http: &Http, page: &RedactedUrl) -> Result<Vec<Listed>, Fault> {
         return parse(&body, &found_at);
     };
     let unreadable = |error: std::io::Error| Fault::Refused(error.to_string());
+    if folder.is_file() {
+        return parse(&fs_err::read(&folder).map_err(unreadable)?, page);
+    }
     if page.url.path().ends_with('/') && folder.join("index.html").is_file() {
         return parse(&fs_err::read(folder.join("index.html")).map_err(unreadable)?, page);
     }

@@ -1,24 +1,22 @@
-//! The list of sources, and where each one keeps a file.
+//! The list of sources, and which of them are asked for a file.
 
-use std::fmt;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tempfile::TempDir;
 use url::Url;
 
-use super::SOURCES_VARIABLE;
-use super::defaults::Configured;
+use super::configured::Tools;
 use super::fault::Fault;
 use super::http::Http;
+use super::kinds::{Source, link_to_path};
 use super::redacted_url::RedactedUrl;
-use super::{condarc, defaults, index, micromamba, pip};
+use super::{index, pip};
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
-use crate::base::hint;
 use crate::base::locks::Locks;
-use crate::base::report;
-use crate::base::secrets::{has_unencoded_password, without_secrets};
 use crate::base::variables::Variables;
 use crate::catalog::conda::channel_url;
 use crate::catalog::{Home, Remote, WheelName};
@@ -26,33 +24,22 @@ use crate::catalog::{Home, Remote, WheelName};
 /// A server that is silent is left after this time, and one that is only too slow within twice that.
 const DEFAULT_STALL: Duration = Duration::from_secs(6);
 
-#[derive(Clone)]
-pub(super) enum Source {
-    /// Files by their base name.
-    Flat(RedactedUrl),
-    Index(RedactedUrl),
-    Mirror(RedactedUrl),
-    /// The file's own publisher: NVIDIA, or an override's URL.
-    Home,
-    Pip,
-    /// conda-forge, or a copy of it.
-    Channel(RedactedUrl),
-    Micromamba,
-}
-
 /// Where one source has one file.
 pub(super) enum SourceKind {
     Url(RedactedUrl),
     File(PathBuf),
-    /// A file that pip or micromamba has downloaded, and its folder, which is removed when this is dropped.
+    /// A file that pip or conda has downloaded, and its folder, which is removed when this is dropped.
     Downloaded(PathBuf, TempDir),
 }
 
 pub struct Sources {
     list: Vec<Source>,
     offline: bool,
-    /// Set by pip's `no-index` for the default list. NVIDIA then serves only its archives, and not its index of wheels.
-    avoids_indexes: bool,
+    /// A folder of links to the files that have been saved for Bazel.
+    saved: Option<PathBuf>,
+    /// By file name, the source that first gave each file.
+    pub(super) origins: Mutex<HashMap<String, String>>,
+    pub(super) tools: Tools,
     pub(super) http: Http,
 }
 
@@ -68,23 +55,40 @@ impl Sources {
                 })?)
             }
         };
-        let pip = defaults::PipSettings::read(variables);
         let list = match named {
-            [] => default_list(variables, &pip),
+            // What the machine's tools are set to use, and then for each publisher its own host and the tool.
+            [] => {
+                let conda_forge = Source::Channel(RedactedUrl::new(&channel_url()));
+                vec![Source::Configured, Source::Home, Source::Pip, conda_forge, Source::Conda]
+            }
             texts => texts.iter().map(|text| Source::parse(text)).collect::<Result<_>>()?,
         };
-        let mut http = Http::new(stall, Locks::of_cache(cache));
-        http.extra_roots = pip.cert();
-        Ok(Self { list, offline, avoids_indexes: named.is_empty() && pip.has_no_index(), http })
+        Ok(Self::of(list, offline, stall, variables, cache))
     }
 
-    /// False if the first source for the file is a program, which gives only whole files.
+    fn of(list: Vec<Source>, offline: bool, stall: Duration, variables: &Variables, cache: &Path) -> Self {
+        let tools = Tools::new(variables);
+        let mut http = Http::new(stall, Locks::of_cache(cache), tools.pip.clone());
+        http.follows_pips_proxy = list.contains(&Source::Configured);
+        Self { list, offline, saved: None, origins: Mutex::default(), tools, http }
+    }
+
+    /// False if the first source for the file is a program, which gives only whole files. It starts no program.
     pub fn may_serve_ranges(&self, remote: &Remote) -> bool {
-        !matches!(self.serving(remote).first(), Some(Source::Pip))
+        self.is_configured() || self.serving(remote).first() != Some(&Source::Pip)
     }
 
     pub fn is_offline(&self) -> bool {
-        self.offline
+        self.offline || self.is_offline_for_uv()
+    }
+
+    pub(super) fn is_offline_for_uv(&self) -> bool {
+        !self.offline && self.is_configured() && self.tools.uv().is_offline()
+    }
+
+    /// Whether the settings of pip and uv apply.
+    fn is_configured(&self) -> bool {
+        self.list.contains(&Source::Configured)
     }
 
     /// Whether a local folder has the file, and is asked before any server.
@@ -111,30 +115,49 @@ impl Sources {
 
     /// A list that has only this folder, and never asks a server.
     pub fn only(folder: &Path, cache: &Path) -> Result<Self> {
-        let http = Http::new(DEFAULT_STALL, Locks::of_cache(cache));
-        Ok(Self { list: vec![Source::Flat(link_to_path(folder)?)], offline: true, avoids_indexes: false, http })
+        Ok(Self::of(vec![Source::Flat(link_to_path(folder)?)], true, DEFAULT_STALL, &Variables::default(), cache))
     }
 
-    /// Looks in `folder` before any other source.
+    /// Takes a file from `folder` if that has a symbolic link to it. Receipts still name the source that it came from.
     pub fn prefer_folder(&mut self, folder: &Path) -> Result<()> {
-        self.list.insert(0, Source::Flat(link_to_path(folder)?));
+        self.saved = Some(std::path::absolute(folder)?);
         Ok(())
+    }
+
+    fn saved_copy(&self, remote: &Remote) -> Option<Source> {
+        let file = std::fs::read_link(self.saved.as_ref()?.join(&remote.filename)).ok()?;
+        let origin = self.origins.lock().unwrap().get(&remote.filename).cloned();
+        let origin = origin.or_else(|| Some(file.parent()?.display().to_string()))?;
+        Some(Source::Saved { file: link_to_path(&file).ok()?, origin })
     }
 
     /// The sources that could have a file of this kind, in order.
     pub(super) fn serving(&self, remote: &Remote) -> Vec<Source> {
-        let serves = |source: &&Source| match source {
-            Source::Flat(_) => true,
+        let is_wheel = matches!(remote.home, Home::Wheel { .. });
+        let serves = |source: &Source| match source {
+            Source::Flat(_) | Source::Saved { .. } => true,
             Source::Mirror(_) => remote.home_url().is_some_and(|url| url.has_host()),
-            Source::Index(_) | Source::Pip => matches!(remote.home, Home::Wheel { .. }),
-            Source::Channel(_) | Source::Micromamba => matches!(remote.home, Home::Conda { .. }),
+            Source::Index(_) | Source::Links(_) => is_wheel,
+            // pip knows nothing of uv's `no-index`, and would ask its own index.
+            Source::Pip => is_wheel && !(self.is_configured() && self.tools.uv().has_no_index()),
+            Source::Channel(_) | Source::Conda => matches!(remote.home, Home::Conda { .. }),
             Source::Home => match remote.home {
-                Home::Wheel { .. } => !self.avoids_indexes,
+                Home::Wheel { .. } => !(self.is_configured() && self.tools.avoid_indexes()),
                 Home::Redist { .. } => true,
                 Home::Conda { .. } | Home::Elsewhere(_) => false,
             },
+            Source::Configured => false,
         };
-        let mut sources: Vec<_> = self.list.iter().filter(serves).cloned().collect();
+        let expand = |source: &Source| match source {
+            Source::Configured => self.tools.sources(&remote.home),
+            _ => vec![source.clone()],
+        };
+        let mut sources = Vec::from_iter(self.saved_copy(remote));
+        for source in self.list.iter().flat_map(expand).filter(serves) {
+            if !sources.contains(&source) {
+                sources.push(source);
+            }
+        }
         if matches!(remote.home, Home::Elsewhere(Some(_))) {
             // After the folders, which cost nothing to ask, and before servers that probably lack it.
             sources.insert(sources.iter().take_while(|source| source.is_local(remote)).count(), Source::Home);
@@ -142,7 +165,7 @@ impl Sources {
         sources
     }
 
-    /// `scratch` is where pip and micromamba may write.
+    /// `scratch` is where pip and conda may write.
     pub(super) fn place(
         &self,
         source: &Source,
@@ -157,19 +180,15 @@ impl Sources {
                     pip::download_wheel(&WheelName::try_from(remote.filename.clone())?, sha256, scratch)?;
                 return Ok(SourceKind::Downloaded(file, folder));
             }
-            (Source::Micromamba, Home::Conda { subdir }) => {
+            (Source::Conda, Home::Conda { subdir }) => {
                 let (file, folder) =
-                    micromamba::download(&remote.filename.clone().try_into()?, subdir, sha256, scratch)?;
+                    self.tools.conda()?.download(&remote.filename.clone().try_into()?, subdir, scratch)?;
                 return Ok(SourceKind::Downloaded(file, folder));
             }
             (Source::Index(base), Home::Wheel { project }) => {
-                let listed = index::files(&self.http, &base.below(&format!("{project}/")))?;
-                listed
-                    .into_iter()
-                    .find(|file| file.name.text == remote.filename)
-                    .ok_or(Fault::Refused("the index does not list it".into()))?
-                    .link
+                self.link_on(&base.below(&format!("{project}/")), remote)?
             }
+            (Source::Links(page), _) => self.link_on(page, remote)?,
             _ => source.link(remote).ok_or(Fault::Refused("has no such file".into()))?,
         };
         match link.local_path() {
@@ -179,142 +198,31 @@ impl Sources {
         }
     }
 
+    fn link_on(&self, page: &RedactedUrl, remote: &Remote) -> Result<RedactedUrl, Fault> {
+        let listed = index::files(&self.http, page)?.into_iter().find(|file| file.name.text == remote.filename);
+        Ok(listed.ok_or(Fault::Refused("the index does not list it".into()))?.link)
+    }
+
     pub(super) fn check_allowed(&self, source: &Source, remote: &Remote) -> Result<(), Fault> {
-        if self.offline && !source.is_local(remote) {
-            Err(Fault::Refused("not asked, since cudapin is offline".into()))
-        } else {
-            Ok(())
+        if self.is_offline() && !source.is_local(remote) {
+            let who = if self.offline { "cudapin" } else { "uv" };
+            return Err(Fault::Refused(format!("not asked, since {who} is offline")));
         }
+        Ok(())
     }
 
     /// The URLs, without credentials, at which another downloader would find the file.
     pub fn urls(&self, remote: &Remote) -> Vec<Url> {
-        let link = |source: &Source| {
-            let listed = matches!(source, Source::Index(_))
-                .then(|| self.place(source, remote, None, Path::new("")).ok())
+        let link = |source: Source| {
+            let listed = matches!(source, Source::Index(_) | Source::Links(_))
+                .then(|| self.place(&source, remote, None, Path::new("")).ok())
                 .flatten();
             match listed {
                 Some(SourceKind::Url(link)) => Some(link),
                 _ => source.link(remote),
             }
         };
-        self.serving(remote).iter().filter_map(link).map(|link| link.shareable()).collect()
+        let sources = self.serving(remote).into_iter().filter(|source| !matches!(source, Source::Saved { .. }));
+        sources.filter_map(link).map(|link| link.shareable()).collect()
     }
-}
-
-impl Source {
-    fn parse(text: &str) -> Result<Self> {
-        let text = text.trim();
-        match text.split_once('+') {
-            _ if text.eq_ignore_ascii_case("nvidia") => Ok(Self::Home),
-            _ if text.eq_ignore_ascii_case("pip") => Ok(Self::Pip),
-            _ if text.eq_ignore_ascii_case("conda") => Ok(Self::Micromamba),
-            Some((kind, place)) if kind.eq_ignore_ascii_case("conda") => parse_place(place).map(Self::Channel),
-            Some((kind, place)) if kind.eq_ignore_ascii_case("index") => parse_place(place).map(Self::Index),
-            Some((kind, place)) if kind.eq_ignore_ascii_case("mirror") => parse_place(place).map(Self::Mirror),
-            _ => parse_place(text).map(Self::Flat),
-        }
-    }
-
-    /// Where the file is, as far as that can be told without asking.
-    pub(super) fn link(&self, remote: &Remote) -> Option<RedactedUrl> {
-        match (self, &remote.home) {
-            (Self::Flat(base), _) => Some(base.below(&remote.filename)),
-            (Self::Index(base), Home::Wheel { project }) => Some(base.below(&format!("{project}/{}", remote.filename))),
-            (Self::Channel(base), Home::Conda { subdir }) => Some(base.below(&format!("{subdir}/{}", remote.filename))),
-            (Self::Mirror(base), _) => remote.home_url().map(|url| mirrored(base, &url)),
-            (Self::Home, _) => remote.home_url().as_ref().map(RedactedUrl::new),
-            _ => None,
-        }
-    }
-
-    pub(super) fn is_local(&self, remote: &Remote) -> bool {
-        self.link(remote).is_some_and(|link| link.url.scheme() == "file")
-    }
-
-    /// Its name in messages.
-    pub(super) fn describe(&self, remote: &Remote) -> String {
-        match (self, &remote.home) {
-            (Self::Home, Home::Elsewhere(Some(url))) => RedactedUrl::new(url).to_string(),
-            _ => self.to_string(),
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Flat(link) => match link.local_path() {
-                Some(path) => path.display().fmt(f),
-                None => link.fmt(f),
-            },
-            Self::Index(link) => write!(f, "index+{link}"),
-            Self::Mirror(link) => write!(f, "mirror+{link}"),
-            Self::Home => f.write_str("nvidia"),
-            Self::Pip => f.write_str("pip"),
-            Self::Channel(link) => write!(f, "conda+{link}"),
-            Self::Micromamba => f.write_str("conda"),
-        }
-    }
-}
-
-pub(super) fn mirrored(base: &RedactedUrl, url: &Url) -> RedactedUrl {
-    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
-    base.below(&format!("{}{path}", without_secrets(url).authority()))
-}
-
-/// For each publisher: what the machine's tools are set to use, then the publisher itself, then the tool.
-fn default_list(variables: &Variables, pip: &defaults::PipSettings) -> Vec<Source> {
-    let parse = |setting: Configured| {
-        let warn = |error: &Error| report::warn(format!("a source in {} is not used: {error}", setting.origin));
-        parse_place(&setting.value).inspect_err(warn).ok()
-    };
-    let folder = std::env::current_dir().unwrap_or_default();
-    let mut list: Vec<_> = pip.find_links().into_iter().filter_map(parse).map(Source::Flat).collect();
-    list.extend(defaults::indexes(variables, pip, &folder).into_iter().filter_map(parse).map(Source::Index));
-    list.extend([Source::Home, Source::Pip]);
-    list.extend(condarc::configured_channel(variables).and_then(parse).map(Source::Channel));
-    list.extend([Source::Channel(RedactedUrl::new(&channel_url())), Source::Micromamba]);
-    list
-}
-
-fn parse_place(text: &str) -> Result<RedactedUrl> {
-    // The text may hold a password, so no message repeats it.
-    let bad = |cause: &dyn fmt::Display| {
-        Error::request(format!("a source is not valid: {cause}"))
-            .with_hint("a source is a folder, a file: or http(s): URL, index+URL, mirror+URL, conda+URL, nvidia, pip or conda; percent-encode / # ? , @ in a password, and @ in a path")
-    };
-    if !text.contains("://") && !text.starts_with("file:") {
-        let is_url_like = text.contains('@') && text.contains(':') && !Path::new(text).exists();
-        return if text.is_empty() || is_url_like {
-            Err(bad(&"it is neither a folder nor a URL"))
-        } else {
-            link_to_path(Path::new(text))
-        };
-    }
-    let after_scheme = text.split_once("://").map_or(text, |(_, rest)| rest);
-    let before_another = after_scheme.rsplit_once("://").map_or("", |(before, _)| before);
-    if before_another.contains(|c: char| c == ',' || c == ';' || c.is_whitespace()) {
-        return Err(bad(&"it holds two URLs").with_hint(format!(
-            "give {} once for each source, or separate them with commas in {SOURCES_VARIABLE}",
-            hint::name("--source")
-        )));
-    }
-    // What follows the host is shown in messages, and may be the `user:password@` of another URL.
-    let after_host = after_scheme.split_once('/').and_then(|(_, path)| path.split('?').next()?.rsplit_once('@'));
-    if has_unencoded_password(text) || after_host.is_some_and(|(before, _)| before.contains(':')) {
-        return Err(bad(&"its @ comes after the host"));
-    }
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(RedactedUrl::new(&url)),
-        Ok(url) => Err(bad(&format_args!("{}: URLs are not supported", url.scheme()))),
-        Err(error) => Err(bad(&error)),
-    }
-}
-
-fn link_to_path(path: &Path) -> Result<RedactedUrl> {
-    let absolute = fs_err::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let url = Url::from_file_path(&absolute)
-        .map_err(|()| Error::request(format!("{} cannot be a source", path.display())))?;
-    Ok(RedactedUrl::new(&url))
 }

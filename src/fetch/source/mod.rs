@@ -1,23 +1,26 @@
-//! Bytes from a folder, a URL, an index, a channel, pip or micromamba. Whoever takes the bytes must verify them against a pin.
+//! Bytes from a folder, a URL, an index, a channel, pip or conda. Whoever takes the bytes must verify them against a pin.
 
 mod channel;
 mod complaint;
-mod condarc;
+mod conda_client;
+mod conda_settings;
+mod configured;
 mod connection;
-mod defaults;
 mod failover;
 mod fault;
 mod host;
 mod http;
 pub mod index;
+mod kinds;
 mod list;
-mod micromamba;
 mod pip;
+mod pip_settings;
 mod ranges;
 mod redacted_url;
 mod spool;
 mod survey;
 mod transfer;
+mod uv_settings;
 mod watch;
 
 pub use channel::WantedPackage;

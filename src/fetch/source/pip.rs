@@ -11,6 +11,7 @@ use super::complaint::complaint;
 use super::fault::Fault;
 use crate::base::digest::Sha256;
 use crate::base::report;
+use crate::base::variables::Variables;
 use crate::catalog::{Version, WheelName};
 
 /// Newer than the C library that any of NVIDIA's wheels asks for.
@@ -40,6 +41,17 @@ pub fn download_version(
         numbered.chain([format!("manylinux2014_{cpu}")]).collect(),
         scratch,
     )
+}
+
+/// What `pip config list` prints, or nothing if there is no pip. A pip that cannot read its files says so when it is
+/// asked for a wheel.
+pub fn list_settings(variables: &Variables) -> String {
+    let output = run(|pip| {
+        // A quiet pip would print nothing.
+        pip.args(["config", "list"]).env("PIP_QUIET", "0");
+        pip.envs(variables.value("PIP_CONFIG_FILE").map(|file| ("PIP_CONFIG_FILE", file)));
+    });
+    output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
 }
 
 fn download(requirement: &str, platforms: Vec<String>, scratch: &Path) -> Result<(PathBuf, TempDir), Fault> {

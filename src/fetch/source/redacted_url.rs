@@ -8,10 +8,7 @@ use url::{Origin, Url};
 
 use crate::base::secrets::without_secrets;
 
-/// A shorter name below `/t/` is taken for a folder.
-const SHORTEST_TOKEN: usize = 16;
-
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct RedactedUrl {
     /// With no user or password.
     pub url: Url,
@@ -31,6 +28,11 @@ impl RedactedUrl {
         Self { url: bare, named: url.origin(), login }
     }
 
+    /// With this user and password, unless it has its own.
+    pub fn or_login(self, login: Option<(String, String)>) -> Self {
+        Self { login: self.login.or(login), ..self }
+    }
+
     /// A path below this folder. A query, such as an access token, carries over.
     pub fn below(&self, path: &str) -> Self {
         let mut link = self.clone();
@@ -46,16 +48,9 @@ impl RedactedUrl {
         if next.login.is_some() { next } else { Self { url: next.url, ..self.clone() } }
     }
 
-    /// The URL as it may be shown or saved. conda's servers take a token in the path, as `/t/TOKEN/`.
+    /// The URL as it may be shown or saved.
     pub fn shareable(&self) -> Url {
-        let mut url = without_secrets(&self.url);
-        if let Some((before, after)) = self.url.path().split_once("/t/").filter(|_| url.has_host()) {
-            let (token, rest) = after.split_once('/').unwrap_or((after, ""));
-            if token.len() >= SHORTEST_TOKEN {
-                url.set_path(&format!("{before}/{rest}"));
-            }
-        }
-        url
+        without_secrets(&self.url)
     }
 
     /// The path of a `file:` URL.

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::fault::Fault;
-use super::list::{Source, Sources, mirrored};
+use super::kinds::{Source, mirrored};
+use super::list::Sources;
 use super::{index, pip, redacted_url::RedactedUrl};
 use crate::base::digest::Sha256;
 use crate::base::error::{Error, Result};
@@ -94,10 +95,11 @@ impl Sources {
 fn project_page(source: &Source, project: &str) -> Option<RedactedUrl> {
     let index = match source {
         Source::Flat(base) => return Some(base.below("")),
+        Source::Links(page) => return Some(page.clone()),
         Source::Index(base) => base.clone(),
         Source::Mirror(base) => mirrored(base, &Remote::nvidia_index()),
         Source::Home => RedactedUrl::new(&Remote::nvidia_index()),
-        Source::Pip | Source::Channel(_) | Source::Micromamba => return None,
+        Source::Pip | Source::Channel(_) | Source::Conda | Source::Configured | Source::Saved { .. } => return None,
     };
     Some(index.below(&format!("{project}/")))
 }

@@ -276,7 +276,7 @@ fn source_from(project: &Path, source: &str) -> String {
         .into_iter()
         .find_map(|kind| Some((kind, source.strip_prefix(kind)?)))
         .unwrap_or(("", source));
-    let is_named = ["conda", "nvidia", "pip"].iter().any(|name| source.trim().eq_ignore_ascii_case(name));
+    let is_named = ["conda", "configured", "nvidia", "pip"].iter().any(|name| source.trim().eq_ignore_ascii_case(name));
     if is_named || source.contains("://") {
         return source.to_owned();
     }
