@@ -1,15 +1,20 @@
-//! What build folders remember of an earlier selection: whose tree they have, and what CMake cannot unlearn.
+//! What build folders remember of an earlier selection: which project's tree they use, and what they cannot follow.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
-use crate::catalog::Part;
+use crate::catalog::conda::toolchain::{CLANG, GCC};
+use crate::catalog::{Part, Version};
 use crate::emit::environment::{CMAKE_GPUS, gpu_variables};
-use crate::emit::manifest::Manifest;
+use crate::emit::manifest::{MANIFEST, Manifest};
 
 /// Files that mark a folder as a project, or as a part of one.
 const BUILD_FILES: [&str; 5] = ["CMakeLists.txt", "Makefile", "meson.build", "pyproject.toml", "setup.py"];
 const BUILD_TOOLS: [&str; 4] = ["cmake", "gmake", "make", "ninja"];
+/// With one of these, the command starts anew or does not build.
+const BUILDS_NOTHING_OLD: [&str; 6] = ["--fresh", "--version", "-E", "clean", "distclean", "rm"];
+const NVCC_ENTRIES: [&str; 3] = ["CMAKE_CUDA_COMPILER", "CUDAToolkit_NVCC_EXECUTABLE", "CUDA_NVCC_EXECUTABLE"];
 /// Each is followed by the folder that the tool works in.
 const FOLDER_OPTIONS: [&str; 4] = ["--build", "-B", "-C", "cd"];
 
@@ -21,23 +26,41 @@ pub(super) fn project_around(working: &Path) -> &Path {
     repository.or_else(|| with_build_file.last()).unwrap_or(working)
 }
 
-/// CMake reads its variables and examines the compiler only in a folder's first run. This fails if the command would
-/// work in a folder where that gave another toolkit, nvcc or list of GPUs than the selection has now.
-pub(super) fn refuse_stale_cmake_folder(words: &[String], tree: &Path, all_trees: &Path) -> Result<()> {
+/// Fails if the command would build in a folder that cannot follow the selection. `all_trees` is the cache's folder of trees.
+pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Path) -> Result<()> {
     let is_tool = |word: &String| BUILD_TOOLS.iter().any(|tool| Path::new(word).ends_with(tool));
-    let starts_anew = words.iter().any(|word| matches!(word.as_str(), "--fresh" | "rm" | "-E" | "--version"));
-    if starts_anew || !words.iter().any(is_tool) {
+    if !words.iter().any(is_tool) || words.iter().any(|word| BUILDS_NOTHING_OLD.contains(&word.as_str())) {
         return Ok(());
     }
+    let selected = Selected { tree, manifest: Manifest::read(tree)?, all_trees };
     for folder in named_folders(words) {
-        let Ok(text) = std::fs::read_to_string(folder.join("CMakeCache.txt")) else { continue };
-        let (cache, manifest) = (CmakeCache { folder: &folder, text }, Manifest::read(tree)?);
+        let Ok(text) = std::fs::read_to_string(folder.join("CMakeCache.txt")) else {
+            refuse_objects_of_other_tree(&folder, &selected)?;
+            continue;
+        };
+        let cache = CmakeCache { folder: &folder, text, selected: &selected };
         let sets_gpus = words.iter().any(|word| word.contains("CMAKE_CUDA_ARCHITECTURES"));
-        let stale = cache.other_toolkit(tree, &manifest, all_trees).or_else(|| cache.other_nvcc(tree, &manifest));
-        if let Some(what) = stale.or_else(|| cache.other_gpus(&manifest).filter(|_| !sets_gpus)) {
-            let folder = folder.display();
-            return Err(Error::request(format!("the build folder {folder} was configured for {what}"))
-                .with_hint("CMake keeps that; configure it again under `cudapin run` with `cmake --fresh`, or use a new build folder"));
+        let stale = cache.other_toolkit().or_else(|| cache.other_nvcc()).or_else(|| cache.other_host_compiler());
+        if let Some(what) = stale.or_else(|| cache.other_gpus().filter(|_| !sets_gpus)) {
+            return Err(Error::request(format!("the build folder {} was configured for {what}", folder.display()))
+                .with_hint("configure it again under `cudapin run` with `cmake --fresh`, or use a new build folder"));
+        }
+    }
+    Ok(())
+}
+
+/// make would find the other tree's headers unchanged, and keep the objects that were built from them.
+fn refuse_objects_of_other_tree(folder: &Path, selected: &Selected) -> Result<()> {
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "d")) {
+        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        let root = text.split_whitespace().find_map(|path| selected.cached_tree_of(Path::new(path)));
+        if let Some(other) = root.filter(|root| selected.differs_from(root)) {
+            let (file, other) = (file.display(), other.display());
+            return Err(Error::request(format!("{file} says that its object was built with another toolkit, {other}"))
+                .with_hint(
+                    "delete the objects and their .d files, as `make clean` should, or use a new build folder",
+                ));
         }
     }
     Ok(())
@@ -52,9 +75,31 @@ fn named_folders(words: &[String]) -> Vec<PathBuf> {
     if folders.is_empty() { vec![".".into()] } else { folders }
 }
 
+/// The tree of this run.
+struct Selected<'a> {
+    tree: &'a Path,
+    manifest: Manifest,
+    all_trees: &'a Path,
+}
+
+impl Selected<'_> {
+    fn cached_tree_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().find(|root| root.ancestors().nth(2) == Some(self.all_trees))
+    }
+
+    /// Another tree with the same components, such as a spare one, gives the same result.
+    fn differs_from(&self, root: &Path) -> bool {
+        let components = |manifest: &Manifest| serde_json::to_value(&manifest.components).ok();
+        Manifest::read(root).ok().is_none_or(|other| components(&other) != components(&self.manifest))
+    }
+}
+
+/// CMake reads the shell's variables and examines the compilers only in a folder's first run. Each method says what it
+/// found then, if the selection now has something else.
 struct CmakeCache<'a> {
     folder: &'a Path,
     text: String,
+    selected: &'a Selected<'a>,
 }
 
 impl CmakeCache<'_> {
@@ -64,51 +109,52 @@ impl CmakeCache<'_> {
         lines.filter_map(|line| Some((line.split_once(':')?.0, line.split_once('=')?.1)))
     }
 
-    fn other_toolkit(&self, tree: &Path, manifest: &Manifest, all_trees: &Path) -> Option<String> {
-        let has_nvcc = manifest.component("nvcc").is_some_and(|nvcc| nvcc.parts.contains(&Part::Tools));
-        let toolkit_of = |(name, value): (&str, &str)| {
-            let path = Some(Path::new(value)).filter(|path| path.is_absolute())?;
-            let is_nvcc =
-                matches!(name, "CMAKE_CUDA_COMPILER" | "CUDAToolkit_NVCC_EXECUTABLE" | "CUDA_NVCC_EXECUTABLE");
-            let cached = path.ancestors().find(|root| root.ancestors().nth(2) == Some(all_trees));
-            cached
-                .or(path.ancestors().nth(2).filter(|_| is_nvcc && has_nvcc && path.ends_with("bin/nvcc")))
-                .map(Path::to_owned)
-        };
-        let components = |manifest: &Manifest| serde_json::to_value(&manifest.components).ok();
-        let real = |path: &Path| path.canonicalize().ok();
-        let is_other = |root: &PathBuf| {
-            real(root) != real(tree)
-                // `include(Cudapin)` keeps a tree in the build folder, and looks after it.
-                && real(root) != real(&self.folder.join("cuda")).or(Some(PathBuf::new()))
-                && Manifest::read(root).ok().is_none_or(|other| components(&other) != components(manifest))
-        };
-        let mut roots: Vec<_> = self.entries().filter_map(toolkit_of).collect();
-        roots.dedup();
-        roots.into_iter().find(is_other).map(|root| format!("another toolkit, {}", root.display()))
+    /// An entry that CMake made by itself, as its description and type show. One from an explicit `-D` is the user's.
+    fn own_choice(&self, description: &str, name_and_type: &str) -> Option<&str> {
+        let value = self.text.split_once(&format!("//{description}\n{name_and_type}="))?.1.lines().next();
+        value.filter(|_| !self.has_own_tree())
     }
 
-    fn other_nvcc(&self, tree: &Path, manifest: &Manifest) -> Option<String> {
-        let ours = manifest.component("nvcc")?.version.as_ref()?;
+    /// `include(Cudapin)` keeps a tree in the build folder, and follows its selection by itself.
+    fn has_own_tree(&self) -> bool {
+        self.folder.join("cuda").join(MANIFEST).exists()
+    }
+
+    fn other_toolkit(&self) -> Option<String> {
+        let nvcc = self.selected.manifest.component("nvcc");
+        let chooses_nvcc = nvcc.is_some_and(|nvcc| nvcc.parts.contains(&Part::Tools)) && !self.has_own_tree();
+        let mut roots = BTreeSet::new();
+        for (name, path) in self.entries().map(|(name, value)| (name, Path::new(value))) {
+            let is_nvcc = chooses_nvcc && NVCC_ENTRIES.contains(&name) && path.ends_with("bin/nvcc");
+            roots.extend(self.selected.cached_tree_of(path).or(path.ancestors().nth(2).filter(|_| is_nvcc)));
+        }
+        let other = roots.into_iter().find(|root| self.selected.differs_from(root))?;
+        Some(format!("another toolkit, {}", other.display()))
+    }
+
+    fn other_nvcc(&self) -> Option<String> {
+        let ours = self.selected.manifest.component("nvcc")?.version.as_ref().filter(|_| !self.has_own_tree())?;
         let number = |part: &str| self.entries().find(|(name, _)| *name == format!("CMAKE_CACHE_{part}_VERSION"));
         let cmake = format!("{}.{}.{}", number("MAJOR")?.1, number("MINOR")?.1, number("PATCH")?.1);
         let facts =
             std::fs::read_to_string(self.folder.join(format!("CMakeFiles/{cmake}/CMakeCUDACompiler.cmake"))).ok()?;
-        let fact = |name: &str| facts.split_once(&format!("set({name} \""))?.1.split('"').next();
-        let is_ours = Path::new(fact("CMAKE_CUDA_COMPILER")?).starts_with(tree);
-        let examined = fact("CMAKE_CUDA_COMPILER_VERSION")?.parse().ok().filter(|_| is_ours)?;
-        // A compiler that was packed again may keep its former build number.
-        let series = |version: &crate::catalog::Version| (version.major(), version.minor());
-        (series(ours) != series(&examined)).then(|| format!("nvcc {examined}, and the selection has {ours}"))
+        let examined: Version =
+            facts.split_once("set(CMAKE_CUDA_COMPILER_VERSION \"")?.1.split('"').next()?.parse().ok()?;
+        // The last number that nvcc prints need not be its package's.
+        let is_same = (ours.major(), ours.minor()) == (examined.major(), examined.minor());
+        (!is_same).then(|| format!("nvcc {examined}, and the selection has {ours}"))
     }
 
-    fn other_gpus(&self, manifest: &Manifest) -> Option<String> {
-        let named = gpu_variables(&manifest.compute_capabilities).remove(CMAKE_GPUS)?;
-        // CMake gives this description to its own choice, and to what it took from CUDAARCHS.
-        let cached =
-            self.text.split_once("//CUDA architectures\nCMAKE_CUDA_ARCHITECTURES:STRING=")?.1.lines().next()?;
-        // `include(Cudapin)` chooses the GPUs anew in each run.
-        let is_overruled = self.folder.join("cuda/manifest.json").exists();
-        (cached != named && !is_overruled).then(|| format!("the GPUs {cached}, and the selection names {named}"))
+    fn other_host_compiler(&self) -> Option<String> {
+        let pinned = [CLANG, GCC].into_iter().find(|name| self.selected.tree.join(name).exists())?;
+        let cached = Path::new(self.own_choice("CXX compiler", "CMAKE_CXX_COMPILER:FILEPATH")?);
+        let is_pinned = self.selected.cached_tree_of(cached).is_some_and(|root| cached.starts_with(root.join(pinned)));
+        (!is_pinned).then(|| format!("{}, and the selection has a pinned {pinned}", cached.display()))
+    }
+
+    fn other_gpus(&self) -> Option<String> {
+        let named = gpu_variables(&self.selected.manifest.compute_capabilities).remove(CMAKE_GPUS)?;
+        let cached = self.own_choice("CUDA architectures", "CMAKE_CUDA_ARCHITECTURES:STRING")?;
+        (cached != named).then(|| format!("the GPUs {cached}, and the selection names {named}"))
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use super::build_folder::refuse_stale_cmake_folder;
+use super::build_folder::refuse_stale_folder;
 use super::cached_tree::Contents;
 use super::python_command::{activate, launchers, link_without_own_rpath, refuse_foreign_pip};
 use super::{Operations, python_build};
@@ -40,7 +40,7 @@ impl Operations {
         }
         let tree = self.cached_tree(&request, &contents, &store)?;
         let words = words_of(program, arguments);
-        refuse_stale_cmake_folder(&words, &tree.folder, &store.trees_folder())?;
+        refuse_stale_folder(&words, &tree.folder, &store.trees_folder())?;
 
         let mut environment = Environment::of_tree(&tree.folder, false)?;
         environment.outrank_other_nvcc()?;

@@ -1,7 +1,6 @@
 //! Asks a Python interpreter where its packages are.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -10,7 +9,8 @@ use serde::de::DeserializeOwned;
 
 pub use super::site::{Distribution, distributions};
 use crate::base::error::{Error, Result};
-use crate::base::hint;
+use crate::base::ownership::Ownership;
+use crate::base::{hint, report};
 
 /// Asks the import system where `nvidia` is, without importing it.
 const PORTIONS_SCRIPT: &str = "\
@@ -80,9 +80,14 @@ pub fn environment_in_use() -> Option<PathBuf> {
         let found =
             working.ancestors().map(|folder| folder.join(&name)).find(|venv| venv.join("pyvenv.cfg").exists())?;
         // Its Python will be run, and anyone can leave a `.venv` in a folder such as /tmp.
-        let owners = [found.symlink_metadata().ok()?.uid(), found.metadata().ok()?.uid()];
-        let is_trusted = |owner: &u32| [0, rustix::process::geteuid().as_raw()].contains(owner);
-        owners.iter().all(is_trusted).then_some(found)
+        let is_own = [found.clone(), found.join("pyvenv.cfg")]
+            .iter()
+            .all(|path| Ownership::of(path).ok() == Some(Ownership::Own));
+        if !is_own {
+            let name_it = hint::setting("--python", found.display());
+            report::warn(format!("ignoring {}, which belongs to another user; {name_it} uses it", found.display()));
+        }
+        is_own.then_some(found)
     };
     let of_conda = || variable("CONDA_PREFIX").filter(|prefix| !is_base(prefix)).and_then(python_of);
     variable("VIRTUAL_ENV").and_then(python_of).or_else(of_conda).or_else(|| of_project().and_then(python_of))

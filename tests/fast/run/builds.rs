@@ -91,6 +91,19 @@ fn jobs_that_start_together_share_one_tree() {
 }
 
 #[test]
+fn objects_of_another_toolkit_stop_make() {
+    let sandbox = with_two_nccls();
+    let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
+    sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
+    sandbox.run("lock").succeeds();
+    sandbox.script("bin/make", "echo \"main.o: $NCCL_HOME/include/nccl.h\" >main.d");
+    sandbox.run("run -- bin/make").succeeds();
+    sandbox.run("run -- bin/make").succeeds();
+    sandbox.run("run --toolkit older -- bin/make").fails().says("main.d says that its object was built with another");
+    sandbox.run("run --toolkit older -- bin/make clean").succeeds();
+}
+
+#[test]
 fn a_cmake_folder_for_another_toolkit_or_other_gpus_stops_the_run() {
     let (sandbox, _) = Sandbox::with_release(100);
     sandbox.script("bin/cmake", "echo ran");
