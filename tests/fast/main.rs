@@ -22,6 +22,7 @@ mod environment;
 mod faults;
 mod fetch;
 mod hints;
+mod host_compilers;
 mod layers;
 mod local;
 mod locate;

@@ -39,6 +39,15 @@ const HIDE_COMPILERS: &str = r#"
     if g++ --version 2>/dev/null; then exit 1; fi"#;
 
 impl Sandbox {
+    /// Plans the host toolchain of an Arm machine into the folder `plan`, and returns all the text there.
+    /// Only Bazel can plan for another machine than this one.
+    pub fn plan_toolchain_on_arm(&self, selection: &str) -> String {
+        let variant =
+            "--host-compiler --target-cpu aarch64 --exec-cpu aarch64 --module=@m --suffix= --downloads downloads";
+        let plan = format!("rm -rf plan; mkdir plan; $CUDAPIN repository plan {selection} {variant} --out plan");
+        self.shell(&format!("{plan}; find plan -type f | xargs cat")).succeeds().says("\"error\":null").stdout
+    }
+
     /// Like [`Sandbox::shell`], with the kit's files as the sources.
     pub fn shell_with_real_sources(&self, script: &str) -> Outcome {
         self.shell(&format!("export CUDAPIN_SOURCES={:?}; {script}", real_sources()))

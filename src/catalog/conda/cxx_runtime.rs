@@ -7,9 +7,16 @@ use serde::Deserialize;
 
 use crate::catalog::Version;
 
-static TABLE: LazyLock<BTreeMap<Version, CxxRuntime>> = LazyLock::new(|| {
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../third_party/conda/cxx_runtime.toml")).expect("the table parses")
 });
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    exported_by_mistake: Vec<String>,
+    glibc: BTreeMap<Version, CxxRuntime>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +33,11 @@ pub struct CxxRuntime {
 
 impl CxxRuntime {
     pub fn for_glibc(glibc: &Version) -> Option<&'static Self> {
-        TABLE.get(glibc)
+        TABLE.glibc.get(glibc)
+    }
+
+    /// Globs for symbols that a pinned gcc's library has within the limits, but that systems lack.
+    pub fn exported_by_mistake() -> &'static [String] {
+        &TABLE.exported_by_mistake
     }
 }

@@ -25,6 +25,8 @@ pub struct SplitRuntime {
 
 /// `library` and `static_library` are the compiler's own `libstdc++.so.6` and `libstdc++.a`.
 pub fn split(mut library: Interface, static_library: &[u8], limits: &CxxRuntime) -> Result<SplitRuntime> {
+    let mistakes = glob(CxxRuntime::exported_by_mistake());
+    library.symbols.retain(|symbol| !mistakes.is_match(&symbol.name));
     let shared = keep_old_versions_as_defaults(&mut library, &limits.newest_shared);
     let pattern = glob(&limits.refused);
     let names = library.symbols.iter().map(|symbol| symbol.name.as_str());

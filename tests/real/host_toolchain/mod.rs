@@ -1,4 +1,8 @@
-//! The pinned gcc, on a machine whose own compilers are hidden.
+//! The pinned compilers, on a machine whose own are hidden.
+
+mod arm_host;
+mod cxx_runtime;
+mod pinned_clang;
 
 use crate::python_package::PACKAGE;
 use crate::support::archives::{file, wheel};
@@ -16,7 +20,7 @@ fn with_sources() -> Sandbox {
 }
 
 /// Runs the script with no compiler but that of the tree.
-pub fn with_tree(sandbox: &Sandbox, tree: &str, script: &str) -> Outcome {
+fn with_tree(sandbox: &Sandbox, tree: &str, script: &str) -> Outcome {
     let settings = format!("PATH={:?}:$PATH; eval \"$($CUDAPIN env '{tree}')\"", kit("python/bin"));
     sandbox.shell_without_compilers(&format!("{settings}\n{script}")).succeeds()
 }
@@ -33,14 +37,13 @@ pub fn manylinux_of(sandbox: &Sandbox, path: &str) -> u32 {
     tag.split('_').next().unwrap().parse().unwrap()
 }
 
-/// Builds a library, which must meet this manylinux, and calls it from a program of the machine's own compiler.
-fn check_library(sandbox: &Sandbox, tree: &str, manylinux: u32) {
-    with_tree(sandbox, tree, "$CXX -O2 -flto -shared -fPIC -Wl,-z,defs library.cc -o libdescribe.so");
+/// The library must meet this manylinux, and print this when a program of the machine's own compiler calls it.
+fn check_library(sandbox: &Sandbox, manylinux: u32, printed: &str) {
     assert!(manylinux_of(sandbox, "libdescribe.so") <= manylinux);
     let facts = sandbox.shell("readelf -d libdescribe.so; nm -DC --defined-only libdescribe.so").succeeds();
     facts.says("Describe").never_says("PATH").says("[libstdc++.so.6]").never_says("__cxa_throw");
     let called = sandbox.shell("g++ caller.cc ./libdescribe.so -o caller; ./caller").succeeds();
-    assert_eq!(called.stdout, "\"b\" 1.5 1 thrown\n");
+    assert_eq!(called.stdout, printed);
 }
 
 /// One test, because each tree takes seconds to write.
@@ -57,7 +60,10 @@ fn a_moved_tree_builds_portable_files_with_every_build_system() {
     sandbox.shell(&format!("mkdir 'a b'; mv first '{TREE}'; $CUDAPIN verify '{TREE}'")).succeeds();
     sandbox.shell_without_compilers(&format!("$CUDAPIN env '{TREE}'")).succeeds().never_says("warning");
 
-    check_library(&sandbox, TREE, 28);
+    with_tree(&sandbox, TREE, "$CXX -O2 -flto -shared -fPIC -Wl,-z,defs library.cc -o libdescribe.so");
+    check_library(&sandbox, 28, "\"b\" 1.5 1 thrown\n");
+    let notice = sandbox.read(&format!("{TREE}/licenses/gcc/NOTICE"));
+    assert!(notice.contains("gcc_impl_linux-64 14.3.0: GPL-3.0") && notice.contains("sysroot_linux-64 2.28: LGPL-2.1"));
     let shared = "$CXX -shared -fPIC -fopenmp library.cc -L\"$CUDA_HOME/gcc/shared\" -Wl,-u,omp_get_num_threads; readelf -d a.out";
     with_tree(&sandbox, TREE, shared).says("[libstdc++.so.6]").says("[libgomp.so.1]");
     every_build_system_takes_it(&sandbox);
@@ -135,7 +141,11 @@ fn gcc_12_with_the_older_glibc_meets_manylinux_2014() {
     sandbox.shell_with_real_sources("$CUDAPIN fetch --gcc 12 --glibc 2.17 --component gcc --out gcc").succeeds();
     with_tree(&sandbox, "gcc", "$CC --version; echo 'int main() {}' | $CC -xc - -fopenmp -latomic; ./a.out")
         .says("12.4.0");
-    check_library(&sandbox, "gcc", 17);
+    with_tree(&sandbox, "gcc", "$CXX -O2 -shared -fPIC -Wl,-z,defs stateless.cc -o libdescribe.so");
+    check_library(&sandbox, 17, "1.5 thrown\n");
+
+    // An error category of its own would make the library's error codes unequal to its caller's.
+    with_tree(&sandbox, "gcc", "! $CXX -O2 -shared -fPIC library.cc").says("take glibc 2.28");
 }
 
 #[test]
