@@ -93,6 +93,14 @@ fn six_missing_libraries_make_one_command() {
     };
     with_flags("-Wl,-rpath,'$ORIGIN/../nvidia/cu13/lib'").never_says("LD_LIBRARY_PATH");
     with_flags("").says("&& export LD_LIBRARY_PATH=");
+
+    // Python code that opens a library need not look for NVIDIA's, so the cure cannot count on it.
+    let library = sandbox.compile("_a.so", "", "-shared libcudart.so.13");
+    install(&sandbox, "a-1", &[("a/_a.so", &library), ("a/__init__.py", b"ctypes.CDLL(own)")], &[]);
+    doctor(&sandbox).fails().says("&& export LD_LIBRARY_PATH=");
+    let runtime = defining(&sandbox, "libcudart.so.13", "cudaMalloc");
+    install(&sandbox, "nvidia_cuda_runtime-13.0.96", &[("nvidia/cu13/lib/libcudart.so.13", &runtime)], &[]);
+    doctor(&sandbox).says("not checked: whether the Python code of a 1 opens libcudart.so.13");
 }
 
 #[test]

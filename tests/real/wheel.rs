@@ -17,12 +17,13 @@ fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     workspace.environment.insert("CUDAPIN_FROM", "wheels,conda".into());
     let sandbox = &workspace.sandbox;
     sandbox.shell("echo 'build:old --repo_env=HERMETIC_NCCL_VERSION=2.27.7' >>ws/.bazelrc").succeeds();
-    let test = |targets: &str| {
+    let attempt = |targets: &str| {
         let wrapper = "bazel --bazel ../bazel --nccl_version=2.28.9";
         let arguments =
             format!("{wrapper} -- test -c opt --test_output=all --config=old --@cudapin//bazel:link=stubs {targets}");
-        workspace.program(CUDAPIN).args(arguments.split(' ')).outcome().succeeds()
+        workspace.program(CUDAPIN).args(arguments.split(' ')).outcome()
     };
+    let test = |targets: &str| attempt(targets).succeeds();
     test("//:wheel //:audit").says("libnccl.so.2: its rpath reaches it").says("libcublas.so.13: its rpath reaches it");
     let downloaded = total(&nginx.take_log());
     assert!((50_000_000..=90_000_000).contains(&downloaded), "{downloaded}");
@@ -45,6 +46,12 @@ fn the_example_builds_a_wheel_for_each_toolkit_that_reports_its_nccl() {
     );
     sandbox.shell(&install).succeeds();
     sandbox.shell("readelf -S venv/lib/*/site-packages/nccl_example/libnative.so").says(".nv_fatbin");
+
+    // The build is for the flag's GPU, but this library keeps to its own.
+    sandbox.shell(r#"sed -i 's/^    srcs = \["kernel.cu"\],/& archs = ["sm_80"],/' ws/BUILD.bazel"#).succeeds();
+    let verdict = attempt("//:audit --@cudapin//bazel:archs=sm_86,compute_90");
+    assert_eq!(verdict.says("libnative.so has no machine code for sm_90 (H100, H200), but").status, Some(3));
+
     let program = "from nccl_example import *; print(nccl_version(), cublas_major())";
     let import = sandbox.shell(&format!("rm -rf ws/bazel-* cache; venv/bin/python -c '{program}'")).succeeds();
     assert_eq!(import.stdout, "2.28.9 13\n");

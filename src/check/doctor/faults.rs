@@ -36,6 +36,12 @@ pub fn explain(patient: &Patient, trial: &Trial, diagnosis: &mut Diagnosis) {
             Fault::MissingVersion { .. } | Fault::UndefinedSymbol { .. } => {}
         }
     }
+    if let Some(package) = trial.package.filter(|package| !package.is_nvidias() && !trial.assumed.is_empty()) {
+        let (title, libraries) = (package.title(), report::first_few(trial.assumed.iter()));
+        diagnosis
+            .not_checked
+            .push(format!("whether the Python code of {title} opens {libraries}, which no rpath reaches"));
+    }
     // A package often has files for other GPUs or for optional libraries, which it loads only if those are there.
     if let Some(package) = trial.package.filter(|_| !others.is_empty()) {
         let (title, libraries) = (package.title(), report::first_few(others.into_iter()));
@@ -172,7 +178,7 @@ fn not_found(
     // Installing it is no cure unless something then leads the loader to it.
     let row = Component::find(&component.name, major.and_then(newest_release_of));
     let folder = row.and_then(|row| row.wheel_library_folder()).map(|folder| package.site().join(folder));
-    let is_preloaded = package.may_preload() && !is_part;
+    let is_preloaded = package.looks_for_wheels() && !is_part;
     if let Some(folder) = folder.filter(|folder| !is_preloaded && !will_be_searched(trial, user, name, folder)) {
         treatment.search_first(&folder);
     }

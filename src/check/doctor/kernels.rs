@@ -97,7 +97,7 @@ impl Comparison<'_> {
         let groups: Vec<_> = groups.iter().filter(is_judged).collect();
         // A package may have optional files for a few GPUs. The file that is built for the most GPUs is not one of those.
         let breadth = |builds: &Vec<Build>| {
-            builds.iter().flat_map(|build| build.code.machine_code()).collect::<BTreeSet<_>>().len()
+            Gpu::common().filter(|gpu| builds.iter().any(|build| build.code.support(*gpu).by_machine_code > 0)).count()
         };
         let widest = groups.iter().map(|builds| breadth(builds)).max();
         let mut troubles = Vec::new();

@@ -51,6 +51,8 @@ pub struct Package {
 #[derive(Default)]
 struct Habits {
     loads_libraries: bool,
+    /// A file that opens libraries also names the folder of NVIDIA's wheels, or their finder.
+    looks_for_wheels: bool,
     loads_globally: bool,
     imported_frameworks: BTreeSet<&'static str>,
 }
@@ -215,6 +217,11 @@ impl Package {
         self.nvidia.is_some() || self.habits().loads_libraries
     }
 
+    /// Whether a cure can count on that.
+    pub fn looks_for_wheels(&self) -> bool {
+        self.nvidia.is_some() || self.habits().looks_for_wheels
+    }
+
     /// Whether it may also offer their symbols to its own.
     pub fn loads_globally(&self) -> bool {
         self.habits().loads_globally
@@ -226,7 +233,9 @@ impl Package {
             for source in self.sources.iter().filter(|path| path.is_file()).filter_map(|path| std::fs::read(path).ok())
             {
                 let has = |sign: &str| memchr::memmem::find(&source, sign.as_bytes()).is_some();
-                habits.loads_libraries |= LOADING_SIGNS.into_iter().any(has);
+                let loads = LOADING_SIGNS.into_iter().any(has);
+                habits.loads_libraries |= loads;
+                habits.looks_for_wheels |= loads && (has("nvidia") || has("pathfinder"));
                 habits.loads_globally |= record::mentions_global_loading(&source);
                 // An indented import is one that the package can do without.
                 let imports = |project: &&str| {

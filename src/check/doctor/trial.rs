@@ -22,6 +22,8 @@ pub struct Trial<'a> {
     pub package: Option<&'a Package>,
     /// The package's own files, without the alternative builds that it would not choose here.
     pub own: BTreeSet<ObjectId>,
+    /// The libraries that no search finds, and that the package's Python code is assumed to open first.
+    pub assumed: Vec<String>,
 }
 
 /// The interpreter as it starts. Its rpath counts: conda's Python has one that leads to the prefix.
@@ -36,7 +38,14 @@ pub fn start(patient: &Patient) -> Process<'_> {
 
 impl<'a> Trial<'a> {
     pub fn new(before: &Process<'a>, package: Option<&'a Package>) -> Self {
-        Self { process: before.clone(), objects: BTreeSet::new(), faults: Vec::new(), package, own: BTreeSet::new() }
+        Self {
+            process: before.clone(),
+            objects: BTreeSet::new(),
+            faults: Vec::new(),
+            package,
+            own: BTreeSet::new(),
+            assumed: Vec::new(),
+        }
     }
 
     /// A library of NVIDIA's wheels that no search finds is loaded first if Python code may do so.
@@ -68,6 +77,7 @@ impl<'a> Trial<'a> {
                 }
             }
             if preloaded.len() == count {
+                trial.assumed = preloaded.iter().map(|path| file_name(path).to_owned()).collect();
                 trial.drop_unchosen_builds(patient);
                 return trial;
             }
