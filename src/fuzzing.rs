@@ -79,6 +79,13 @@ pub fn library(bytes: &[u8]) {
     assert_eq!(exports::read_library(file.path()).unwrap().0.symbols.len(), interface.symbols.len());
 }
 
+/// A section of device code, or a cubin.
+pub fn device_code(bytes: &[u8]) {
+    let (mut reader, size) = (crate::machine::device_code::fatbin::Reader::default(), bytes.len() as u64);
+    reader.read_section(bytes, 0..size, size % 2 == 0).ok();
+    reader.read_cubin(bytes, size).ok();
+}
+
 /// A conda package, or the two tarballs of one. Checksums and compression would hide most changes from the fuzzer.
 pub fn conda(bytes: &[u8]) {
     use std::io::Write;

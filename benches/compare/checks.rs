@@ -13,7 +13,9 @@ pub fn doctor() -> String {
     let time = |environment: &str| {
         let run = |_| {
             let mut shell = sandbox.program("bash");
-            shell.args(["-c", &format!("{machine}; exec \"$0\" doctor --python \"$1\""), CUDAPIN]).arg(kit(environment));
+            shell
+                .args(["-c", &format!("{machine}; exec \"$0\" doctor --python \"$1\""), CUDAPIN])
+                .arg(kit(environment));
             seconds(shell)
         };
         format!("{environment} {:.2} s", median(&(0..ROUNDS).map(run).collect::<Vec<_>>()))
@@ -26,7 +28,9 @@ pub fn audit_memory() -> String {
     let sandbox = Sandbox::new();
     let wheel = std::fs::read_dir(kit("torch-wheel")).unwrap().next().unwrap().unwrap().path();
     let mut time = sandbox.program("/usr/bin/time");
-    time.args(["--quiet", "--format=%M %e", "--output=peak", CUDAPIN, "audit", "--python"]).arg(kit("torch")).arg(&wheel);
+    time.args(["--quiet", "--format=%M %e", "--output=peak", CUDAPIN, "audit", "--python"])
+        .arg(kit("torch"))
+        .arg(&wheel);
     time.outcome().says("GPUs, by the kernels in");
     let measured = sandbox.read("peak");
     let (kilobytes, seconds) = measured.trim().split_once(' ').unwrap();

@@ -3,6 +3,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod checks;
 mod conda;
 mod contenders;
 mod inputs;
@@ -33,7 +34,7 @@ fn main() {
     let to_build_12 = inputs::cuda_12_work(&contenders.sandbox);
     let distant = slow_link::in_front_of(&fast.url);
 
-    let cases: [(&str, &dyn Fn() -> String); 23] = [
+    let cases: [(&str, &dyn Fn() -> String); 25] = [
         ("set, what a build needs, 50 MB/s in all and 50 ms", &|| contenders.race(&to_build, &distant, 3, false)),
         ("CUDA 12.8.1, what a build needs, 50 MB/s in all and 50 ms", &|| {
             contenders.race(&to_build_12, &distant, 3, false)
@@ -57,6 +58,8 @@ fn main() {
         ("CUDA 12 from conda-forge, with gcc", &|| conda::race(&contenders, "--gcc auto")),
         ("cudapin run, warm", &|| run::overhead(&["--cuda", "13.0.2"])),
         ("cudapin run --python, warm", &|| run::overhead(&["--python", kit("torch").to_str().unwrap()])),
+        ("doctor on fresh environments", &checks::doctor),
+        ("memory, audit of torch", &checks::audit_memory),
         ("memory, set", &|| contenders.peak_memory(&[&set], &fast.url)),
         ("memory, wheel and ten times that", &|| contenders.peak_memory(&[&cu13, &xz("tenfold.whl")], &fast.url)),
         ("memory, xz of one block and ten times that", &|| {

@@ -14,7 +14,8 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("conda") => fuzzing::conda,
     Ok("deflate") => fuzzing::deflate,
     Ok("library") => fuzzing::library,
-    _ => panic!("set PARSER to text, rc, http, archive, conda, deflate or library"),
+    Ok("device-code") => fuzzing::device_code,
+    _ => panic!("set PARSER to text, rc, http, archive, conda, deflate, library or device-code"),
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));

@@ -57,10 +57,7 @@ fn cuobjdump_sees_the_same_code_in_what_each_nvcc_writes() {
         [("12.8.1", "conda,wheels", "100a"), ("13.0.2", "wheels", "100f"), ("13.5.1", "wheels", "120f")]
     {
         let packages = kit("packages");
-        let selection = format!(
-            "--cuda {cuda} --from {from} --component nvcc --parts headers,tools --source {}",
-            packages.display()
-        );
+        let selection = format!("--cuda {cuda} --from {from} --component nvcc --source {}", packages.display());
         fetch_real(&sandbox, &format!("{selection} --out cuda-{cuda}"));
         let (nvcc, concat) =
             (format!("cuda-{cuda}/bin/nvcc -Xcompiler -fPIC"), if cuda == "13.5.1" { "--concat" } else { "" });
