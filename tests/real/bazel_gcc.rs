@@ -101,7 +101,10 @@ fn gcc_is_registered_only_when_asked_for_and_fetched_only_when_used() {
 
     // It needs no CUDA version. With one, `auto` is the newest gcc that its nvcc accepts.
     let for_cuda_12_4 = "--repo_env=HERMETIC_CUDA_VERSION=12.4.1 --repo_env=HERMETIC_NCCL_VERSION=2.27.7";
-    compiler_of_test("--repo_env=HERMETIC_GCC_VERSION=12").says("conda-forge gcc 12").never_says("GLIBCXX_3.4.26");
+    let facts = compiler_of_test("--repo_env=HERMETIC_GCC_VERSION=12 --repo_env=HERMETIC_GLIBC_VERSION=2.28");
+    facts.says("conda-forge gcc 12").says("[libstdc++.so.6]").never_says("GLIBCXX_3.4.26");
+    let loaded = workspace.sandbox.shell("ldd ws/bazel-bin/gcc/cpu_test | grep 'libstdc++\\|libgcc_s'").succeeds();
+    assert_eq!(loaded.stdout.matches("/_solib_").count(), 2, "{}", loaded.stdout);
     assert!(!nginx.take_projects().iter().any(|name| name.contains("aarch64")));
     compiler_of_test(&format!("{for_cuda_12_4} --features=shared_libstdcxx")).says("gcc 12").says("GLIBCXX_3.4.26");
 

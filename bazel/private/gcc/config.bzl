@@ -19,8 +19,8 @@ def _clang_flags(gcc_folder, root, runtimes):
     # Without the libraries, the linker's error names the way to get them.
     resources = runtimes[0].path.rpartition("/lib/linux/")[0] if runtimes else "to_fetch_this_build_with_--features=" + RUNTIMES_FEATURE
 
-    # gcc has the last two options, and these libraries, in its `specs`.
-    link = ["-fuse-ld=lld", "-resource-dir=" + resources, "-L{}/gcc/lib".format(root), "-Wl,--gc-sections"]
+    # gcc's `specs` drop unused sections and link these libraries too. GNU ld keeps a section that a `__start_` symbol names.
+    link = ["-fuse-ld=lld", "-resource-dir=" + resources, "-L{}/gcc/lib".format(root), "-Wl,--gc-sections,-z,nostart-stop-gc"]
     return struct(compile = common, libraries = ["-lpthread", "-ldl", "-lrt", "-lutil"], link = common + link)
 
 def _default_features(root, own):
