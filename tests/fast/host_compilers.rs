@@ -60,6 +60,9 @@ fn nvcc_is_given_the_users_compiler_if_it_would_refuse_its_own() {
     let mut command = sandbox.command("run --cuda 13.99.0 --component nvcc --parts headers,tools -- /bin/sh -c");
     command.arg("echo $NVCC_CCBIN $CC").env("PATH", sandbox.path("bin")).env("CC", "mine");
     assert_eq!(command.outcome().succeeds().stdout, "mine mine\n");
+
+    // With no environment to match, it is not known whether the build gives `CC` to nvcc.
+    command.env("NVCC_CCBIN", "mine").env("CC", "absent").outcome().succeeds().says("as PyTorch does");
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn the_compiler_that_will_run_is_the_one_that_is_checked() {
     // This nvcc ignores the variable.
     run(&sandbox, "--cuda 12.4.1", "NVCC_CCBIN=gcc-16").never_says(REPLACED);
 
-    run(&sandbox, "--cuda 13.0.2", "CC=gcc-16").says("as PyTorch does").never_says(REPLACED);
+    run(&sandbox, "--cuda 13.0.2", "CC=gcc-16").never_says(REPLACED);
     add_torch(&sandbox, "201703L");
     run(&sandbox, "--python env", "").never_says(REPLACED);
     run(&sandbox, "--python env", "CC=gcc-16,NVCC_CCBIN=gcc-13").says("gcc-16 (from CC) is gcc 16").says(REPLACED);

@@ -8,14 +8,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .trials import LIBRARY_PROGRAMS, try_library, try_toolkit
+from .trials import LIBRARY_PROGRAMS, has_compiler, try_clang, try_library, try_toolkit
 from .workbench import Failed, Workbench, cudapin_json
 
 TABLES = "third_party/nvidia"
 # Versions between the oldest and the newest that are known to differ from their neighbours.
 NOTABLE = {"cudnn": ["9.21.0.82"], "nvshmem": ["3.3.24", "3.7.2", "3.8.0"]}
 
-# The CUDA release, and perhaps a product with its version.
+# The CUDA release, and perhaps a product or clang with its version.
 Case = tuple[str, str, str]
 
 
@@ -36,9 +36,12 @@ def cases(new_since: str | None) -> Iterator[Case]:
         wheels -= {row["filename"] for row in table("wheels", new_since)}
         old = {row["cuda"] for row in table("releases", new_since)}
         fresh = {row["cuda"] for row in table("releases")} - old
-        yield from ((cuda, "", "") for cuda in releases if cuda in fresh)
+        toolkits = [cuda for cuda in releases if cuda in fresh]
     else:
-        yield from ((cuda, "", "") for cuda in releases if not cuda.startswith("11."))
+        toolkits = [cuda for cuda in releases if not cuda.startswith("11.")]
+    yield from ((cuda, "", "") for cuda in toolkits)
+    last_of_each_minor = {cuda.rsplit(".", 1)[0]: cuda for cuda in toolkits if has_compiler(cuda)}
+    yield from ((cuda, "clang", "auto") for cuda in last_of_each_minor.values())
 
     newest = {cuda.split(".")[0]: cuda for cuda in releases}
     for product in LIBRARY_PROGRAMS:
@@ -70,7 +73,9 @@ def main() -> int:
                 continue
             bench.clear()
             try:
-                if product:
+                if product == "clang":
+                    result = try_clang(bench, cuda)
+                elif product:
                     result = try_library(bench, cuda, product, version)
                 else:
                     result = try_toolkit(bench, cuda)

@@ -1,7 +1,10 @@
 """What a user would try with each kind of release. A trial returns its verdict, or raises."""
 
 import re
+from pathlib import Path
 from typing import Any
+
+import tomllib
 
 from .workbench import Failed, Workbench, cudapin_json, wheels_of
 
@@ -27,6 +30,14 @@ if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
   find_package(CCCL CONFIG REQUIRED)
 endif()
 """
+CLANG_TABLE = "third_party/conda/clang.toml"
+NVCC_WITH_CLANG = "nvcc -ccbin host/clang/bin/clang++ -arch=sm_80 -rdc=true"
+# For each list of that table, the commands that build the kernel.
+CLANG_ROLES = {
+    "nvcc_host": f"{NVCC_WITH_CLANG} kernel.cu",
+    "cuda_compiler": "host/clang/bin/clang++ -O2 --cuda-path=tree --offload-arch=sm_80 -fgpu-rdc -c kernel.cu; "
+    f"{NVCC_WITH_CLANG} kernel.o",
+}
 # For each product: its header, its library, and statements that set `a`, `b` and `c` to its version.
 LIBRARY_PROGRAMS = {
     "nccl": (
@@ -48,9 +59,9 @@ LIBRARY_PROGRAMS = {
 
 
 def try_toolkit(bench: Workbench, cuda: str) -> str:
-    has_compiler = is_pinned("--cuda", cuda, "--from", "wheels,conda", "--component", "nvcc:tools,cudart:tools")
+    can_compile = has_compiler(cuda)
     # CUDA 12.0 to 12.3 accept no later gcc than 12, so the machine's own may not do.
-    selection = "nvcc,cudart,cccl --gcc auto" if has_compiler else "cudart:headers+libs,cccl"
+    selection = "nvcc,cudart,cccl --gcc auto" if can_compile else "cudart:headers+libs,cccl"
     manifest = bench.fetch("--cuda", cuda, "--component", *selection.split())
     for entry in manifest["components"]:
         # The wheels of CUDA 12's compiler give only their headers.
@@ -59,7 +70,7 @@ def try_toolkit(bench: Workbench, cuda: str) -> str:
     bench.write("includes.cc", INCLUDES)
     if not works_or_was_warned_of(bench, "g++ -fsyntax-only includes.cc", "nv/target"):
         return "needs NVIDIA's archive of CCCL"
-    if not has_compiler:
+    if not can_compile:
         return "the headers work, and the compiler needs NVIDIA's archives"
 
     check_gpu_table(bench, cuda)
@@ -68,6 +79,35 @@ def try_toolkit(bench: Workbench, cuda: str) -> str:
     bench.write("kernel.cu", KERNEL)
     bench.shell("nvcc -rdc=true -c kernel.cu; nvcc -rdc=true kernel.o; ./a.out")
     return "works"
+
+
+def try_clang(bench: Workbench, cuda: str) -> str:
+    """Tries the pinned clang in both of its roles, and compares the result with what the catalog offers."""
+    # The compiler is a tree of its own, since cudapin refuses a pair that the sweep has not compiled yet.
+    gcc = cudapin_json("resolve", "--cuda", cuda, "--gcc", "auto", "--component", "gcc")["components"][0]["version"]
+    bench.fetch("--clang", "auto", "--gcc", gcc.split(".")[0], "--component", "clang")
+    bench.tree.rename(bench.work / "host")
+    (guard,) = bench.work.glob("host/clang/lib/clang/*/include/__clang_cuda_runtime_wrapper.h")
+    guard.write_text(re.sub("#error .*", "", guard.read_text()))
+    bench.fetch("--cuda", cuda, "--component", "nvcc,cudart,cccl")
+    bench.write("kernel.cu", KERNEL)
+    offered = tomllib.loads(Path(CLANG_TABLE).read_text())["swept"]
+    release = ".".join(cuda.split(".")[:2])
+    verdicts = []
+    for role, script in CLANG_ROLES.items():
+        try:
+            bench.shell(f"{script}; ./a.out; grep -q __nv_relfatbin a.out")
+        except Failed as failure:
+            if release in offered[role]:
+                raise
+            verdicts.append(f"{role} is refused, since {failure}")
+        else:
+            verdicts.append(f"{role} works" + ("" if release in offered[role] else f", and can go into {CLANG_TABLE}"))
+    return "; ".join(verdicts)
+
+
+def has_compiler(cuda: str) -> bool:
+    return is_pinned("--cuda", cuda, "--from", "wheels,conda", "--component", "nvcc:tools,cudart:tools")
 
 
 def is_pinned(*selection: str) -> bool:

@@ -60,7 +60,7 @@ class Workbench:
             for file in wheels_of(component):
                 self.download(file["filename"], file["sha256"])
         places: list[str | Path] = ["--source", self.wheels, "--source", "conda", "--cache-dir", self.cache]
-        log = self.run(CUDAPIN, "fetch", *selection, *places, "--out", self.tree)
+        log = self.run(CUDAPIN, "fetch", *selection, *places, "--link-mode", "hardlink", "--out", self.tree)
         self.notes += re.findall(r"^warning: (.*)", log, re.MULTILINE)
         return json.loads((self.tree / "manifest.json").read_text())
 
