@@ -80,6 +80,21 @@ fn find_links_and_flat_indexes_may_be_folders_or_pages() {
 }
 
 #[test]
+fn a_member_of_a_uv_workspace_has_the_settings_of_its_root() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    let workspace = "[tool.uv.workspace]\nmembers = ['./packages/*']\nexclude = ['packages/apart']";
+    sandbox.write("pyproject.toml", format!("[tool.uv]\nfind-links = ['files']\n{workspace}"));
+    let fetch_in = |member: &str| {
+        sandbox.write(&format!("{member}/pyproject.toml"), "[tool.uv.sources]\n");
+        let arguments = "--component nccl --no-deps --lock ../../cudapin.lock --source configured --out out";
+        let mut fetch = sandbox.command(&format!("fetch {SELECTION} {arguments}"));
+        fetch.current_dir(sandbox.path(member)).env("PATH", sandbox.path("bin")).outcome()
+    };
+    fetch_in("packages/apart").fails().says("none of the sources");
+    fetch_in("packages/member").succeeds();
+}
+
+#[test]
 fn no_index_leaves_only_the_find_links() {
     let (sandbox, _) = Sandbox::with_release(100);
     let (nccl, index) = (format!("{SELECTION} --component nccl"), ("PIP_INDEX_URL", "http://localhost/simple"));
@@ -109,7 +124,10 @@ fn when_uv_is_offline_only_a_named_source_is_asked() {
 fn pip_is_asked_once_for_its_index_and_proxy_and_only_if_a_file_is_needed() {
     let (sandbox, _) = Sandbox::with_release(100_000);
     let (proxy, index) = (server_of_pages(&sandbox, None), Server::start(|_| Reply::new(403, "")));
-    let listing = format!("global.index-url='{}/simple'\nglobal.proxy='{}'", index.url, proxy.url);
+    let listing = format!(
+        "user:\n  pip.conf, exists: True\n    global.index-url: {}/simple\n    global.proxy: {}",
+        index.url, proxy.url
+    );
     sandbox.script("bin/pip", &format!("echo \"$@\" >>asked; echo \"{listing}\""));
     let mut resolve = sandbox.command(&format!("resolve {SELECTION} --component nccl --no-deps --source configured"));
     resolve.env("PATH", sandbox.path("bin")).outcome().succeeds();
@@ -117,7 +135,7 @@ fn pip_is_asked_once_for_its_index_and_proxy_and_only_if_a_file_is_needed() {
     for _ in 0..2 {
         fetch_configured(&sandbox, &[]).succeeds().never_says("whole");
     }
-    assert_eq!(sandbox.read("asked"), "config list\n");
+    assert_eq!(sandbox.read("asked"), "config debug\n");
     assert!(index.requests().is_empty() && proxy.bytes() < 10_000);
 
     sandbox.empty_cache();

@@ -47,21 +47,26 @@ fn pip_serves_a_build_that_pip_has_isolated() {
 }
 
 #[test]
-fn pip_tells_its_settings_wherever_it_keeps_them() {
-    let sandbox = Sandbox::new();
-    let fetch = || {
-        let mut command = sandbox.command(&FETCH.replace("--source pip", "--source configured --offline"));
-        command.env("PATH", sandbox.path("venv/bin")).env("PIP_QUIET", "1").outcome()
-    };
-    sandbox
-        .program(python())
-        .args(["-m", "venv", "--without-pip", "--system-site-packages", "venv"])
-        .outcome()
-        .succeeds();
-    sandbox.write(".pip/pip.conf", "; mine\r\n[global]\r\nIndex_Url: http://localhost/a;b \r\n");
-    fetch().fails().says("index+http://localhost/a;b: not asked");
-    // The file of an environment that is not active.
-    std::os::unix::fs::symlink(kit("wheels"), sandbox.path("it's")).unwrap();
-    sandbox.write("venv/pip.conf", "[download]\nfind-links =\n  nowhere\n  ~/it's\n");
-    fetch().succeeds();
+fn an_old_and_a_new_pip_tell_the_settings_that_they_would_use() {
+    for packages in ["nowhere", "newest-pip"].map(kit) {
+        let sandbox = Sandbox::new();
+        let venv = ["-m", "venv", "--without-pip", "--system-site-packages", "venv"];
+        sandbox.program(python()).args(venv).outcome().succeeds();
+        let fetch = |variables: &[(&str, &str)]| {
+            let mut command = sandbox.command(&FETCH.replace("--source pip", "--source configured --offline"));
+            command.env("PATH", sandbox.path("venv/bin")).env("PYTHONPATH", &packages);
+            command.env("XDG_CONFIG_DIRS", sandbox.path("system")).envs([("PIP_QUIET", "1"), ("PIP_USER", "1")]);
+            command.envs(variables.iter().copied()).outcome()
+        };
+        sandbox.write("system/pip/pip.conf", "[global]\nindex-url = http://localhost/system\nfind-links = shared\n");
+        sandbox.write(".pip/pip.conf", "; mine\r\n[global]\r\nIndex_Url: http://localhost/a;b \r\n");
+        fetch(&[]).fails().says("index+http://localhost/a;b: not asked").says("/shared: ");
+
+        // The file of an environment that is not active, and one that a variable names.
+        sandbox.write("venv/pip.conf", "[global]\nindex-url = http://localhost/venv\n");
+        fetch(&[]).fails().says("index+http://localhost/venv: not asked");
+        std::os::unix::fs::symlink(kit("wheels"), sandbox.path("it's")).unwrap();
+        sandbox.write("ci.conf", "[global]\nfind-links =\n  nowhere\n  ~/it's\n");
+        fetch(&[("PIP_CONFIG_FILE", "ci.conf")]).succeeds();
+    }
 }

@@ -43,12 +43,12 @@ pub fn download_version(
     )
 }
 
-/// What `pip config list` prints, or nothing if there is no pip. A pip that cannot read its files says so when it is
+/// What `pip config debug` prints, or nothing if there is no pip. A pip that cannot read its files says so when it is
 /// asked for a wheel.
 pub fn list_settings(variables: &Variables) -> String {
     let output = run(|pip| {
-        // A quiet pip would print nothing.
-        pip.args(["config", "list"]).env("PIP_QUIET", "0");
+        // With `quiet` it would print nothing, and with `user` only the user's own files.
+        pip.args(["config", "debug"]).envs([("PIP_QUIET", "0"), ("PIP_USER", "0")]);
         pip.envs(variables.value("PIP_CONFIG_FILE").map(|file| ("PIP_CONFIG_FILE", file)));
     });
     output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()

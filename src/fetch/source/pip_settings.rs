@@ -58,14 +58,24 @@ pub fn is_true(value: &str) -> bool {
     ["1", "y", "yes", "t", "true", "on"].contains(&value.to_ascii_lowercase().as_str())
 }
 
-/// `pip config list` prints lines of `section.key='value'`, with each value as Python's `repr` writes it.
+/// `pip config debug` prints each kind of file, its files below it, and their settings below those. Unlike
+/// `pip config list`, it shows which of two files wins.
 fn parse(listing: &str) -> BTreeMap<String, String> {
-    let setting = |line: &str| {
-        let (key, quoted) = line.split_once('=')?;
-        let escaped = quoted.strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"'])?;
-        let unescape = |text: &str| text.replace("\\n", "\n").replace("\\t", "\t").replace("\\'", "'");
-        let value = escaped.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-        Some((key.to_owned(), value.trim().to_owned()))
-    };
-    listing.lines().filter_map(setting).collect()
+    let is_key = |text: &str| text.contains('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    let mut settings = BTreeMap::new();
+    // The weakest first.
+    for kind in ["global:", "user:", "site:", "env:"] {
+        let lines = listing.lines().skip_while(|line| *line != kind).skip(1);
+        let lines = lines.take_while(|line| line.is_empty() || line.starts_with(' '));
+        let mut own: Vec<(String, String)> = Vec::new();
+        for line in lines.filter_map(|line| line.strip_prefix("    ")) {
+            if let Some((key, value)) = line.split_once(": ").filter(|(key, _)| is_key(key)) {
+                own.push((key.to_owned(), value.to_owned()));
+            } else if let Some((_, value)) = own.last_mut() {
+                *value = format!("{value} {line}").trim().to_owned();
+            }
+        }
+        settings.extend(own);
+    }
+    settings
 }

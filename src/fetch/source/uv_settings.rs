@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::Glob;
 use toml::{Table, Value};
 
 use super::pip_settings::is_true;
@@ -114,13 +115,28 @@ fn files(variables: &Variables, folder: &Path) -> Vec<(PathBuf, Table)> {
     if variables.value("UV_NO_CONFIG").is_some_and(|value| is_true(&value)) {
         return Vec::new();
     }
-    let nearby = folder.ancestors().flat_map(|folder| ["uv.toml", "pyproject.toml"].map(|name| folder.join(name)));
+    let start = workspace_root(folder).unwrap_or(folder);
+    let nearby = start.ancestors().flat_map(|folder| ["uv.toml", "pyproject.toml"].map(|name| folder.join(name)));
     let in_home = || Some(Path::new(&variables.value("HOME")?).join(".config"));
     let user = variables.value("XDG_CONFIG_HOME").map(PathBuf::from).or_else(in_home);
     let system = variables.value("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into());
     let in_folder = |folder: PathBuf| read(folder.join("uv/uv.toml"));
     let system = std::env::split_paths(&system).chain(["/etc".into()]).find_map(in_folder);
     [nearby.into_iter().find_map(read), user.and_then(in_folder), system].into_iter().flatten().collect()
+}
+
+/// The root of the workspace that has the project around `folder` as a member. uv ignores a member's own settings.
+fn workspace_root(folder: &Path) -> Option<&Path> {
+    let mut projects = folder.ancestors().filter(|folder| folder.join("pyproject.toml").is_file());
+    let (member, root) = (projects.next()?, projects.next()?);
+    let (path, (_, settings)) = (member.strip_prefix(root).ok()?, read(root.join("pyproject.toml"))?);
+    let workspace = settings.get("workspace")?;
+    let lists_it = |key| {
+        let patterns = workspace.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let mut globs = patterns.filter_map(|text| Glob::new(text.trim_start_matches("./").trim_end_matches('/')).ok());
+        globs.any(|glob| glob.compile_matcher().is_match(path))
+    };
+    (lists_it("members") && !lists_it("exclude")).then_some(root)
 }
 
 /// All of a `uv.toml`, or the `[tool.uv]` of a `pyproject.toml`.
