@@ -6,6 +6,7 @@ RELEASE = "0.2.0"
 
 # These choose the default toolkit's versions and platform.
 DEFAULT_TOOLKIT_VARIABLES = [
+    "CUDAPIN_TOOLKIT",
     "CUDA_REDIST_TARGET_PLATFORM",
     "HERMETIC_CUDA_UMD_VERSION",
     "HERMETIC_CUDA_VERSION",

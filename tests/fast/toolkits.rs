@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::archives::{file, tar};
 use crate::support::sandbox::{Run, Sandbox, component, sha256};
+use crate::support::server::Server;
 
 const TWO: &str =
     "cuda = '13.0.2'\nnccl = '2.28.9'\ncomponents = ['nvcc']\ngcc = 'auto'\n[toolkits.cuda12]\ncuda = '12.9.1'\n";
@@ -75,7 +76,12 @@ fn a_toolkit_that_is_not_well_formed_is_refused() {
     ] {
         with_project(&format!("{CCCL}{text}")).run("resolve").fails().says(cause);
     }
-    with_project("[toolkits.a]\ncuda = '12.9.1'").run("run -- true").fails().says("`--toolkit a`");
+    let sandbox = with_project("[toolkits.a]\ncuda = '12.9.1'\ncomponents = ['cccl']");
+    sandbox.run("lock").succeeds();
+    for command in ["run -- true", "resolve --locked"] {
+        sandbox.run(command).fails().says("no default toolkit").says("`--toolkit a`");
+    }
+    sandbox.run("lock --gcc 12").fails().says("name a toolkit");
 }
 
 #[test]
@@ -137,6 +143,65 @@ fn bazel_gets_a_projects_overrides_from_the_lock_or_is_not_run() {
     sandbox.run("bazel --print -- build").succeeds().says("CUDAPIN_LOCK=");
     sandbox.write("cudapin.toml", CCCL);
     sandbox.run("bazel --print -- build").fails().says("mine.tar");
+}
+
+#[test]
+fn bazel_takes_the_set_of_its_toolkits_name_and_never_goes_without_an_override_silently() {
+    let sandbox = Sandbox::new();
+    let patched = format!("[toolkits.patched]\ncuda = '13.0.2'\noverrides = ['{}']", own_cccl(&sandbox));
+    sandbox.write("cudapin.toml", format!("cuda = '13.0.2'\nplatform = ['amd64', 'aarch64']\n{patched}"));
+    sandbox.run("lock --no-part-pins").succeeds();
+    let mut bazel = sandbox.command("bazel --toolkit patched --print -- build");
+    let passed = bazel.env("HERMETIC_CUDNN_VERSION", "9.13.0").outcome().succeeds().never_says("TARGET_PLATFORM");
+    passed.says("--repo_env=CUDAPIN_TOOLKIT=patched").says("--repo_env=HERMETIC_CUDNN_VERSION= ");
+    let plan = |flags: &str| {
+        let variant = "--target-cpu amd64 --exec-cpu amd64 --module=@m --suffix= --downloads downloads --out out";
+        sandbox.shell(&format!(
+            "rm -rf out; mkdir out; $CUDAPIN repository plan --cuda 13.0.2 {variant} {flags}; cat out/manifest.json"
+        ))
+    };
+    plan("--toolkit patched").says("mine.tar");
+    plan("").says("nvidia_cuda_cccl");
+    plan("--nccl 2.28.9").says("overrides cccl, but lacks the other versions");
+}
+
+#[test]
+fn prewarm_takes_every_toolkit_unless_the_command_chooses() {
+    let sandbox = with_project(&format!("{CCCL}[toolkits.cuda12]\ncuda = '12.9.1'"));
+    sandbox.run("prewarm --check").fails().says("nvidia_cuda_cccl-13").says("nvidia_cuda_cccl_cu12");
+    sandbox.run("prewarm --check --toolkit default").fails().never_says("cu12");
+}
+
+#[test]
+fn a_project_file_with_no_version_still_decides_all_else() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rc", "build --repo_env=HERMETIC_CUDA_VERSION=13.0.2");
+    sandbox.write(
+        "cudapin.toml",
+        format!("bazelrc = 'rc'\noverrides = ['{}']\n[toolkits.a]\ncuda = '12.9.1'", own_cccl(&sandbox)),
+    );
+    sandbox.run("lock --no-part-pins").succeeds();
+    sandbox.write("cudapin.toml", "bazelrc = 'rc'");
+    sandbox.run("resolve --locked").fails().says("out of date");
+    sandbox.run("resolve --locked --toolkit a").fails().says("has no toolkit a");
+    sandbox.run("lock --no-part-pins").succeeds().says("dropped the toolkit a");
+    sandbox.run("resolve --locked").succeeds().never_says("mine.tar");
+}
+
+#[test]
+fn an_override_whose_url_has_a_query_needs_its_digest() {
+    let sandbox = Sandbox::new();
+    let digest = own_cccl(&sandbox).split_once('#').unwrap().1.to_owned();
+    let server = Server::of_folder(sandbox.path("files"));
+    let project = |ending: &str| {
+        sandbox.write("cudapin.toml", format!("{CCCL}overrides = ['cccl={}/mine.tar?{ending}']", server.url))
+    };
+    project("v=1");
+    sandbox.run("lock").fails().says(&format!("add #{digest}"));
+    project(&format!("v=1#{digest}"));
+    sandbox.run("lock").succeeds();
+    project("v=2");
+    sandbox.run("resolve").fails().says("has no sha256");
 }
 
 #[test]

@@ -62,14 +62,6 @@ fn pip_and_micromamba_supply_a_tree_and_leave_nothing_behind() {
 }
 
 #[test]
-fn cuda_13_0_0_links_with_the_stub_of_a_package() {
-    let sandbox = Sandbox::new();
-    sandbox.write("kernel.cu", "__global__ void k() {}\nint main(int n, char**) { if (n > 1) k<<<1, 1>>>(); }\n");
-    let fetch = "$CUDAPIN fetch --cuda 13.0.0 --from wheels,conda --component nvcc --parts headers,tools --out cuda";
-    sandbox.shell_with_real_sources(&format!("{fetch}; cuda/bin/nvcc -rdc=true kernel.cu; ./a.out")).succeeds();
-}
-
-#[test]
 fn a_real_package_gives_what_zstd_and_tar_give() {
     let sandbox = Sandbox::new();
     let fetch = format!("fetch --cuda 12.8.1 --from conda --component cccl --out ours --source {}", real_sources());

@@ -12,11 +12,14 @@ fn with_environment(sandbox: &Sandbox, script: &str) -> Outcome {
 }
 
 #[test]
-fn the_release_that_jax_pins_compiles_from_wheels_and_names_the_file_that_linking_needs() {
-    let sandbox = Sandbox::new();
-    fetch(&sandbox, "--cuda 13.0.0 --component nvcc").succeeds().says("going on without bin/crt/link.stub");
-    sandbox.write("kernel.cu", "__global__ void k(float* x) { *x = sinf(*x); }\n");
-    with_environment(&sandbox, "nvcc -c kernel.cu; readelf -S kernel.o").succeeds().says(".nv_fatbin");
+fn the_release_that_jax_pins_compiles_and_links_from_a_mirror_that_pip_has_filled() {
+    let (sandbox, selection) = (Sandbox::new(), "--cuda 13.0.0 --component nvcc");
+    let pip = format!("PATH={:?}:$PATH PIP_NO_INDEX=1 PIP_FIND_LINKS={:?}", kit("python/bin"), kit("wheels"));
+    let prewarm = format!("{pip} $CUDAPIN prewarm {selection} --source pip --distdir mirror --cache-dir first");
+    sandbox.shell(&prewarm).succeeds().never_says("warning");
+    sandbox.run(&format!("fetch {selection} --source mirror --out cuda")).succeeds().never_says("warning");
+    sandbox.write("kernel.cu", "__global__ void k(float* x) { *x = sinf(*x); }\nint main() {}\n");
+    with_environment(&sandbox, "nvcc -rdc=true kernel.cu; ./a.out; readelf -S a.out").succeeds().says(".nv_fatbin");
 }
 
 #[test]

@@ -37,14 +37,14 @@ impl Operations {
     /// unless Bazel will find those in the lock.
     pub fn selection_for_bazel(&self) -> Result<Selection> {
         let (request, planner) = (self.request()?, self.planner()?);
-        if request.has_no_version() && request.toolkit.is_none() {
+        if request.has_no_version() && request.toolkit.is_none() && self.settings.toolkits().next().is_none() {
             return Ok(request.selection);
         }
-        let wanted = planner.look_up(&request, Takes::Everything)?.request;
+        let wanted = self.look_up(&request, &planner)?.request;
         let Selection { versions, component_releases, gcc, clang, glibc, from, locals, .. } = wanted.selection.clone();
         let selection =
             Selection { versions, component_releases, gcc, clang, glibc, from, locals, ..Selection::default() };
-        let passed = Request { selection, toolkit: None, declared: None, ..wanted.clone() };
+        let passed = Request { selection, declared: None, ..wanted.clone() };
         let found = planner.look_up(&passed, Takes::FilesOnly)?.request;
         let from_lock = |request: &Request| {
             let Selection { overrides, component_versions, .. } = request.shareable();

@@ -1,8 +1,7 @@
-//! Hints that need more than the resolver knows: the project's toolkits, and the active Python environment.
+//! Hints that need more than the resolver knows: what the active Python environment has.
 
-use super::Operations;
 use crate::base::error::Error;
-use crate::base::{hint, report};
+use crate::base::hint;
 use crate::catalog::Product;
 use crate::machine::discover::{PythonEnvironment, python};
 use crate::plan::lock::Build;
@@ -11,37 +10,30 @@ use crate::plan::provider::{PinIndex, own};
 use crate::plan::resolve::Resolver;
 use crate::plan::selection::Selection;
 
-impl Operations {
-    /// For a version that is missing, or that could mean several.
-    pub(super) fn with_better_hint(&self, error: Error, build: &Build, planner: &Planner) -> Error {
-        let (request, usual) = (&build.request, error.hint().unwrap_or_default().to_owned());
-        let toolkits = self.settings.project.iter().flat_map(|project| project.declared());
-        let toolkits: Vec<_> = toolkits.map(|(name, _)| hint::setting("--toolkit", name)).collect();
-        if planner.resolver(build).is_ok() {
-            return error;
-        } else if request.has_no_version() && !toolkits.is_empty() {
-            return error.with_hint(format!("run again with {}", report::join(toolkits, " or ")));
-        }
-        let Some(active) = active_selection(&planner.index) else { return error };
-        if let Some((python, cuda)) =
-            active.python.as_ref().zip(active.versions.get(&Product::CUDA)).filter(|_| request.has_no_version())
-        {
-            let python = hint::setting("--python", python.display());
-            return error
-                .with_hint(format!("run again with {python} to match that environment's CUDA {cuda}, or {usual}"));
-        }
-        let mut versions = active.versions;
-        versions.retain(|product, full| {
-            request.versions.get(product).is_some_and(|typed| typed != full && typed.may_mean(full))
-        });
-        let in_full = Selection { versions, ..Selection::default() };
-        match Resolver::new(&request.with(in_full.clone().or(request.selection.clone())), &planner.index, &()) {
-            Ok(_) => error.with_hint(format!(
-                "the active Python environment has {}; {usual}",
-                hint::Hint::Settings(in_full.settings())
-            )),
-            Err(_) => error,
-        }
+/// For a version that is missing, or that could mean several.
+pub(super) fn with_better_hint(error: Error, build: &Build, planner: &Planner) -> Error {
+    let (request, usual) = (&build.request, error.hint().unwrap_or_default().to_owned());
+    if planner.resolver(build).is_ok() {
+        return error;
+    }
+    let Some(active) = active_selection(&planner.index) else { return error };
+    if let Some((python, cuda)) =
+        active.python.as_ref().zip(active.versions.get(&Product::CUDA)).filter(|_| request.has_no_version())
+    {
+        let python = hint::setting("--python", python.display());
+        return error.with_hint(format!("run again with {python} to match that environment's CUDA {cuda}, or {usual}"));
+    }
+    let mut versions = active.versions;
+    versions.retain(|product, full| {
+        request.versions.get(product).is_some_and(|typed| typed != full && typed.may_mean(full))
+    });
+    let in_full = Selection { versions, ..Selection::default() };
+    match Resolver::new(&request.with(in_full.clone().or(request.selection.clone())), &planner.index, &()) {
+        Ok(_) => error.with_hint(format!(
+            "the active Python environment has {}; {usual}",
+            hint::Hint::Settings(in_full.settings())
+        )),
+        Err(_) => error,
     }
 }
 

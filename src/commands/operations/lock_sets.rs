@@ -39,16 +39,23 @@ impl Operations {
         }
         let kept = if options.replace { Vec::new() } else { old.sets.clone() };
         let mut sets = SetsToLock { kept, ..SetsToLock::default() };
+        if let Some(declared) =
+            request.declared.as_ref().filter(|_| request.has_no_version() && request.toolkit.is_none())
+            && (!declared.choices_lacking(&request).is_empty()
+                || request.only_extent() != declared.selection.only_extent())
+        {
+            let (toolkit, cuda) = (hint::name("--toolkit"), hint::name("--cuda"));
+            return Err(Error::request("these flags describe one set, but no version is set")
+                .with_hint(format!("name a toolkit with {toolkit}, or give the set's versions, as with {cuda}")));
+        }
         if options.upgrade.is_empty() {
-            let project = self.settings.project.iter();
-            let toolkits: Vec<_> =
-                project.flat_map(|one| one.declared().map(move |toolkit| (&one.file, toolkit))).collect();
-            for (file, (name, selection)) in &toolkits {
-                let declared = Declared { file: file.to_path_buf(), selection: (*selection).clone() };
+            let toolkits: Vec<_> = self.settings.toolkits().collect();
+            for ((name, selection), file) in toolkits.iter().zip(self.settings.project_file().into_iter().cycle()) {
+                let declared = Declared { file: file.into(), selection: (*selection).clone() };
                 self.add_toolkit(&mut sets, name, declared, &request)
                     .map_err(|error| error.context(format!("the toolkit {name}")))?;
             }
-            sets.kept.retain(|set| toolkits.is_empty() || set.toolkit.is_none());
+            sets.kept.retain(|set| request.declared.is_none() || set.toolkit.is_none());
             if !request.has_no_version() && (toolkits.is_empty() || request.toolkit.is_none()) {
                 self.add_set_of_flags(&mut sets, old, &request);
             }
@@ -64,9 +71,8 @@ impl Operations {
     /// The toolkit as the file has it now. Flags can add only platforms and components to it.
     fn add_toolkit(&self, sets: &mut SetsToLock, name: &str, declared: Declared, request: &Request) -> Result<()> {
         let (stated, is_meant) = (&declared.selection, request.toolkit.as_deref() == Some(name));
-        let mut flags = if is_meant { self.settings.selection.only_choices().settings() } else { Vec::new() };
-        flags.retain(|setting| !stated.only_choices().settings().contains(setting));
-        if !flags.is_empty() {
+        let flags = declared.choices_lacking(&self.settings.selection);
+        if is_meant && !flags.is_empty() {
             let given = Hint::Settings(flags.clone());
             return Err(Error::lock(format!("it is locked as the project file states it, which is without {given}"))
                 .with_hint(format!(
@@ -109,7 +115,8 @@ impl Operations {
         let from_python = names_from_python(&selection, stated);
         let draft =
             LockedSet { toolkit: Some(name.into()), selection, from_python, also, hosts, ..LockedSet::default() };
-        let asking = Request { toolkit: Some(name.into()), declared: Some(declared.into()), ..request.clone() };
+        let (toolkit, declared) = (Some(name.into()), Some(declared.into()));
+        let asking = Request { toolkit, declared, environment: matched.environment, ..request.clone() };
         sets.drafts.push((draft, asking));
         Ok(())
     }

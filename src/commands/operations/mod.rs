@@ -15,7 +15,7 @@ mod run;
 mod settings;
 mod summary;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use bazel::{BazelPlan, Repository};
 pub use fetch::FetchOptions;
@@ -32,8 +32,8 @@ use crate::plan::lock::{Build, Takes};
 use crate::plan::planner::Planner;
 use crate::plan::provider::PinIndex;
 use crate::plan::resolve::Plan;
-use crate::plan::selection::Request;
 use crate::plan::selection::flags::Key;
+use crate::plan::selection::{Declared, Request};
 
 pub struct Operations {
     pub settings: Settings,
@@ -66,10 +66,20 @@ impl Operations {
     }
 
     fn plan(&self, request: Request, mut planner: Planner, store: &Store) -> Result<(Request, Plan)> {
-        let build = self.with_default_parts(planner.look_up(&request, Takes::Everything)?);
-        let plan = planner.plan(&build, store).map_err(|error| self.with_better_hint(error, &build, &planner))?;
+        let build = self.with_default_parts(self.look_up(&request, &planner)?);
+        let plan = planner.plan(&build, store).map_err(|error| hints::with_better_hint(error, &build, &planner))?;
         plan.warn();
         Ok((build.request, plan))
+    }
+
+    /// A project that has toolkits, but no default one, leaves the choice to the user and never to the lock.
+    fn look_up(&self, request: &Request, planner: &Planner) -> Result<Build> {
+        let toolkits: Vec<_> = self.settings.toolkits().map(|(name, _)| hint::setting("--toolkit", name)).collect();
+        if request.has_no_version() && request.toolkit.is_none() && !toolkits.is_empty() {
+            return Err(Error::request("the project file has no default toolkit")
+                .with_hint(format!("run again with {}", report::join(toolkits, " or "))));
+        }
+        planner.look_up(request, Takes::Everything)
     }
 
     fn with_default_parts(&self, mut build: Build) -> Build {
@@ -85,16 +95,24 @@ impl Operations {
             return Err(Error::request(format!("{origin} switches CUDA off, so there is no toolkit"))
                 .with_hint(format!("unset it, or give a version with {}", hint::name("--cuda"))));
         }
-        let (settings, matched) = (&self.settings, self.matched()?);
+        Ok(self.requests_for(self.matched()?, self.settings.toolkit.clone(), self.settings.declared.clone()))
+    }
+
+    fn requests_for(
+        &self,
+        matched: &python::Matched,
+        toolkit: Option<String>,
+        declared: Option<Arc<Declared>>,
+    ) -> Vec<Request> {
         // No lock pins installed files, so under `--locked` the environment gives only its versions.
-        let environment = matched.environment.as_ref().filter(|_| !settings.is_locked());
+        let environment = matched.environment.as_ref().filter(|_| !self.settings.is_locked());
         let complete = |request| Request {
             environment: environment.cloned(),
-            toolkit: settings.toolkit.clone(),
-            declared: settings.declared.clone(),
+            toolkit: toolkit.clone(),
+            declared: declared.clone(),
             ..request
         };
-        Ok(Request::each_of(&matched.selection, &settings.lock_settings()).into_iter().map(complete).collect())
+        Request::each_of(&matched.selection, &self.settings.lock_settings()).into_iter().map(complete).collect()
     }
 
     pub fn request(&self) -> Result<Request> {

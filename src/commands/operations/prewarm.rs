@@ -16,7 +16,7 @@ use crate::plan::lock::{self, Build, Takes};
 use crate::plan::planner::Planner;
 use crate::plan::provider::{Provider, Redist, redist};
 use crate::plan::resolve::{Plan, Resolver, Wanted};
-use crate::plan::selection::{Request, Selection};
+use crate::plan::selection::{DEFAULT_TOOLKIT, Declared, Request, Selection};
 
 const DOWNLOAD_JOBS: usize = 4;
 
@@ -106,22 +106,53 @@ impl Operations {
         Ok(Needs { plans, whole_files: files.into_iter().collect() })
     }
 
-    /// With no version and no toolkit, one build for each set of the lock and each of its platforms.
+    /// Whether flags and variables change no more of the project's selection than its parts and platforms.
+    fn chooses_no_toolkit(&self, default: &Declared) -> bool {
+        let but_parts = |one: &Selection| {
+            let extent = Selection { parts: None, python: one.python.clone(), ..one.only_extent() };
+            extent.or(one.only_versions()).or(one.only_choices())
+        };
+        self.settings.options.toolkit.is_none() && but_parts(&self.settings.selection) == but_parts(&default.selection)
+    }
+
+    /// With the parts and platforms that flags give.
+    fn requests_of_toolkit(&self, name: &str, stated: &Selection, default: &Declared) -> Result<Vec<Request>> {
+        let (asked, mut selection) = (&self.settings.selection, stated.clone());
+        if asked.parts != default.selection.parts {
+            selection.parts.clone_from(&asked.parts);
+        }
+        if asked.platforms != default.selection.platforms {
+            selection.platforms.clone_from(&asked.platforms);
+        }
+        if name == DEFAULT_TOOLKIT {
+            selection.locals.clone_from(&asked.locals);
+        }
+        let declared = Declared { file: default.file.clone(), selection: stated.clone() };
+        Ok(self.requests_for(&self.match_environment(selection)?, Some(name.into()), Some(declared.into())))
+    }
+
+    /// Unless the command chooses, one build for each toolkit of the project or each set of the lock, on each platform.
     fn builds(&self, planner: &Planner) -> Result<Vec<Build>> {
         let selected = self.requests()?;
         let (first, mut builds) = (&selected[0], Vec::new());
-        for set in planner.sets.iter().filter(|_| first.has_no_version() && first.toolkit.is_none()) {
+        if let Some(declared) = first.declared.as_ref().filter(|declared| self.chooses_no_toolkit(declared)) {
+            for (name, stated) in self.settings.toolkits() {
+                for request in self.requests_of_toolkit(name, stated, declared)? {
+                    builds.push(planner.look_up(&request, Takes::Everything)?);
+                }
+            }
+        }
+        let takes_all = first.has_no_version() && first.toolkit.is_none() && self.settings.toolkits().next().is_none();
+        for set in planner.sets.iter().filter(|_| takes_all) {
             for platform in &set.selection.platforms {
-                // The flags narrow each set. What a project file says is already in the sets that it gave.
-                let selection = if first.declared.is_some() { Selection::default() } else { first.selection.clone() };
-                let request = Request { selection, platform: *platform, declared: None, ..first.clone() };
+                let request = Request { platform: *platform, declared: None, ..first.clone() };
                 if first.platforms.is_empty() || first.platforms.contains(platform) {
                     builds.push(lock::narrow(set, &request, Takes::Everything, planner.is_locked)?);
                 }
             }
         }
         match builds.is_empty() {
-            true => selected.iter().map(|request| planner.look_up(request, Takes::Everything)).collect(),
+            true => selected.iter().map(|request| self.look_up(request, planner)).collect(),
             false => Ok(builds),
         }
     }

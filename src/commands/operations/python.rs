@@ -30,8 +30,7 @@ impl Operations {
     pub(super) fn match_environment(&self, selection: Selection) -> Result<Matched> {
         let settings = &self.settings;
         // The versions come from a toolkit if there is one to choose, and under `--locked` from the lock's set.
-        let has_toolkits =
-            settings.toolkit.is_some() || settings.project.iter().any(|one| one.declared().next().is_some());
+        let has_toolkits = settings.toolkit.is_some() || settings.toolkits().next().is_some();
         let is_open = selection.has_no_version() && !settings.is_locked() && !has_toolkits;
         let fallback = settings.default_python.clone().filter(|_| is_open);
         let python = match &selection.python {

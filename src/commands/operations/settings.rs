@@ -50,7 +50,9 @@ pub struct Settings {
     pub default_parts: Option<Parts>,
     /// The Python environment to match if no origin gives a version.
     pub default_python: Option<PathBuf>,
-    pub(super) project: Option<Project>,
+    project: Option<Project>,
+    /// They are set, but the project file rules them out.
+    ignored_variables: Vec<&'static String>,
     has_no_project_flag: bool,
 }
 
@@ -62,9 +64,10 @@ impl Settings {
         let project = if ignores_project { None } else { find_project(&variables)? };
         let mut layer = arguments.flags;
         layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| flag.key == Key::Toolkit))?;
-        let name = layer.options.toolkit.clone().filter(|_| !arguments.is_for_bazel);
+        let name = layer.options.toolkit.clone();
         let of_project = project.as_ref().map(|project| project.toolkit(name.as_deref()).cloned()).transpose()?;
-        let is_default = name.as_deref().is_none_or(|name| name == DEFAULT_TOOLKIT);
+        // The Bazel module passes on only the variables that hold for its toolkit.
+        let is_default = arguments.is_for_bazel || name.as_deref().is_none_or(|name| name == DEFAULT_TOOLKIT);
 
         let own_bazelrc =
             project.as_ref().filter(|_| is_default).and_then(|one| Some((one.bazelrc.clone()?, one.configs.clone())));
@@ -86,23 +89,21 @@ impl Settings {
         layer.fill(&variables.environment, |flag| Some(&flag.variable).filter(|_| is_admitted(flag)))?;
         layer.fill(&variables.bazelrc, |flag| flag.older_variable.as_ref())?;
         layer.fill(&variables.environment, |flag| flag.older_variable.as_ref().filter(|_| takes_older(flag)))?;
-        note_ignored_variables(&variables, &layer, name.as_deref().filter(|_| !is_default));
+        let ignored_variables = note_ignored_variables(&variables, &layer, name.as_deref().filter(|_| !is_default));
 
         let stated = of_project.as_ref().map(|toolkit| toolkit.selection.clone()).unwrap_or_default();
         let Layer { selection, options, given } = layer.or(of_project.unwrap_or_default());
         let toolkit = match stated.has_no_version() && stated.python.is_none() {
-            true => name,
+            true => name.filter(|_| !project.as_ref().is_some_and(Project::selects)),
             false => {
                 let is_as_stated = selection.only_versions() == stated.only_versions()
                     && selection.python.is_some() == stated.python.is_some();
                 is_as_stated.then(|| name.unwrap_or(DEFAULT_TOOLKIT.into()))
             }
         };
-        let selects = stated.python.is_some()
-            || stated.only_versions().or(stated.only_choices()).or(stated.only_extent()) != Selection::default();
         let declared = project
             .as_ref()
-            .filter(|_| selects)
+            .filter(|project| project.selects())
             .map(|project| Declared { file: project.file.clone(), selection: stated }.into());
         if let Some(from) = given.get(&Key::From) {
             provider::of(&selection).map_err(|error| error.context(&from.origin))?;
@@ -120,12 +121,18 @@ impl Settings {
             default_parts: None,
             default_python: None,
             project,
+            ignored_variables,
             has_no_project_flag: arguments.no_project,
         })
     }
 
     pub fn project_file(&self) -> Option<&Path> {
         Some(&self.project.as_ref()?.file)
+    }
+
+    /// Those that the project file declares, by name.
+    pub(super) fn toolkits(&self) -> impl Iterator<Item = (&String, &Selection)> {
+        self.project.iter().flat_map(Project::declared)
     }
 
     /// What sets the CUDA version to `none`, if something does.
@@ -223,7 +230,8 @@ impl Settings {
     /// Bazel passes its own environment to repository rules, so `CUDAPIN_` variables are repeated only if they are not in it.
     pub fn variables_for_bazel(&self) -> Result<Vec<String>> {
         let absolute = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path)?.display().to_string());
-        let mut assignments = Vec::new();
+        // Bazel would read these from the environment, unless they are made empty.
+        let mut assignments: Vec<_> = self.ignored_variables.iter().map(|name| format!("{name}=")).collect();
         for flag in flags::all() {
             let given = self.given.get(&flag.key);
             // Bazel runs repository rules in another folder, so paths are absolute.
@@ -231,7 +239,14 @@ impl Settings {
                 Key::Lock if given.is_some() || (self.project.is_some() && self.lock_path()?.exists()) => {
                     Some(absolute(&self.lock_path()?)?)
                 }
-                Key::Toolkit => None,
+                Key::Toolkit => self.toolkit.clone().filter(|_| self.lock_path().is_ok_and(|lock| lock.exists())),
+                // Of a project's several platforms, Bazel's target platform chooses.
+                Key::Platform if self.selection.platforms.len() > 1 => None,
+                Key::ProductPlatform(_)
+                    if self.selection.platforms.len() > 1 && self.selection.product_platforms.is_empty() =>
+                {
+                    None
+                }
                 Key::Version(Product::CUDA) if self.cuda_switched_off_by().is_some() => Some(NO_CUDA.into()),
                 // Bazel reads an older name by itself. Passed on under the newer one, it would beat a config.
                 _ if given.is_some_and(|given| {
@@ -279,7 +294,7 @@ fn find_project(variables: &Variables) -> Result<Option<Project>> {
 }
 
 /// Names the variables of the environment that are set and that `layer` has not taken, though nothing beats them.
-fn note_ignored_variables(variables: &Variables, layer: &Layer, toolkit: Option<&str>) {
+fn note_ignored_variables(variables: &Variables, layer: &Layer, toolkit: Option<&str>) -> Vec<&'static String> {
     let open = flags::all()
         .iter()
         .filter(|flag| !layer.given.contains_key(&flag.key) && layer.selection.value_of(&flag.key).is_none());
@@ -292,8 +307,9 @@ fn note_ignored_variables(variables: &Variables, layer: &Layer, toolkit: Option<
             Some(name) => format!("the toolkit {name} has only its own versions"),
             None => "a variable adds no product to a project file, and TF_ variables do not apply there".into(),
         };
-        report::note(format!("ignoring {}: {reason}", report::list(ignored)));
+        report::note(format!("ignoring {}: {reason}", report::list(&ignored)));
     }
+    ignored
 }
 
 /// A value of `--source` that is safe to print. `index+https://…` parses as a URL too.

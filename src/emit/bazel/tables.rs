@@ -33,11 +33,10 @@ pub fn tables_bzl() -> Result<String> {
     });
     let mut own: BTreeSet<String> = Product::all().flat_map(version_variables).collect();
     own.extend(Product::all().map(Product::local_variable));
-    let is_own = |key: &Key| matches!(key, Key::Release(_) | Key::Platform | Key::ProductPlatform(_));
+    let is_own = |key: &Key| matches!(key, Key::Toolkit | Key::Release(_) | Key::Platform | Key::ProductPlatform(_));
     own.extend(flags::all().iter().filter(|flag| is_own(&flag.key)).map(|flag| flag.variable.clone()));
-    let shared: BTreeSet<_> = flags::variables()
-        .filter(|name| !own.contains(*name) && ![flags::TOOLKIT_VARIABLE, flags::TRUST_VARIABLE].contains(name))
-        .collect();
+    let shared: BTreeSet<_> =
+        flags::variables().filter(|name| !own.contains(*name) && *name != flags::TRUST_VARIABLE).collect();
     let static_flags: BTreeSet<_> =
         Component::table(None).into_iter().map(|component| component.bazel.static_flag).collect();
 

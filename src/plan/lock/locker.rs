@@ -1,13 +1,15 @@
 //! Builds a lock from selections, asking servers for what the catalog lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::set::{LockedComponent, key_of_toolchain};
 use super::{Lock, LockedSet};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{hint, parallel, report};
-use crate::catalog::{Part, Pins, Platform, Product, Version};
+use crate::catalog::{Component, Part, Pins, Platform, Product, Version};
 use crate::fetch::store::Store;
+use crate::machine::discover::PythonEnvironment;
 use crate::plan::provider::{
     self, Conda, Learner, NeededPins, Offer, PinIndex, Provider, Query, Redist, Release, Splittable, Wheels, announce,
     conda, redist, wheels,
@@ -47,13 +49,28 @@ impl<'a> Locker<'a> {
     pub fn add(&mut self, draft: &LockedSet, asking: &Request) -> Result<()> {
         let mut selection = draft.selection.clone();
         selection.overrides = selection.overrides.iter().map(|each| self.with_digest(each)).collect::<Result<_>>()?;
-        selection.with.extend(draft.also.iter().cloned());
+        for name in &draft.also {
+            // It may have none of the parts that the toolkit takes, and is locked with all of its own anyway.
+            let essential = Component::find(name, None).map(|row| (name.clone(), [row.essential_part].into()));
+            selection.component_parts.extend(essential);
+            selection.with.insert(name.clone());
+        }
         selection.python = draft.from_python.as_ref().map(|_| Default::default());
         let mut set = LockedSet { plan: BTreeMap::new(), ..draft.clone() };
+        // No lock pins installed files, but torch still limits the compiler.
+        let without_files = |environment: &Arc<PythonEnvironment>| PythonEnvironment {
+            libraries: BTreeMap::new(),
+            ..(**environment).clone()
+        };
+        let environment = asking.environment.as_ref().map(without_files).map(Arc::new);
         let mut warnings = BTreeSet::new();
         for platform in &draft.selection.platforms {
-            let request =
-                Request { selection: selection.clone(), platform: *platform, environment: None, ..asking.clone() };
+            let request = Request {
+                selection: selection.clone(),
+                platform: *platform,
+                environment: environment.clone(),
+                ..asking.clone()
+            };
             let other_releases = request.component_releases.values().map(|release| (&Product::CUDA, release));
             for (product, typed) in request.versions.iter().chain(other_releases) {
                 self.learn_release(&request, *product, typed)?;
@@ -66,8 +83,8 @@ impl<'a> Locker<'a> {
             }
         }
         warnings.iter().for_each(report::warn);
-        let Selection { with, platforms, product_platforms, .. } = &mut set.selection;
-        with.clone_from(&draft.selection.with);
+        let Selection { with, component_parts, platforms, product_platforms, .. } = &mut set.selection;
+        (*with, *component_parts) = (draft.selection.with.clone(), draft.selection.component_parts.clone());
         product_platforms.retain(|_, own| !platforms.iter().eq([&*own]));
         set.hosts.retain(|host| !platforms.contains(host));
         self.sets.push(set);
@@ -120,6 +137,13 @@ impl<'a> Locker<'a> {
         }
         if shareable.sha256.is_none() {
             let (sha256, source) = self.learner.digest(&replacement.remote())?;
+            if replacement.has_query() {
+                return Err(Error::lock(format!(
+                    "the URL for {} has a query, so only a digest can tell its file",
+                    replacement.component
+                ))
+                .with_hint(format!("add #sha256={sha256} to it, which is the digest that it has now")));
+            }
             announce(&replacement.filename, sha256, &source);
             let earlier = self.old.sets.iter().flat_map(|set| &set.selection.overrides);
             // A local file is the user's own to change.

@@ -36,9 +36,12 @@ pub fn look_up(sets: &[LockedSet], request: &Request, takes: Takes, is_locked: b
         return unlocked(request.selection.clone());
     }
     let Some(set) = find(sets, request, takes)? else {
-        let wanted = Hint::Settings(request.only_versions().settings()).for_shell();
-        let cause = format!("it has no set for {wanted}{}", listing(sets));
-        return if is_locked { Err(out_of_date(request, cause)) } else { unlocked(complete(request, sets)) };
+        if is_locked {
+            let wanted = Hint::Settings(request.only_versions().settings()).for_shell();
+            return Err(out_of_date(request, format!("it has no set for {wanted}{}", listing(sets))));
+        }
+        refuse_to_pass_over_overrides(sets, request)?;
+        return unlocked(complete(request, sets));
     };
     match difference_from_project(&set, request) {
         Some(difference) if is_locked => Err(out_of_date(request, difference)),
@@ -57,34 +60,68 @@ pub(super) fn out_of_date(request: &Request, cause: String) -> Error {
 
 /// The set of the request's toolkit. Otherwise the set with exactly its versions, or the only one that has them.
 fn find(sets: &[LockedSet], request: &Request, takes: Takes) -> Result<Option<LockedSet>> {
-    let named = |name: &str| sets.iter().find(|set| set.toolkit.as_deref() == Some(name));
-    match &request.toolkit {
-        Some(name) if let Some(set) = named(name) => return Ok(Some(set.clone())),
-        Some(name) if request.declared.is_none() => {
+    let serves = |set: &LockedSet| {
+        let has_components = match takes {
+            Takes::Everything => request.named().all(|name| set.plan.contains_key(name)),
+            Takes::FilesOnly => set.selection.components.is_empty(),
+        };
+        has_components && lack(set, request).is_none()
+    };
+    // A Bazel workspace names its toolkits by itself, so there the name counts only together with the versions.
+    let name = request.toolkit.as_deref().or(request.has_no_version().then_some(DEFAULT_TOOLKIT));
+    let is_named = |set: &&LockedSet| {
+        name.is_some() && set.toolkit.as_deref() == name && (takes == Takes::Everything || set.has_versions_of(request))
+    };
+    let is_only_in_lock = request.toolkit.is_some() && request.declared.is_none() && takes == Takes::Everything;
+    // A set that was locked by flags serves a toolkit whose own set does not.
+    let gives_way = |own: &LockedSet| {
+        !is_only_in_lock
+            && !request.has_no_version()
+            && !serves(own)
+            && sets.iter().any(|set| set.toolkit.is_none() && serves(set))
+    };
+    match sets.iter().find(is_named) {
+        Some(own) if !gives_way(own) => return Ok(Some(own.clone())),
+        None if let Some(name) = name.filter(|_| is_only_in_lock) => {
             return Err(Error::lock(format!(
                 "there is no toolkit {name} in a project file or the lock{}",
                 listing(sets)
             ))
             .with_hint(format!("correct the name, or declare it in cudapin.toml as [toolkits.{name}]")));
         }
-        None if let Some(set) = named(DEFAULT_TOOLKIT).filter(|_| request.has_no_version()) => {
-            return Ok(Some(set.clone()));
-        }
         _ => {}
     }
-    // A toolkit that has no set of its name can be served by one that was locked by flags.
-    let may_serve =
-        |set: &&LockedSet| set.has_versions_of(request) && (request.toolkit.is_none() || set.toolkit.is_none());
-    let with_versions = sets.iter().filter(may_serve).collect();
-    let serving = keep_if_any(with_versions, |set| {
-        lack(set, request).is_none() && request.named().all(|name| set.plan.contains_key(name))
+    let is_of_other_toolkit =
+        |set: &LockedSet| set.toolkit.is_some() && request.toolkit.is_some() && takes == Takes::Everything;
+    let with_versions = sets.iter().filter(|set| set.has_versions_of(request) && !is_of_other_toolkit(set)).collect();
+    let meant = keep_if_any(keep_if_any(with_versions, serves), |set| {
+        set.has_only_versions_of(request) && set.toolkit.is_none()
     });
-    let meant = keep_if_any(serving, |set| set.has_only_versions_of(request) && set.toolkit.is_none());
     match meant[..] {
         [] => Ok(None),
         [only] => Ok(Some(only.clone())),
         _ => twins::as_one(&meant, request, takes).map(Some).ok_or_else(|| ambiguous(&meant, request)),
     }
+}
+
+/// A request that only adds products to a set may or may not mean that set's overrides.
+fn refuse_to_pass_over_overrides(sets: &[LockedSet], request: &Request) -> Result<()> {
+    for set in sets.iter().filter(|_| request.declared.is_none()) {
+        let mut shared = request.only_versions();
+        shared.versions.retain(|product, _| set.selection.versions.contains_key(product));
+        let replacement = set.selection.overrides.iter().find(|each| request.override_of(&each.component).is_none());
+        if let Some(replacement) = replacement.filter(|_| set.has_only_versions_of(&shared)) {
+            let with_override = request.with(request.selection.clone().or(set.selection.only_choices()));
+            let cause = format!(
+                "{} overrides {}, but lacks the other versions that are given",
+                set.title(),
+                replacement.component
+            );
+            return Err(Error::lock(cause)
+                .with_hint(format!("{}, with or without the override", with_override.way_to_lock(&[]))));
+        }
+    }
+    Ok(())
 }
 
 fn keep_if_any(sets: Vec<&LockedSet>, keep: impl Fn(&LockedSet) -> bool) -> Vec<&LockedSet> {

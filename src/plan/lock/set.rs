@@ -138,7 +138,7 @@ pub fn complete<'a>(typed: &Selection, sets: impl IntoIterator<Item = &'a Locked
     fill(&mut selection.versions, own.iter().map(|own| &own.versions).collect(), is_known);
     fill(&mut selection.component_releases, own.iter().map(|own| &own.component_releases).collect(), |_, _| false);
     fill(&mut selection.component_versions, own.iter().map(|own| &own.component_versions).collect(), |_, _| false);
-    for given in selection.overrides.iter_mut().filter(|given| given.sha256.is_none()) {
+    for given in selection.overrides.iter_mut().filter(|given| given.sha256.is_none() && !given.has_query()) {
         let is_same = |locked: &&Override| Override { sha256: None, ..locked.shareable() } == given.shareable();
         let locked = own.iter().flat_map(|own| &own.overrides).find(is_same).and_then(|locked| locked.sha256);
         // A lock holds no path, so only its content can tell a local file from another of the same name.

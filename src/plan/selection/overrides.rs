@@ -77,6 +77,11 @@ impl Override {
         format!("{}={place}#{}", self.component, crate::base::report::join(options, "&"))
     }
 
+    /// A query may choose the file, and no lock holds it.
+    pub fn has_query(&self) -> bool {
+        self.url.as_ref().is_some_and(|url| url.query().is_some())
+    }
+
     pub fn local_path(&self) -> Option<std::path::PathBuf> {
         self.url.as_ref().filter(|url| url.scheme() == "file")?.to_file_path().ok()
     }

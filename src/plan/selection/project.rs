@@ -63,12 +63,20 @@ impl Project {
         all.filter(|(_, selection)| !selection.has_no_version() || selection.python.is_some())
     }
 
-    /// With no name, the default one. A file that declares none leaves names to the lock, and gives what it has.
+    /// False if the file holds only such things as sources, and so leaves the whole selection to flags and the lock.
+    pub fn selects(&self) -> bool {
+        let top = &self.toolkits[DEFAULT_TOOLKIT].selection;
+        self.declared().next().is_some()
+            || self.bazelrc.is_some()
+            || top.only_choices().or(top.only_extent()) != Selection::default()
+    }
+
+    /// With no name, the default one.
     pub fn toolkit(&self, name: Option<&str>) -> Result<&Layer> {
-        let name = name.filter(|_| self.declared().next().is_some()).unwrap_or(DEFAULT_TOOLKIT);
+        let name = name.filter(|_| self.selects()).unwrap_or(DEFAULT_TOOLKIT);
         self.toolkits.get(name).ok_or_else(|| {
             Error::request(format!("{} has no toolkit {name}", self.file.display()))
-                .with_hint(format!("its toolkits are {}", report::list(self.declared().map(|(name, _)| name))))
+                .with_hint(format!("its toolkits are {}", report::list(self.toolkits.keys())))
         })
     }
 

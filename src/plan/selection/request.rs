@@ -39,6 +39,14 @@ pub struct Declared {
 }
 
 impl Declared {
+    /// The compilers, providers and overrides of the selection that the file does not state.
+    pub fn choices_lacking(&self, selection: &Selection) -> Vec<Setting> {
+        let settings =
+            |one: &Selection| Selection { overrides: one.overrides.clone(), ..one.only_choices() }.settings();
+        let stated = settings(&self.selection);
+        settings(selection).into_iter().filter(|setting| !stated.contains(setting)).collect()
+    }
+
     pub fn way_to_state(&self, settings: &[Setting]) -> String {
         let line = |Setting { flag, value }: &Setting| {
             let value = toml::Value::from(value.clone().unwrap_or_default());
@@ -95,9 +103,8 @@ impl Request {
         let Some(declared) = self.declared.as_ref().filter(|_| self.toolkit.is_some()) else {
             return format!("run {}", self.lock_command(more));
         };
-        let stated = declared.selection.only_choices().settings();
-        let mut lacking = [self.only_choices().settings(), more.to_vec()].concat();
-        lacking.retain(|setting| !stated.contains(setting));
+        let mut lacking = [declared.choices_lacking(&self.selection), more.to_vec()].concat();
+        lacking.retain(|setting| !declared.selection.settings().contains(setting));
         match lacking.is_empty() {
             true => format!("run {}", self.lock_command(&[])),
             false => format!("{}, and run {}", declared.way_to_state(&lacking), self.lock_command(&[])),
