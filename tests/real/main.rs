@@ -21,6 +21,7 @@ mod conda_clients;
 mod device_code;
 mod doctor;
 mod generated_wheels;
+mod guides;
 mod host_toolchain;
 mod incremental;
 mod installed;

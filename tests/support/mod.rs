@@ -9,6 +9,7 @@ pub mod bazel_servers;
 pub mod conda;
 pub mod elf;
 pub mod gpu;
+pub mod guide;
 pub mod kit;
 pub mod nginx;
 pub mod python;
