@@ -68,7 +68,8 @@ pub fn cuda_major_of<'a>(libraries: impl IntoIterator<Item = &'a String>, nvidia
 ///
 /// A package loads only one of them, which it chooses by the CUDA release or the GPU that it finds.
 pub fn without_build_number(path: &str) -> String {
-    static NUMBER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("(cuda|cu|sm|[_/.-])[0-9][0-9_.]*[0-9][af]?").expect("the pattern is valid"));
-    NUMBER.replace_all(path, "$1").into_owned()
+    // A bare number counts only if it looks like a CUDA release, as 12 and 128 do. In `attn_64.so` it is no such thing.
+    const PATTERN: &str = "(cuda|cu|sm)_?[0-9][0-9_.]*[0-9][af]?|([_/.-])1[1-9][0-9]?([_/.-])";
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
+    NUMBER.replace_all(path, "$1$2$3").into_owned()
 }

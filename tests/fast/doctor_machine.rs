@@ -30,7 +30,12 @@ fn a_driver_that_is_too_old_is_named_with_its_path_and_what_is_needed() {
             .says("cure: # install driver 580");
     }
     let machine = sandbox.mock_machine(H100, "580.65.06");
-    doctor_after(&sandbox, machine).succeeds().says("1 x NVIDIA H100 80GB HBM3 (sm_90)").says("the driver's version");
+    doctor_after(&sandbox, machine)
+        .succeeds()
+        .says("1 x NVIDIA H100 80GB HBM3 (sm_90)")
+        .says("the driver's version")
+        .never_says("the code for each GPU")
+        .says("not checked: whether NVIDIA's own libraries");
 
     // On WSL, the library's name has no version.
     sandbox.shell("mkdir wsl; cp driver/libcuda.so.1 wsl").succeeds();
@@ -124,6 +129,13 @@ fn each_package_needs_code_that_the_gpu_and_the_driver_can_run() {
         &[("a/a_cuda124.so", &[Code::machine("90", 124)]), ("a/a_cuda130.so", &[Code::machine("120", 130)])],
     );
     on(H100, "550.54.15").succeeds();
+
+    // These are two modules, and not two builds of one.
+    install_kernels(
+        &sandbox,
+        &[("a/attn_64.so", &[Code::machine("75", 124)]), ("a/attn_128.so", &[Code::machine("90", 124)])],
+    );
+    on(H100, "550.54.15").fails().says("attn_64.so has machine code for sm_75");
 
     let sandbox = with_runtime();
     doctor_after(&sandbox, sandbox.mock_machine("Tesla V100, 7.0", "580.65.06"))

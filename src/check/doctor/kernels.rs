@@ -38,6 +38,8 @@ struct Comparison<'a> {
     devices: Vec<(&'a Device, Gpu)>,
     /// Who needs a newer driver, by that driver and the reason.
     needs: BTreeMap<(LeastDriver, String), BTreeSet<String>>,
+    /// The projects whose device code has been compared with the GPUs.
+    judged: BTreeSet<String>,
 }
 
 pub fn check(patient: &Patient, trials: &[Trial], driver: Option<&Driver>, diagnosis: &mut Diagnosis) {
@@ -46,7 +48,7 @@ pub fn check(patient: &Patient, trials: &[Trial], driver: Option<&Driver>, diagn
         patient.hardware.devices.iter().filter_map(|device| Some((device, device.gpu?))).collect();
     devices.sort_by_key(|(_, gpu)| *gpu);
     devices.dedup_by_key(|(_, gpu)| *gpu);
-    let mut comparison = Comparison { patient, driver, devices, needs: BTreeMap::new() };
+    let mut comparison = Comparison { patient, driver, devices, needs: BTreeMap::new(), judged: BTreeSet::new() };
     for trial in trials {
         if let Some(package) = trial.package.filter(|package| package.nvidia.is_none()) {
             comparison.of_package(package, &builds_of(patient, trial, package), diagnosis);
@@ -92,9 +94,12 @@ impl Comparison<'_> {
                 .not_checked
                 .push(format!("the GPUs of {files} in {}, whose device code is unknown: {cause}", package.title()));
         }
-        let is_judged =
-            |builds: &&Vec<Build>| builds.iter().all(|build| build.code.has_kernels() && build.code.unknown.is_none());
+        let is_judged = |builds: &&Vec<Build>| {
+            builds.iter().any(|build| build.code.has_kernels())
+                && builds.iter().all(|build| build.code.unknown.is_none())
+        };
         let groups: Vec<_> = groups.iter().filter(is_judged).collect();
+        self.judged.extend((!groups.is_empty()).then(|| package.project.clone()));
         // A package may have optional files for a few GPUs. The file that is built for the most GPUs is not one of those.
         let breadth = |builds: &Vec<Build>| {
             Gpu::common().filter(|gpu| builds.iter().any(|build| build.code.support(*gpu).by_machine_code > 0)).count()
@@ -103,8 +108,9 @@ impl Comparison<'_> {
         let mut troubles = Vec::new();
         for (device, gpu) in &self.devices {
             let blocked = groups.iter().filter_map(|builds| {
+                let with_kernels = builds.iter().filter(|build| build.code.has_kernels());
                 let obstacles: Option<Vec<_>> =
-                    builds.iter().map(|build| Some((build, self.obstacle(build, *gpu, package, diagnosis)?))).collect();
+                    with_kernels.map(|build| Some((build, self.obstacle(build, *gpu, package, diagnosis)?))).collect();
                 Some((Some(breadth(builds)) == widest, obstacles?.pop()?))
             });
             let (main, optional): (Vec<_>, Vec<_>) = blocked.partition(|(is_main, _)| *is_main);
@@ -236,7 +242,12 @@ impl Comparison<'_> {
         diagnosis.checked.extend((is_compared && !self.needs.is_empty()).then(|| "the driver's version".into()));
         let hardware = &self.patient.hardware;
         if !self.devices.is_empty() {
-            diagnosis.checked.extend((!self.needs.is_empty()).then(|| "the code for each GPU".into()));
+            if !self.judged.is_empty() {
+                diagnosis.checked.push(format!("the code for each GPU in {}", report::first_few(self.judged.iter())));
+            }
+            if !diagnosis.libraries.is_empty() {
+                diagnosis.not_checked.push("whether NVIDIA's own libraries have code for each GPU".into());
+            }
             return;
         }
         diagnosis.not_checked.push(match &hardware.failure {
