@@ -31,6 +31,8 @@ pub enum Source {
     Machine,
 }
 
+type Library = (Rc<Object>, Source);
+
 pub struct AtHand<'a> {
     auditor: &'a Auditor<'a>,
     wheel: &'a BuiltWheel,
@@ -39,7 +41,7 @@ pub struct AtHand<'a> {
     /// The libraries of the environment that the wheel may count on, by their file names.
     installed: HashMap<String, (PathBuf, Source)>,
     machine: OnceCell<SearchPath>,
-    opened: RefCell<HashMap<String, Option<(Rc<Object>, Source)>>>,
+    opened: RefCell<HashMap<String, Option<Library>>>,
 }
 
 impl<'a> AtHand<'a> {
@@ -73,7 +75,7 @@ impl<'a> AtHand<'a> {
         opened.values().flatten().find(|(other, _)| Rc::ptr_eq(other, object)).map(|(_, source)| source.clone())
     }
 
-    fn find(&self, name: &str) -> Option<(Rc<Object>, Source)> {
+    fn find(&self, name: &str) -> Option<Library> {
         let (audit, stem) = (self.auditor.audit, name.split(".so").next().unwrap_or(name));
         let in_tree = audit.tree.iter().flat_map(|tree| {
             [format!("lib/{name}"), format!("lib/stubs/{name}"), format!("lib/stubs/{stem}.so")]

@@ -176,6 +176,9 @@ impl Serialize for Entries {
     }
 }
 
+/// One entry of a kind: the folder that it names, what it says to add, and its files.
+type Variant<'a> = (&'a str, &'a str, &'a Mentions);
+
 impl Entries {
     fn sentences(&self) -> Vec<String> {
         let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -188,11 +191,11 @@ impl Entries {
             let kind = &fault[..fault.len() - folder.len()];
             by_kind.entry((kind, *verb)).or_default().push((folder, addition, mentions));
         }
-        let sentence = |((kind, verb), entries): ((&str, Verb), Vec<(&str, &str, &Mentions)>)| {
+        let sentence = |((kind, verb), entries): ((&str, Verb), Vec<Variant>)| {
             let files: BTreeSet<_> = entries.iter().flat_map(|(.., mentions)| &mentions.files).collect();
             let objects: BTreeSet<_> = entries.iter().flat_map(|(.., mentions)| &mentions.objects).collect();
             let folders: BTreeSet<_> = entries.iter().map(|(folder, ..)| folder).collect();
-            let for_files = |(_, addition, Mentions { files, .. }): &(&str, &str, &Mentions)| match files.first() {
+            let for_files = |(_, addition, Mentions { files, .. }): &Variant| match files.first() {
                 Some(_) if entries.len() == 1 || addition.starts_with('`') => (*addition).to_owned(),
                 Some(first) if files.len() == 1 => format!("{addition} to {first}"),
                 first => format!("{addition} to {} and {} more", first.map_or("", String::as_str), files.len() - 1),
