@@ -9,6 +9,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ._command import run
@@ -28,7 +29,20 @@ def _for_build(command: str, *arguments: str) -> Manifest:
     defaults = ["--default-parts=headers,tools,stubs", f"--default-python={sys.executable}"]
     # What a shell has set for other builds must not reach this wheel's requirements.
     unset = {name: "" for name in os.environ if name.startswith("TF_") or name == "CUDAPIN_NO_PROJECT"}
-    return Manifest(run(command, [*defaults, *arguments], unset))
+    manifest = Manifest(run(command, [*defaults, *arguments], unset))
+    _refuse_other_cuda_than_runs(manifest)
+    return manifest
+
+
+def _refuse_other_cuda_than_runs(manifest: Manifest) -> None:
+    """Under `cudapin run`, the variables lead to that command's tree, so the build would mix the two."""
+    if tree := os.environ.get("CUDAPIN_TREE"):
+        of_run, own = json.loads(Path(tree, "manifest.json").read_bytes())["cuda"], manifest.json["cuda"]
+        if of_run != own:
+            raise RequestError(
+                f"`cudapin run` has CUDA {of_run}, but the project file selects {own}",
+                "this project fetches its own toolkit; build it without `cudapin run`, or name one with --toolkit",
+            )
 
 
 def _main() -> None:

@@ -34,6 +34,7 @@ mod packers;
 mod pip_source;
 mod python_package;
 mod releases;
+mod run;
 mod sbom;
 mod stubs;
 mod torch;

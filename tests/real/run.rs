@@ -186,6 +186,12 @@ fn every_frontend_builds_in_isolation_with_the_matched_torch() {
     ] {
         run(command).says("built with 2.11.0");
     }
+    sandbox.write("site.txt", "torch<2");
+    sandbox
+        .write(".config/pip/pip.conf", format!("[global]\nbuild-constraint = {}", sandbox.path("site.txt").display()));
+    run(&format!("{newest_pip} wheel ./project")).says("torch<2").never_says("built with");
+    sandbox.write(".config/pip/pip.conf", "[global]\nno-build-isolation = false");
+    run(&format!("{newest_pip} wheel ./project")).says("built with 2.11.0");
 }
 
 #[test]

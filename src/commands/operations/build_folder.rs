@@ -12,8 +12,10 @@ use crate::emit::manifest::{MANIFEST, Manifest};
 /// Files that mark a folder as a project, or as a part of one.
 const BUILD_FILES: [&str; 5] = ["CMakeLists.txt", "Makefile", "meson.build", "pyproject.toml", "setup.py"];
 const BUILD_TOOLS: [&str; 4] = ["cmake", "gmake", "make", "ninja"];
-/// With one of these, the command starts anew or does not build.
-const BUILDS_NOTHING_OLD: [&str; 6] = ["--fresh", "--version", "-E", "clean", "distclean", "rm"];
+/// With one of these, a build tool starts anew.
+const STARTS_ANEW: [&str; 3] = ["--fresh", "clean", "distclean"];
+/// How far below a makefile its objects are looked for.
+const OBJECT_DEPTH: usize = 4;
 const NVCC_ENTRIES: [&str; 3] = ["CMAKE_CUDA_COMPILER", "CUDAToolkit_NVCC_EXECUTABLE", "CUDA_NVCC_EXECUTABLE"];
 /// Each is followed by the folder that the tool works in.
 const FOLDER_OPTIONS: [&str; 4] = ["--build", "-B", "-C", "cd"];
@@ -29,13 +31,25 @@ pub(super) fn project_around(working: &Path) -> &Path {
 /// Fails if the command would build in a folder that cannot follow the selection. `all_trees` is the cache's folder of trees.
 pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Path) -> Result<()> {
     let is_tool = |word: &String| BUILD_TOOLS.iter().any(|tool| Path::new(word).ends_with(tool));
-    if !words.iter().any(is_tool) || words.iter().any(|word| BUILDS_NOTHING_OLD.contains(&word.as_str())) {
+    let builds = |(position, word): (usize, &String)| {
+        is_tool(word) && !matches!(words.get(position + 1).map(String::as_str), Some("-E" | "--version"))
+    };
+    if !words.iter().enumerate().any(builds) || words.iter().any(|word| STARTS_ANEW.contains(&word.as_str())) {
         return Ok(());
     }
     let selected = Selected { tree, manifest: Manifest::read(tree)?, all_trees };
-    for folder in named_folders(words) {
+    let removed: Vec<_> = words.iter().skip_while(|word| *word != "rm").take_while(|word| !is_tool(word)).collect();
+    let is_removed = |path: &Path| {
+        let path = path.strip_prefix(".").unwrap_or(path);
+        removed.iter().any(|word| word.contains('*') || path.starts_with(word.trim_start_matches("./")))
+    };
+    for folder in named_folders(words).into_iter().filter(|folder| !is_removed(&folder.join("CMakeCache.txt"))) {
         let Ok(text) = std::fs::read_to_string(folder.join("CMakeCache.txt")) else {
-            refuse_objects_of_other_tree(&folder, &selected)?;
+            // A variable such as `OUT=cuda12` may choose among several folders of objects.
+            let depth = if words.iter().any(|word| word.contains('=')) { 1 } else { OBJECT_DEPTH };
+            if words.iter().any(|word| is_tool(word) && !word.ends_with("cmake")) {
+                refuse_objects_of_other_tree(&folder, depth, is_removed, &selected)?;
+            }
             continue;
         };
         let cache = CmakeCache { folder: &folder, text, selected: &selected };
@@ -50,8 +64,19 @@ pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Pat
 }
 
 /// make would find the other tree's headers unchanged, and keep the objects that were built from them.
-fn refuse_objects_of_other_tree(folder: &Path, selected: &Selected) -> Result<()> {
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+fn refuse_objects_of_other_tree(
+    folder: &Path,
+    depth: usize,
+    is_removed: impl Fn(&Path) -> bool,
+    selected: &Selected,
+) -> Result<()> {
+    let is_makes = |found: &walkdir::DirEntry| {
+        let is_hidden = found.depth() > 0 && found.file_name().as_encoded_bytes().starts_with(b".");
+        let is_of_cmake = found.file_type().is_dir() && found.path().join("CMakeCache.txt").exists();
+        !is_hidden && !is_of_cmake && !is_removed(found.path())
+    };
+    let walk = walkdir::WalkDir::new(folder).max_depth(depth).into_iter().filter_entry(is_makes);
+    let files = walk.flatten().map(walkdir::DirEntry::into_path);
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "d")) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         let root = text.split_whitespace().find_map(|path| selected.cached_tree_of(Path::new(path)));
@@ -68,7 +93,7 @@ fn refuse_objects_of_other_tree(folder: &Path, selected: &Selected) -> Result<()
 
 fn named_folders(words: &[String]) -> Vec<PathBuf> {
     let named_at = |(position, word): (usize, &String)| match FOLDER_OPTIONS.contains(&word.as_str()) {
-        true => words.get(position + 1).map(PathBuf::from),
+        true => words.get(position + 1).filter(|next| !next.starts_with('-')).map(PathBuf::from),
         false => word.strip_prefix("-B").or(word.strip_prefix("-C")).map(PathBuf::from),
     };
     let folders: Vec<_> = words.iter().enumerate().filter_map(named_at).collect();

@@ -7,8 +7,10 @@ use std::process::Command;
 use url::Url;
 
 use super::python_command::variable;
+use crate::base::variables::Variables;
 use crate::catalog::Version;
 use crate::emit::environment::is_plain;
+use crate::fetch::source::{PipSettings, is_true};
 use crate::machine::discover::Torch;
 
 /// Every file here is below this folder of the tree, which is how an inner `run` knows those of an outer one.
@@ -39,23 +41,29 @@ pub(super) fn files(torch: Option<&Torch>) -> BTreeMap<&'static str, String> {
 }
 
 /// `words` are those of the command line, with those of any script that it holds.
-pub(super) fn follow_selection(tree: &Path, words: &[String], command: &mut Command) {
+pub(super) fn follow_selection(tree: &Path, words: &[String], variables: &Variables, command: &mut Command) {
     let config = variable(command, "DIST_EXTRA_CONFIG").unwrap_or_default();
     if config.is_empty() || config.to_string_lossy().contains(FOLDER) {
         command.env("DIST_EXTRA_CONFIG", tree.join(SETUPTOOLS_CONFIG));
     }
     let existing = |path: &str| Some(tree.join(path)).filter(|path| path.exists());
-    let is_isolated = !words.iter().any(|word| word == "--no-build-isolation")
-        && std::env::var_os("PIP_NO_BUILD_ISOLATION").is_none();
+    let is_isolated = !words.iter().any(|word| word == "--no-build-isolation");
     // pip and uv split these variables at spaces, which a URL has none of.
     let constraints = existing(CONSTRAINTS).and_then(|path| Url::from_file_path(path).ok()).filter(|_| is_isolated);
     let constraints = constraints.as_ref().map(Url::as_str);
     put_first(command, "UV_BUILD_CONSTRAINT", constraints);
+    let is_pip = |word: &String| word.rsplit('/').next().is_some_and(|name| name == "pip" || name.starts_with("pip3"));
+    let pip = (constraints.is_some() && words.iter().any(is_pip)).then(|| PipSettings::new(variables));
+    // A variable hides the same setting in pip's files, so it must repeat that.
+    for (name, key) in [("PIP_CONSTRAINT", "constraint"), ("PIP_BUILD_CONSTRAINT", "build-constraint")] {
+        command.envs(pip.as_ref().map(|pip| (name, pip.items(key).join(" "))));
+    }
     // Before pip 26.2 this variable reaches an isolated build, and `python -m build` has no other.
     put_first(command, "PIP_CONSTRAINT", constraints);
-    // pip refuses this one together with --no-build-isolation, which a script that we cannot see may give.
-    let is_pip = |word: &String| word.rsplit('/').next().is_some_and(|name| name == "pip" || name.starts_with("pip3"));
-    put_first(command, "PIP_BUILD_CONSTRAINT", constraints.filter(|_| words.iter().any(is_pip)));
+    // pip refuses this one without isolation, which a script that we cannot see may switch off. Its setting of this
+    // name works the other way round: a false value means no isolation.
+    let pip_isolates = pip.is_some_and(|pip| pip.get("no-build-isolation").is_none_or(|value| is_true(&value)));
+    put_first(command, "PIP_BUILD_CONSTRAINT", constraints.filter(|_| pip_isolates));
     // Where no constraint reaches, as in `uv sync`, nvcc stops at the headers of another torch.
     let check = existing(TORCH_CHECK)
         .and_then(|path| Some(path.to_str()?.to_owned()))

@@ -31,7 +31,10 @@ pub(super) fn activate(interpreter: &Interpreter, tree: &Path, command: &mut Com
     let prefix = &interpreter.prefix;
     command.env_remove("VIRTUAL_ENV");
     let programs = if interpreter.is_virtual || is_conda(prefix) {
-        command.env(if interpreter.is_virtual { "VIRTUAL_ENV" } else { "CONDA_PREFIX" }, prefix);
+        // uv takes a conda environment for the base, and passes over it, unless its name is its folder.
+        let names: &[&str] =
+            if interpreter.is_virtual { &["VIRTUAL_ENV"] } else { &["CONDA_PREFIX", "CONDA_DEFAULT_ENV"] };
+        command.envs(names.iter().map(|name| (name, prefix)));
         prefix.join("bin")
     } else {
         tree.join("python/bin")

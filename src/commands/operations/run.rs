@@ -13,6 +13,7 @@ use crate::base::report;
 use crate::emit::environment::{Environment, TREE_VARIABLE};
 use crate::machine::discover::elf;
 use crate::machine::loader::{Object, SearchPath};
+use crate::plan::selection::flags::TOOLKIT_VARIABLE;
 
 impl Operations {
     /// The command with the tree's variables. The tree's locks pass to it, so it must replace this process.
@@ -50,7 +51,9 @@ impl Operations {
         }
         environment.choose_gpus(has_gpu);
         environment.apply(command.env(TREE_VARIABLE, &tree.folder));
-        python_build::follow_selection(&tree.folder, &words, &mut command);
+        python_build::follow_selection(&tree.folder, &words, &self.settings.variables, &mut command);
+        // A cudapin within the command, as behind `include(Cudapin)`, must take the same toolkit.
+        command.envs(self.settings.options.toolkit.as_ref().map(|name| (TOOLKIT_VARIABLE, name)));
         if let Some(python) = python {
             activate(&python.interpreter, &tree.folder, &mut command);
             link_without_own_rpath(&python.interpreter, &mut command);

@@ -27,6 +27,7 @@ pub use channel::WantedPackage;
 pub use failover::Receipt;
 pub use fault::Fault;
 pub use list::Sources;
+pub use pip_settings::{PipSettings, is_true};
 pub use transfer::Transfer;
 
 pub const SOURCES_VARIABLE: &str = "CUDAPIN_SOURCES";

@@ -96,11 +96,16 @@ fn objects_of_another_toolkit_stop_make() {
     let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
     sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
     sandbox.run("lock").succeeds();
-    sandbox.script("bin/make", "echo \"main.o: $NCCL_HOME/include/nccl.h\" >main.d");
+    sandbox.script("bin/make", "echo \"main.o: $NCCL_HOME/include/nccl.h\" >obj/main.d");
+    sandbox.write("obj/main.o", "");
     sandbox.run("run -- bin/make").succeeds();
     sandbox.run("run -- bin/make").succeeds();
     sandbox.run("run --toolkit older -- bin/make").fails().says("main.d says that its object was built with another");
-    sandbox.run("run --toolkit older -- bin/make clean").succeeds();
+    let script = |text: &str| run(&sandbox, "--toolkit older", text);
+    script("rm -f log; bin/make").fails();
+    script("rm obj/main.d; bin/make").succeeds();
+    sandbox.run("run -- bin/make clean").succeeds();
+    assert_eq!(script(&format!("{} resolve --json", env!("CARGO_BIN_EXE_cudapin"))).json()["nccl"], "2.98.0");
 }
 
 #[test]
