@@ -2,7 +2,7 @@
 
 # The binary must report the same two.
 PROTOCOL = 3
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 
 # These choose the default toolkit's versions and platform.
 DEFAULT_TOOLKIT_VARIABLES = [
