@@ -139,7 +139,7 @@ impl Component {
         Self::from_row(name, TABLE[name].clone(), None)
     }
 
-    /// A component of NVIDIA's manifests that the table does not describe, such as `cuda_sanitizer_api`.
+    /// A component of NVIDIA's release lists that the table does not describe, such as `cuda_sanitizer_api`.
     pub fn undescribed(product: Product, typed: &str) -> Self {
         let name = typed.strip_prefix("cuda_").or_else(|| typed.strip_prefix("lib")).unwrap_or(typed);
         let targets = [(name.to_owned(), Target { shared: vec![format!("lib{name}*")], ..Target::default() })];

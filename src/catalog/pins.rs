@@ -62,7 +62,7 @@ pub struct WheelPin {
     pub from_server: bool,
 }
 
-/// One archive that a manifest lists.
+/// One archive that a release list names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ArchivePin {
@@ -70,7 +70,7 @@ pub struct ArchivePin {
     pub release: Version,
     pub name: String,
     pub platform: String,
-    /// The CUDA that it is built for, where the manifest has several builds.
+    /// The CUDA that it is built for, where the release list has several builds.
     pub variant: Option<Version>,
     pub version: Version,
     pub path: String,
@@ -241,11 +241,11 @@ impl Pins {
 
     pub fn digests(&self) -> impl Iterator<Item = (String, Sha256)> {
         let wheels = self.wheels.iter().map(|row| (row.filename.text.clone(), row.sha256));
-        let manifests =
+        let release_lists =
             self.redistribs.iter().map(|row| (format!("{}'s {}", row.product, row.remote().filename), row.sha256));
         let archives =
             self.archives.iter().map(|row| (format!("{} in {} {}", row.path, row.product, row.release), row.sha256));
         let packages = self.packages.iter().map(|row| (format!("{}/{}", row.subdir, row.filename.text), row.sha256));
-        wheels.chain(manifests).chain(archives).chain(packages)
+        wheels.chain(release_lists).chain(archives).chain(packages)
     }
 }

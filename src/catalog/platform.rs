@@ -29,7 +29,7 @@ impl Platform {
         }
     }
 
-    /// The key in NVIDIA's manifests.
+    /// The key in NVIDIA's release lists.
     pub fn key(self) -> &'static str {
         match self {
             Self::X86_64 => "linux-x86_64",

@@ -1,4 +1,4 @@
-//! NVIDIA's `redistrib_*.json` manifests.
+//! NVIDIA's release lists, the files `redistrib_*.json`.
 
 use serde_json::{Map, Value};
 
@@ -8,16 +8,16 @@ use crate::base::error::{Error, Result};
 /// The platform key of archives that suit any Linux machine.
 pub const ANY_PLATFORM: &str = "linux-all";
 
-/// The manifest's archives for the platforms that cudapin serves.
+/// The release list's archives for the platforms that cudapin serves.
 pub fn parse(pin: &RedistribPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
     archives(pin, json)
-        .map_err(|error| error.context(format!("{} is not a manifest of NVIDIA's", pin.remote().filename)))
+        .map_err(|error| error.context(format!("{} is not a release list of NVIDIA's", pin.remote().filename)))
 }
 
 fn archives(pin: &RedistribPin, json: &[u8]) -> Result<Vec<ArchivePin>> {
-    let manifest: Map<String, Value> = serde_json::from_slice(json)?;
+    let release_list: Map<String, Value> = serde_json::from_slice(json)?;
     let mut archives = Vec::new();
-    for (name, component) in &manifest {
+    for (name, component) in &release_list {
         for platform in [Platform::X86_64.key(), Platform::Sbsa.key(), Platform::Tegra.key(), ANY_PLATFORM] {
             for (variant, build) in builds(&component[platform]) {
                 let text = |holder: &Value, key: &str| {

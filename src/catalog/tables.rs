@@ -31,7 +31,7 @@ pub fn read(folder: &Path) -> Result<Pins> {
 
 pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
     pins.wheels.iter_mut().for_each(|wheel| wheel.from_server = false);
-    pins.redistribs.iter_mut().for_each(|manifest| manifest.from_server = false);
+    pins.redistribs.iter_mut().for_each(|list| list.from_server = false);
     let tables = [
         print(&pins.releases)?,
         print(&pins.redistribs)?,
@@ -43,12 +43,12 @@ pub fn write(folder: &Path, mut pins: Pins) -> Result<()> {
     Ok(NAMES.iter().zip(tables).try_for_each(|(name, table)| write_atomic(&table[..], &folder.join(name), 0o644))?)
 }
 
-fn parse([releases, manifests, wheels, parts, stubs, archives]: [&str; 6]) -> std::io::Result<Pins> {
+fn parse([releases, release_lists, wheels, parts, stubs, archives]: [&str; 6]) -> std::io::Result<Pins> {
     // Every run waits for this, and the table of archives takes longest to parse, so it gets a thread of its own.
     let others = || {
         Ok::<_, csv::Error>(Pins {
             releases: rows(releases)?,
-            redistribs: rows(manifests)?,
+            redistribs: rows(release_lists)?,
             wheels: rows(wheels)?,
             parts: rows(parts)?,
             stubs: rows(stubs)?,

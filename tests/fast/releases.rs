@@ -203,7 +203,7 @@ fn a_gpu_that_the_release_lacks_is_warned_of() {
 fn a_hint_is_given_only_where_it_can_help() {
     let sandbox = Sandbox::new();
     let missing = |arguments: &str| sandbox.run(&format!("resolve --platform amd64 {arguments}")).fails();
-    missing("--cuda 13.5.1 --component driver").says("no longer list it from 13.4 on").says("`--cuda-umd 13.3.0`");
+    missing("--cuda 13.5.1 --component driver").says("no longer have it from 13.4 on").says("`--cuda-umd 13.3.0`");
     sandbox.run("resolve --cuda 13.5.1 --component driver --cuda-umd 13.0.2").succeeds();
     missing("--cuda 13.5.1 --component cublas --parts static").says("--source nvidia`");
     sandbox.run("lock --cuda 13.5.1 --component crt --no-part-pins").succeeds().says("the lock pins no archive");

@@ -15,7 +15,7 @@ pub fn nccl_wheel(library: &[u8]) -> Vec<u8> {
 }
 
 impl Sandbox {
-    /// NVIDIA's manifest for one release, and an archive of its shape for each (key, platform, members).
+    /// NVIDIA's release list for one release, and an archive of its shape for each (key, platform, members).
     pub fn publish_archives(&self, release: &str, archives: &[(&str, &str, Vec<Member>)]) {
         let mut manifest = json!({"release_date": "2030-01-01", "release_label": release});
         for (key, platform, members) in archives {

@@ -9,7 +9,7 @@ A_WEEK = 7 * 24 * 3600
 _BINARY = Label("@cudapin_tool//:cudapin")
 _DOWNLOADS = ".downloads"
 
-# Each round but the last gets at least one manifest or archive.
+# Each round but the last gets at least one release list or archive.
 _MAX_ROUNDS = 64
 
 def reproducible(ctx):

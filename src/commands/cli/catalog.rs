@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Add every release and wheel that the sources list
     #[arg(long)]
     wheels: bool,
-    /// Add this manifest of NVIDIA's and its archives; repeatable
+    /// Add this release list of NVIDIA's and its archives; repeatable
     #[arg(long, value_parser = release, value_name = "PRODUCT=RELEASE")]
     manifest: Vec<(Product, Version)>,
     /// Download each wheel that lacks part pins or stub pins, and add them; globs choose wheels by file name

@@ -25,7 +25,7 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Listed {
     version: Version,
-    /// The platforms, by CUDA major. Empty for CUDA itself, and where only a manifest is pinned.
+    /// The platforms, by CUDA major. Empty for CUDA itself, and where only a release list is pinned.
     builds: BTreeMap<u32, BTreeSet<Platform>>,
 }
 

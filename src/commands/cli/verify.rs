@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::base::report;
 use crate::emit::tree::verify::verify;
 
-/// Check a written tree against the digests recorded in it
+/// Check a written tree against the digests in its inventory
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cudapin verify cuda")]
 pub struct Arguments {

@@ -158,7 +158,7 @@ impl Operations {
     }
 }
 
-/// With `--from redist` this is what rules_ml_toolchain downloads: the manifests, and every component whole.
+/// With `--from redist` this is what rules_ml_toolchain downloads: the release lists, and every component whole.
 fn whole_files(
     planner: &mut Planner,
     build: &Build,
@@ -185,10 +185,10 @@ fn whole_files(
     let resolver = planner.resolver(build)?;
     let listed =
         plan.supplies().filter(|(_, supply)| as_rules_ml_toolchain || supply.pinned_by() == PinnedBy::Manifest);
-    let manifests = listed.filter_map(|(planned, supply)| {
+    let release_lists = listed.filter_map(|(planned, supply)| {
         let query = resolver.query(&planned.component, *supply.parts.first()?);
         redist::list_behind(&query, resolver.index, supply)
     });
-    files.extend(manifests.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
+    files.extend(release_lists.chain(plan.unread_redistrib()).map(|pin| (pin.sha256, pin.remote())));
     Ok(files)
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::LinkMode;
-use super::verify::Record;
+use super::verify::InventoryFile;
 use crate::base::digest::Sha256;
 use crate::base::error::Result;
 use crate::base::parallel;
@@ -26,7 +26,13 @@ pub struct Changes {
 
 impl Changes {
     /// Every file is hashed, since an edit may keep a file's size and time.
-    pub fn of(root: &Path, present: &[String], record: &Record, wanted: &Inventory, mode: LinkMode) -> Result<Self> {
+    pub fn of(
+        root: &Path,
+        present: &[String],
+        stored: &InventoryFile,
+        wanted: &Inventory,
+        mode: LinkMode,
+    ) -> Result<Self> {
         let found = parallel::map(present, parallel::cores(), |path| {
             Ok::<_, crate::base::error::Error>(read(&root.join(path)))
         })?;
@@ -41,7 +47,7 @@ impl Changes {
             if !wanted.files.contains_key(path) {
                 changes.removed.push(path.clone());
             }
-            if ![wanted, &record.inventory, &record.outgoing].into_iter().any(is_in) {
+            if ![wanted, &stored.inventory, &stored.outgoing].into_iter().any(is_in) {
                 changes.edited.push(path.clone());
                 continue;
             }

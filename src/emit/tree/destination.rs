@@ -8,7 +8,7 @@ use rustix::fs::Access;
 
 use super::contents::{FolderSurvey, is_mount_point};
 use super::folders::Unlocked;
-use super::verify::{INVENTORY, Record};
+use super::verify::{INVENTORY, InventoryFile};
 use super::{LinkMode, Tree};
 use crate::base::error::{Error, Result};
 use crate::base::exclusive::Exclusive;
@@ -104,8 +104,8 @@ impl Destination {
                 unlocked.add(found.path());
             }
             // One with an inventory may be the old tree, in which someone saved a file just before the exchange.
-            if let Ok(record) = Record::read(&working) {
-                for path in FolderSurvey::of(&working, &record.inventory, &Inventory::default())?.foreign {
+            if let Ok(stored) = InventoryFile::read(&working) {
+                for path in FolderSurvey::of(&working, &stored.inventory, &Inventory::default())?.foreign {
                     self.take_back(&working.join(&path), &self.folder.join(&path))?;
                 }
             }

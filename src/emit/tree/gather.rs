@@ -32,7 +32,7 @@ pub fn gather(plan: &Plan, store: &Store) -> Result<(Plan, Leases)> {
     Ok((had, leases))
 }
 
-/// Hashes the installed files that the tree is made from, where their installation has a record of them.
+/// Hashes the installed files that the tree is made from, where their installation has a RECORD of them.
 fn check_installed_files(plan: &Plan) -> Result<()> {
     let mut jobs = Vec::new();
     for (Planned { component, .. }, supply) in plan.supplies().filter(|(_, supply)| supply.only.is_empty()) {

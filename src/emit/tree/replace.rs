@@ -13,7 +13,7 @@ use super::changes::Changes;
 use super::contents::FolderSurvey;
 use super::destination::{Destination, REPLACED, STAGING, is_working_name};
 use super::folders::{Unlocked, create_parents, create_readable, look_alike};
-use super::verify::{INVENTORY, Record};
+use super::verify::{INVENTORY, InventoryFile};
 use super::{LinkMode, Tree};
 use crate::base::error::{Error, Result};
 use crate::base::hint::{self, Hint, Setting};
@@ -22,7 +22,7 @@ use crate::fetch::archive::Inventory;
 
 impl Destination {
     pub(super) fn update(&self, tree: &Tree, mode: LinkMode, unlocked: &mut Unlocked) -> Result<Vec<PathBuf>> {
-        let wanted = Record::of(tree.inventory());
+        let wanted = InventoryFile::of(tree.inventory());
         if !self.folder.exists() {
             let staging = self.beside(STAGING);
             create_readable(&staging)?;
@@ -33,19 +33,19 @@ impl Destination {
         }
 
         // Without a readable inventory, only files that equal the new ones count as cudapin's.
-        let record = Record::read(&self.folder).unwrap_or_else(|_| Record::of(Inventory::default()));
-        let mut survey = FolderSurvey::of(&self.folder, &record.inventory, &wanted.inventory)?;
+        let stored = InventoryFile::read(&self.folder).unwrap_or_else(|_| InventoryFile::of(Inventory::default()));
+        let mut survey = FolderSurvey::of(&self.folder, &stored.inventory, &wanted.inventory)?;
         survey.foreign.retain(|path| !is_working_name(path));
         self.check_for_obstacles(&survey, &wanted.inventory)?;
-        let changes = Changes::of(&self.folder, &survey.our_files, &record, &wanted.inventory, mode)?;
+        let changes = Changes::of(&self.folder, &survey.our_files, &stored, &wanted.inventory, mode)?;
         self.check_for_edits(&changes)?;
-        if changes.is_empty() && record == wanted {
+        if changes.is_empty() && stored == wanted {
             return Ok(survey.foreign);
         }
 
         survey.our_folders.iter().for_each(|folder| unlocked.add(&self.folder.join(folder)));
         let is_only_old_tree =
-            survey.foreign.is_empty() && survey.our_files.iter().all(|path| record.inventory.files.contains_key(path));
+            survey.foreign.is_empty() && survey.our_files.iter().all(|path| stored.inventory.files.contains_key(path));
         let twin =
             if self.can_exchange && is_only_old_tree && unlocked.is_empty() { self.twin(&survey)? } else { None };
         let staging = match &twin {
@@ -54,7 +54,7 @@ impl Destination {
             None => create_readable(&self.folder.join(STAGING)).map(|()| self.folder.join(STAGING))?,
         };
         // A hard link has the time of the cache's file, which may be earlier than what was built from the old tree.
-        let has_old_tree = !record.inventory.files.is_empty();
+        let has_old_tree = !stored.inventory.files.is_empty();
         let mode = if has_old_tree && mode == LinkMode::Hardlink { LinkMode::Auto } else { mode };
         tree.write_some(&staging, mode, |path| changes.written.contains(path))?;
         for path in &changes.unshared {
@@ -62,7 +62,7 @@ impl Destination {
             fs_err::File::open(staging.join(path))?.set_modified(time)?;
         }
         if twin.is_none() || !self.exchange(&staging, &changes, &wanted)? {
-            self.move_files(&staging, &survey, changes, record, &wanted)?;
+            self.move_files(&staging, &survey, changes, stored, &wanted)?;
         }
         Ok(survey.foreign)
     }
@@ -97,7 +97,7 @@ impl Destination {
     }
 
     /// False if the file system cannot link the files or move the folder, as with a lower layer of a container image.
-    fn exchange(&self, staging: &Path, changes: &Changes, wanted: &Record) -> Result<bool> {
+    fn exchange(&self, staging: &Path, changes: &Changes, wanted: &InventoryFile) -> Result<bool> {
         create_parents(staging, wanted.inventory.files.keys())?;
         let mut unchanged = wanted.inventory.files.keys().filter(|path| !changes.written.contains(*path));
         if !unchanged.all(|path| fs_err::hard_link(self.folder.join(path), staging.join(path)).is_ok()) {
@@ -124,11 +124,11 @@ impl Destination {
         staging: &Path,
         survey: &FolderSurvey,
         changes: Changes,
-        mut both: Record,
-        wanted: &Record,
+        mut both: InventoryFile,
+        wanted: &InventoryFile,
     ) -> Result<()> {
-        let publish = |record: &Record| -> Result<()> {
-            record.write(staging)?;
+        let publish = |stored: &InventoryFile| -> Result<()> {
+            stored.write(staging)?;
             Ok(fs_err::rename(staging.join(INVENTORY), self.folder.join(INVENTORY))?)
         };
         // Until the end, the inventory lists both trees. After a kill, `verify` then fails, and the next fetch still

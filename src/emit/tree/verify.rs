@@ -1,4 +1,4 @@
-//! Checks a written tree against the digests recorded in it.
+//! Checks a written tree against the digests in its inventory.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -20,7 +20,7 @@ const SCHEMA: u64 = 1;
 
 /// What the inventory file holds.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct InventoryFile {
     schema: u64,
     #[serde(flatten)]
     pub inventory: Inventory,
@@ -33,7 +33,7 @@ fn is_empty(inventory: &Inventory) -> bool {
     inventory.files.is_empty()
 }
 
-impl Record {
+impl InventoryFile {
     pub fn of(inventory: Inventory) -> Self {
         Self { schema: SCHEMA, inventory, outgoing: Inventory::default() }
     }
@@ -49,7 +49,7 @@ impl Record {
     }
 }
 
-/// How the file or link at `path` differs from its record, if it does.
+/// How the file or link at `path` differs from its entry, if it does.
 pub(super) fn difference(entry: &Entry, path: &Path) -> Option<&'static str> {
     match entry {
         Entry::File(facts) => facts.difference(path),
@@ -68,7 +68,7 @@ fn is_library_link(path: &str, inventory: &Inventory) -> bool {
 
 /// Fails unless the tree holds exactly what was written. Returns the number of files and links that were checked.
 pub fn verify(root: &Path) -> Result<usize> {
-    let inventory = Record::read(root)?.inventory;
+    let inventory = InventoryFile::read(root)?.inventory;
     // A tree of `run` links to installed libraries. Only the link itself is checked, so it may lead anywhere.
     let mut inside = inventory.clone();
     inside.files.retain(|path, entry| !matches!(entry, Entry::Link { link } if link.starts_with('/') && is_library_link(path, &inventory)));

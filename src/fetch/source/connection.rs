@@ -96,7 +96,7 @@ impl<'a> Connections<'a> {
         let end = range.as_ref().map(|range| range.end).or(size).or(transfer.spool.size());
         let mut buffer = vec![0; BUFFER];
         let mut count = body.read(&mut buffer)?;
-        // No archive or manifest starts like this. It is checked first, so that a login page cannot spoil the spool.
+        // No archive or release list starts like this. It is checked first, so that a login page cannot spoil the spool.
         if offset == 0 && buffer[..count].trim_ascii_start().starts_with(b"<") {
             return Err(Fault::Refused(
                 "sent a web page, probably a login page, in place of the file; check the credentials and the proxy"

@@ -41,8 +41,8 @@ impl Store {
 
     /// Writes the verified file itself to `path`, all at once. Returns the bytes downloaded.
     pub fn save(&self, remote: &Remote, sha256: Sha256, path: &Path) -> Result<u64> {
-        if let Some(manifest) = self.cached_redistrib(sha256) {
-            return Ok(write_atomic(&manifest[..], path, 0o644).map(|()| 0)?);
+        if let Some(release_list) = self.cached_redistrib(sha256) {
+            return Ok(write_atomic(&release_list[..], path, 0o644).map(|()| 0)?);
         }
         let key = sha256.to_string();
         let _locks = (self.lock_in_use(&key), self.lock_for_filling(&key, remote)?);

@@ -99,7 +99,7 @@ impl StoredPart {
     ) -> Result<Self> {
         create_shared_folder(&folder)?;
         let part = Self { folder, archive: archive.to_owned(), sealed_at, from_whole, inventory };
-        part.record().map(|()| part)
+        part.write_inventory().map(|()| part)
     }
 
     pub(super) fn move_to(self, folder: PathBuf) -> Result<Self> {
@@ -117,7 +117,7 @@ impl StoredPart {
         Ok(())
     }
 
-    pub(super) fn record(&self) -> Result<()> {
+    pub(super) fn write_inventory(&self) -> Result<()> {
         write_read_only(self, &self.folder.join(INVENTORY))
     }
 

@@ -253,7 +253,7 @@ impl Job<'_> {
                 // Left in place, since another job may be reading it.
                 Ok(Some(mut present)) if present.inventory == inventory => {
                     present.from_whole |= unpacked.from_whole;
-                    present.record()?;
+                    present.write_inventory()?;
                     stored.insert(part, present);
                     continue;
                 }

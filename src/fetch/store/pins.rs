@@ -68,7 +68,7 @@ fn rehash_old_entry(entry: &Path, recorded: &PartPins, may_write: bool) -> Optio
     let real = digests_of(parts.iter().map(|(part, stored)| (part, &stored.inventory)));
     let pins = PartPins::new(recorded.wheel.clone(), recorded.wheel_sha256, recorded.size, recorded.tail, &real);
     let own = OwnPins { pins, by_record: digests(recorded) };
-    if may_write && parts.values().all(|stored| stored.record().is_ok()) {
+    if may_write && parts.values().all(|stored| stored.write_inventory().is_ok()) {
         // A failure only means that the next run hashes again.
         entry::write_own_pins(entry, &own).ok();
     }

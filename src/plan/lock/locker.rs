@@ -185,7 +185,7 @@ impl<'a> Locker<'a> {
         if !is_in(&self.learner.index) {
             let source = hint::name("--source");
             return Err(Error::lock(format!("no source has {product} {typed}:\n{}", report::join(failures, "\n"))).with_hint(format!(
-                "check the version, or run again with a {source} that has it: an index for wheels, `nvidia` or a folder for a manifest"
+                "check the version, or run again with a {source} that has it: an index for wheels, `nvidia` or a folder for a release list"
             )));
         }
         if is_new && known.is_some() && !failures.is_empty() {

@@ -1,4 +1,4 @@
-//! Every pin at hand: the lock's, the catalog's, and those of NVIDIA's manifests that have been read.
+//! Every pin at hand: the lock's, the catalog's, and those of NVIDIA's release lists that have been read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -94,7 +94,7 @@ impl PinIndex {
         wheels::builds(product, self).into_iter().chain(redist::builds(product, self)).collect()
     }
 
-    /// The component's version in a CUDA release. NVIDIA's manifest wins, since `cuda-toolkit` 12.5.1 repeats 12.5.0's.
+    /// The component's version in a CUDA release. NVIDIA's release list wins, since `cuda-toolkit` 12.5.1 repeats 12.5.0's.
     pub fn toolkit_version(&self, component: &Component, cuda: &Version) -> Option<&Version> {
         let listed = redist::archives_of(self, component, cuda).next().map(|(row, _)| &row.version);
         listed.or_else(|| {

@@ -11,7 +11,7 @@ use crate::catalog::{Pins, Remote};
 use crate::fetch::source::{Fault, Transfer};
 use crate::fetch::store::Store;
 
-/// For files that are read into memory, such as NVIDIA's manifests.
+/// For files that are read into memory, such as NVIDIA's release lists.
 const MAX_BYTES: u64 = 16 << 20;
 
 pub struct Learner<'a> {

@@ -1,4 +1,4 @@
-//! NVIDIA's `.tar.xz` archives, which its `redistrib_*.json` manifests list.
+//! NVIDIA's `.tar.xz` archives, which its release lists name.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::fetch::source::Fault;
 
 pub struct Redist;
 
-/// What NVIDIA's manifest says of one component on one platform.
+/// What NVIDIA's release list says of one component on one platform.
 pub enum Listing<'a> {
     Found(&'a ArchivePin, PinnedBy),
     Unread(&'a RedistribPin),
@@ -41,7 +41,7 @@ impl Provider for Redist {
             let is_version = query.version.as_ref().is_none_or(|version| version.agrees_with(&row.version));
             return offer(Listing::Found(row, by)).filter(|_| is_version);
         }
-        // No source had the manifest when the lock was written, so the lock pins that in place of its archives.
+        // No source had the release list when the lock was written, so the lock pins that in place of its archives.
         let (pin, _) = redistrib(index, query.component.product, query.release.as_ref()?)?;
         offer(listing(query, index, query.is_arm_unified())).filter(|_| pin.remote().filename == filename)
     }
@@ -56,7 +56,7 @@ impl Provider for Redist {
             let last = releases(component.product, index).into_iter().filter(|earlier| *earlier < since).max()?;
             let flag = format!("--{}", component.release_setting.as_ref()?.replace('_', "-"));
             return Some(format!(
-                "NVIDIA's manifests no longer list it from {since} on; take that of an earlier release with {}, or use the installed one",
+                "NVIDIA's release lists no longer have it from {since} on; take that of an earlier release with {}, or use the installed one",
                 hint::setting(flag, last)
             ));
         }
@@ -66,7 +66,7 @@ impl Provider for Redist {
         }
         let lock = query.request.lock_command(&[Setting::new("--source", "nvidia")]);
         (self.is_choice_for(component) && redistrib(index, component.product, release).is_none())
-            .then(|| format!("if NVIDIA has an archive, {lock} pins the manifest that lists it"))
+            .then(|| format!("if NVIDIA has an archive, {lock} pins the release list that names it"))
     }
 
     fn pins(&self, query: &Query, index: &PinIndex) -> NeededPins {
@@ -85,7 +85,7 @@ impl Provider for Redist {
         NeededPins { pins, splittable: Vec::new() }
     }
 
-    /// A pinned manifest that no source has stays pinned, and is read when one of its archives is needed.
+    /// A pinned release list that no source has stays pinned, and is read when one of its archives is needed.
     fn learn_files(&self, queries: &[Query], learner: &mut Learner) -> Result<()> {
         let unread = |query: &Query| match listing(query, &learner.index, true) {
             Listing::Unread(pin) => Some(pin.clone()),
@@ -170,7 +170,7 @@ pub fn learn_release(release: &Release, learner: &mut Learner) -> Result<()> {
         Ok((pins, source)) => learner.accept(pins, &source),
         Err(_) if !release.is_new && redistrib(&learner.index, product, &number).is_none() => {
             report::note(format!(
-                "no source has NVIDIA's manifest of {product} {number}, so the lock pins no archive of it"
+                "no source has NVIDIA's release list of {product} {number}, so the lock pins no archive of it"
             ));
             Ok(())
         }
@@ -218,14 +218,14 @@ pub fn listing<'a>(query: &Query, index: &'a PinIndex, servers_suit_tegra: bool)
     }
 }
 
-/// NVIDIA names some cuDNN manifests by three numbers, some by four, and some by both; the closest name wins.
+/// NVIDIA names some cuDNN release lists by three numbers, some by four, and some by both; the closest name wins.
 fn redistrib<'a>(index: &'a PinIndex, product: Product, version: &Version) -> Option<(&'a RedistribPin, PinnedBy)> {
     let rows = index.rows(|pins| &pins.redistribs);
     let rows = rows.filter(|(row, _)| row.product == product && row.release.agrees_with(version));
     rows.min_by_key(|(row, _)| (!has_read(index, row), row.release != *version))
 }
 
-/// A lock holds only some of a manifest's rows, so it does not count.
+/// A lock holds only some of a release list's rows, so it does not count.
 pub fn has_read(index: &PinIndex, pin: &RedistribPin) -> bool {
     let mut rows = index.rows(|pins| &pins.archives);
     rows.any(|(row, by)| by != PinnedBy::Lock && row.product == pin.product && row.release == pin.release)
@@ -255,7 +255,7 @@ fn of_major<'a>(
     })
 }
 
-/// The manifest's own pin and all of its archives, and the source that gave it.
+/// The release list's own pin and all of its archives, and the source that gave it.
 pub(super) fn download_redistrib(learner: &Learner, product: Product, release: &Version) -> Result<(Pins, String)> {
     learner.read_small(&RedistribPin::remote_of(product, release), None, |json| {
         let pin = RedistribPin { product, release: release.clone(), sha256: Sha256::of(&json), from_server: true };

@@ -41,7 +41,7 @@ pub fn add_wheels(catalog: &mut Pins, store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Pins one of NVIDIA's manifests, unless it is pinned, and adds its archives.
+/// Pins one of NVIDIA's release lists, unless it is pinned, and adds its archives.
 pub fn add_redistrib(catalog: &mut Pins, store: &Store, product: Product, release: &Version) -> Result<()> {
     let pins = match catalog.redistribs.iter().find(|row| row.product == product && row.release == *release) {
         Some(pin) => Pins { archives: redist::parse(pin, &store.redistrib(pin)?)?, ..Pins::default() },

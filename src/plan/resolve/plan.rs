@@ -27,7 +27,7 @@ pub struct Plan {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Planned {
     pub component: Component,
-    /// Unknown while only an unread manifest of NVIDIA's lists it, and for a toolkit component that is overridden.
+    /// Unknown while only an unread release list of NVIDIA's names it, and for a toolkit component that is overridden.
     pub version: Option<Version>,
     /// What follows `.so.` in its main library's name.
     pub library_suffix: String,

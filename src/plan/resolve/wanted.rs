@@ -242,7 +242,7 @@ impl Resolver<'_> {
             spellings.min_by_key(|(spelling, _)| strsim::damerau_levenshtein(&plain(typed), &plain(spelling)));
         let closest = closest.map(|(_, name)| name).unwrap_or_default();
         Error::request(format!("there is no component {typed:?}; the closest is {closest}")).with_hint(format!(
-            "name any entry of NVIDIA's manifest, or one of {}",
+            "name any entry of NVIDIA's release list, or one of {}",
             report::list(self.table.iter().map(|component| &component.name))
         ))
     }

@@ -190,7 +190,7 @@ fn choice(query: &Query, index: &PinIndex) -> (Option<String>, Option<String>) {
     let component = query.component;
     let (archive, is_listed) = match redist::listing(query, index, true) {
         Listing::Found(row, _) => (Some(Remote::redist(row.product, &row.path).filename), true),
-        // Where the catalog lists the archives of a manifest, the lock would have copied the one for this component.
+        // Where the catalog lists the archives of a release list, the lock would have copied the one for this component.
         Listing::Unread(pin) if !redist::has_read(&PinIndex::default(), pin) => (Some(pin.remote().filename), false),
         _ => (None, false),
     };
