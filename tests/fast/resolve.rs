@@ -231,9 +231,9 @@ fn it_says_how_much_a_fetch_would_download_and_which_wheels_come_whole() {
     let bytes = |more: &str| resolve(&format!("{selection} --nccl 2.28.9 {more}"))["download_bytes"].as_u64().unwrap();
     assert_eq!(bytes("--parts headers,libs") / 1_000_000, 196);
     assert!((1..1_000_000).contains(&bytes("--parts headers,stubs")));
-    // This library keeps a table at its end, and a fetch of the real wheel takes 93 MB.
+    // This library keeps a table at its end, which a restart point reaches.
     let late_table = resolve("--cuda 13.2.2 --component cusolver --no-deps --platform amd64 --parts headers,stubs");
-    assert!((85_000_000..100_000_000).contains(&late_table["download_bytes"].as_u64().unwrap()));
+    assert!((1..1_000_000).contains(&late_table["download_bytes"].as_u64().unwrap()));
     let sandbox = Sandbox::new();
     let whole = sandbox.run(&format!("resolve {selection} --nccl 2.28.9 --parts headers --source pip")).succeeds();
     whole.says("whole since its source serves only whole files").says("a fetch would download 196");
