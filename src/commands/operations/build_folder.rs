@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::implied_folders;
 use crate::base::error::{Error, Result};
 use crate::catalog::conda::toolchain::{CLANG, GCC};
 use crate::catalog::{Part, Version};
@@ -34,7 +35,12 @@ pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Pat
     let builds = |(position, word): (usize, &String)| {
         is_tool(word) && !matches!(words.get(position + 1).map(String::as_str), Some("-E" | "--version"))
     };
-    if !words.iter().enumerate().any(builds) || words.iter().any(|word| STARTS_ANEW.contains(&word.as_str())) {
+    let mut folders = implied_folders::of_python_build(words);
+    folders.retain(|folder| folder.join("CMakeCache.txt").exists());
+    if words.iter().enumerate().any(builds) {
+        folders.extend(named_folders(words));
+    }
+    if folders.is_empty() || words.iter().any(|word| STARTS_ANEW.contains(&word.as_str())) {
         return Ok(());
     }
     let selected = Selected { tree, manifest: Manifest::read(tree)?, all_trees };
@@ -43,7 +49,7 @@ pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Pat
         let path = path.strip_prefix(".").unwrap_or(path);
         removed.iter().any(|word| word.contains('*') || path.starts_with(word.trim_start_matches("./")))
     };
-    for folder in named_folders(words).into_iter().filter(|folder| !is_removed(&folder.join("CMakeCache.txt"))) {
+    for folder in folders.into_iter().filter(|folder| !is_removed(&folder.join("CMakeCache.txt"))) {
         let Ok(text) = std::fs::read_to_string(folder.join("CMakeCache.txt")) else {
             // A variable such as `OUT=cuda12` may choose among several folders of objects.
             let depth = if words.iter().any(|word| word.contains('=')) { 1 } else { OBJECT_DEPTH };
@@ -57,7 +63,7 @@ pub(super) fn refuse_stale_folder(words: &[String], tree: &Path, all_trees: &Pat
         let stale = cache.other_toolkit().or_else(|| cache.other_nvcc()).or_else(|| cache.other_host_compiler());
         if let Some(what) = stale.or_else(|| cache.other_gpus().filter(|_| !sets_gpus)) {
             return Err(Error::request(format!("the build folder {} was configured for {what}", folder.display()))
-                .with_hint("configure it again under `cudapin run` with `cmake --fresh`, or use a new build folder"));
+                .with_hint("delete that folder, configure it again with `cmake --fresh`, or use a new build folder"));
         }
     }
     Ok(())
@@ -97,7 +103,7 @@ fn named_folders(words: &[String]) -> Vec<PathBuf> {
         false => word.strip_prefix("-B").or(word.strip_prefix("-C")).map(PathBuf::from),
     };
     let folders: Vec<_> = words.iter().enumerate().filter_map(named_at).collect();
-    if folders.is_empty() { vec![".".into()] } else { folders }
+    if folders.is_empty() { implied_folders::of_preset(words).unwrap_or_else(|| vec![".".into()]) } else { folders }
 }
 
 /// The tree of this run.

@@ -5,6 +5,7 @@ mod build_folder;
 mod cached_tree;
 mod fetch;
 mod hints;
+mod implied_folders;
 mod lock;
 mod lock_sets;
 mod prewarm;

@@ -127,3 +127,43 @@ fn a_cmake_folder_for_another_toolkit_or_other_gpus_stops_the_run() {
     sandbox.write("build/CMakeCache.txt", with_gpus("90-real"));
     cmake("-Bbuild").succeeds().says("ran");
 }
+
+#[test]
+fn the_folder_of_a_preset_or_a_python_build_is_examined_too() {
+    let sandbox = with_two_nccls();
+    let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
+    sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
+    sandbox.run("lock").succeeds();
+    sandbox.write("kept/pyproject.toml", "[tool.scikit-build]\nbuild-dir = 'out/{wheel_tag}'");
+    sandbox.write("setup.py", "");
+    sandbox.write(
+        "base.json",
+        r#"{"configurePresets": [{"name": "base", "binaryDir": "${sourceDir}/out/${presetName}"}]}"#,
+    );
+    sandbox.write(
+        "CMakePresets.json",
+        r#"{"include": ["base.json"], "buildPresets": [{"name": "all", "configurePreset": "old"}],
+            "configurePresets": [{"name": "old", "inherits": "base"}, {"name": "new", "inherits": ["base"]}]}"#,
+    );
+    let entry = run(&sandbox, "", "echo NCCL:PATH=$CUDAPIN_TREE/include").succeeds().stdout;
+    for folder in ["kept/out/cp311", "build/temp.linux", "out/old"] {
+        sandbox.write(&format!("{folder}/CMakeCache.txt"), &entry);
+    }
+    for tool in ["cmake", "pip", "uv"] {
+        sandbox.script(&format!("bin/{tool}"), "true");
+    }
+    for (command, folder) in [
+        ("pip wheel ./kept", "kept/out/cp311"),
+        ("uv build --wheel kept", "kept/out/cp311"),
+        ("pip install -e .[test]", "build/temp.linux"),
+        ("cmake --preset=old", "out/old"),
+        ("cmake --build --preset all", "out/old"),
+    ] {
+        sandbox.run(&format!("run -- bin/{command}")).succeeds();
+        let stale = format!("{folder} was configured for another toolkit");
+        sandbox.run(&format!("run --toolkit older -- bin/{command}")).fails().says(&stale);
+    }
+    for elsewhere in ["pip wheel kept -Cbuild-dir=older", "pip install numpy", "uv build kept", "cmake --preset new"] {
+        sandbox.run(&format!("run --toolkit older -- bin/{elsewhere}")).succeeds();
+    }
+}
