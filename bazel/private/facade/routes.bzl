@@ -30,7 +30,8 @@ def component_routes(component):
     row = COMPONENTS[component]
     routes = {name: _route(component, [name]) for name in row["libraries"]}
     if "headers" in row["parts"]:
-        routes["headers"] = _route(component, HEADER_TARGETS)
+        # The compiler's headers come from the same file as its programs, which spares a cross build a second download.
+        routes["headers"] = _route(component, HEADER_TARGETS, is_executable = row["is_compiler"])
     for part in row["parts"]:
         targets = [path for path, its_part in row["files"].items() if its_part == part]
         is_executable = part == "tools" and row["host_tools"]

@@ -68,8 +68,9 @@ def _declare_variant(toolkit, variant, patches, settings, rules_ml_toolchain):
         if toolkit["name"] != DEFAULT_TOOLKIT and row["product"] not in toolkit["versions"]:
             continue
 
-        # Only executables differ with the execution platform, so the other parts exist once for each target CPU.
-        for part in [part for part in row["parts"] if not variant.is_cross or (row["host_tools"] and part in ["tools", ROOT])]:
+        # Only executables and the compiler's headers differ with the execution platform. Other parts exist once for each target CPU.
+        for_execution = (["tools"] if row["host_tools"] else []) + (["headers", ROOT] if row["is_compiler"] else [])
+        for part in [part for part in row["parts"] if not variant.is_cross or part in for_execution]:
             name = component + "_" + part
             own_patches = {patch: owner for patch, owner in patches.items() if part == ROOT or (owner, part) == (component, "headers")}
             part_repository(name = "cudapin_" + name + variant.suffix, part = name, patches = own_patches, plan = "@{}//:version.bzl".format(plan))

@@ -201,8 +201,13 @@ impl<'a> Writer<'a> {
 
     fn add_headers(&self, build: &mut BuildFile, component: &Component) {
         let own = |target: &str| self.part_target(&component.name, &Part::Headers.to_string(), target);
-        let included =
-            self.existing(&component.deps.includes).into_iter().map(|other| format!("//{}:headers", other.name));
+        // The compiler's headers follow the execution platform and all others do not, so they may be in another variant.
+        let included = self.existing(&component.deps.includes).into_iter().map(|other| {
+            match other.bazel.repository.as_ref().filter(|_| component.bazel.toolkit_root || other.bazel.toolkit_root) {
+                Some(public) => format!("@{public}//:headers"),
+                None => format!("//{}:headers", other.name),
+            }
+        });
         let has_gcc = !self.resolver.toolchains.is_empty();
         let gcc_check = has_gcc.then(|| self.variant.label("gcc:is_in_use"));
         let deps: Vec<_> = [own("headers")].into_iter().chain(included).chain(gcc_check).collect();
