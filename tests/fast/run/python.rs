@@ -119,3 +119,29 @@ fn a_torch_without_nvidias_packages_gives_its_own_release_or_the_true_cause() {
     sandbox.install_torch("2.8.0a0+5228986c39.nv25.6", "None\nhip: Optional[str] = '6.4.43482'");
     sandbox.run("resolve --python env").fails().says("AMD's ROCm").never_says("CPU-only");
 }
+
+#[test]
+fn only_the_headers_of_another_torch_stop_the_compiler() {
+    let sandbox = with_runtime();
+    sandbox.install_torch("2.11.0", "'13.99'");
+    let version = |minor: u32| {
+        format!("#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR {minor}\n#define TORCH_VERSION_PATCH 0\n")
+    };
+    let guarded = "#ifdef TORCH_TARGET_VERSION\n#error not stable\n#endif\n#include <torch/headeronly/version.h>\n";
+    for (folder, minor) in [("matched", 11), ("newer", 12)] {
+        sandbox.write(&format!("{folder}/torch/version.h"), guarded);
+        sandbox.write(&format!("{folder}/torch/headeronly/version.h"), version(minor));
+    }
+    sandbox.write("older/torch/version.h", version(6));
+    sandbox.write("unrelated/torch/version.h", "");
+    let compile = |options: &str| {
+        let script = format!("set -- $NVCC_APPEND_FLAGS; cc -include ${{1#--pre-include=}} {options} -E - </dev/null");
+        command(&sandbox, &format!("--python env {MATCHED}"), &script).outcome()
+    };
+    for options in ["", "-Imatched", "-Imatched -DTORCH_TARGET_VERSION=1", "-Iunrelated"] {
+        compile(options).succeeds();
+    }
+    for options in ["-Iolder", "-Inewer", "-Inewer -DTORCH_TARGET_VERSION=1"] {
+        compile(options).fails().says("matched torch 2.11.0, but this build has another").never_says("not stable");
+    }
+}
