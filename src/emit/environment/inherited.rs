@@ -130,7 +130,7 @@ impl Environment {
         let Some(other) = nvcc.as_deref().and_then(|nvcc| nvcc.parent()?.parent()) else { return Ok(()) };
         let release = release_of(other);
         if release.as_ref().is_some_and(|release| release.agrees_with(&cuda)) && self.root.is_plain() {
-            self.put_first_for_nvcc();
+            self.put_first_for_nvcc("include");
             return Ok(());
         }
         let of_other_products = self.components.iter().filter_map(|name| Component::find(name, Some(&cuda)));

@@ -6,7 +6,7 @@ use super::{Environment, gpu_variables};
 use crate::base::error::{Error, Result};
 use crate::base::hint;
 use crate::base::report;
-use crate::catalog::{Part, Product};
+use crate::catalog::{Part, Platform, Product};
 use crate::emit::manifest::{MANIFEST, Manifest};
 use crate::emit::toolkit::{LOADER_FOLDER, STUBS_BY_SONAME, SYSTEM_STUBS, pkg_config};
 
@@ -35,7 +35,7 @@ impl Environment {
         environment.add_products(&manifest, &root, easybuild);
         environment.add_search_paths(&manifest, &root);
         environment.add_gcc(&root, manifest.platform);
-        environment.add_linker_options(&root);
+        environment.add_linker_options(&root, manifest.platform);
         Ok(environment)
     }
 
@@ -89,7 +89,7 @@ impl Environment {
 
     /// clang searches `LIBRARY_PATH` last, and a cross compiler never. No variable leads a linker, and not also the
     /// loader, to the stubs that a shared library needs. So both take options, in a form that nvcc accepts too.
-    fn add_linker_options(&mut self, root: &Root) {
+    fn add_linker_options(&mut self, root: &Root, target: Platform) {
         let folders = root.existing(&["lib", SYSTEM_STUBS]).into_iter();
         // make, CMake and Meson agree on how to quote a space, but on no other special character.
         let mut options: Vec<_> = match root.0.chars().find(|c| !is_plain(*c) && *c != ' ') {
@@ -100,7 +100,10 @@ impl Environment {
         // nvcc searches its own tree before `CPATH` and `LIBRARY_PATH`, so a later tree needs options to win. It must not
         // win with the runtime's headers alone, which have to match the compiler.
         if root.is_plain() && root.has("bin/nvcc") == root.has("include/cuda_runtime.h") {
-            self.put_first_for_nvcc();
+            // The tree's own nvcc has this name for the folder. CMake would take one of another name for the host
+            // compiler's, and drop its `-isystem`, so that warnings in NVIDIA's headers would count.
+            let as_in_nvcc = format!("targets/{}-linux/include", target.key().trim_start_matches("linux-"));
+            self.put_first_for_nvcc(if self.has_nvcc() && root.has(&as_in_nvcc) { &as_in_nvcc } else { "include" });
         }
         if root.has(STUBS_BY_SONAME) {
             // nvcc hands the option to a shell unquoted. Where no path can be given, the linker is told not to insist
@@ -116,8 +119,8 @@ impl Environment {
         self.options.retain(|_, options| !options.is_empty());
     }
 
-    pub(super) fn put_first_for_nvcc(&mut self) {
-        let search = [("-I", "include"), ("-L", "lib")].into_iter().filter(|(_, folder)| self.root.has(folder));
+    pub(super) fn put_first_for_nvcc(&mut self, headers: &str) {
+        let search = [("-I", headers), ("-L", "lib")].into_iter().filter(|(_, folder)| self.root.has(folder));
         let search = search.map(|(option, folder)| format!("{option}{}", self.root.join(folder)));
         self.options.entry("NVCC_APPEND_FLAGS").or_default().extend(search);
     }

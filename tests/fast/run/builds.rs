@@ -167,3 +167,14 @@ fn the_folder_of_a_preset_or_a_python_build_is_examined_too() {
         sandbox.run(&format!("run --toolkit older -- bin/{elsewhere}")).succeeds();
     }
 }
+
+/// CMake takes any other folder in this list for the compiler's own, and then gives `.cu` files no `-isystem` for it.
+#[test]
+fn the_host_compiler_knows_the_trees_headers_only_by_the_name_that_nvcc_gives_them() {
+    let (sandbox, _) = Sandbox::with_release(100);
+    sandbox.run(&format!("fetch {CUDA} --out out")).succeeds();
+    sandbox.write("out/include/cuda_runtime.h", "");
+    let script = r#"eval "$($CUDAPIN env out)"; set -- $NVCC_APPEND_FLAGS
+        cc $1 -I$CUDA_HOME/targets/x86_64-linux/include -v -E - </dev/null 2>&1 | sed -n "/cccl$/d; s,^ $CUDA_HOME/,,p""#;
+    assert_eq!(sandbox.shell(script).succeeds().stdout, "targets/x86_64-linux/include\n");
+}
