@@ -43,6 +43,7 @@ fn every_version_that_the_requirement_allows_is_tried() {
     let nvrtc = |requirement: &str| audit(&sandbox, &members, &[requirement], "--cuda 13.0.2");
     nvrtc("nvidia-cuda-nvrtc>=13.0.88,<14").fails().says("libnvrtc-builtins.so.13.0");
     nvrtc("nvidia-cuda-nvrtc>=13.1,<14").succeeds();
+    nvrtc("nvidia-cuda-nvrtc>=13.1").fails().says("require `nvidia-cuda-nvrtc>=13.1,<14`");
     nvrtc("cuda-toolkit[nvrtc]~=13.1").succeeds();
     nvrtc("cuda-toolkit[nvrtc]>=13.1").fails().says("has no ceiling");
 

@@ -9,7 +9,7 @@ use super::{Auditor, frameworks};
 use crate::base::error::{Error, Result};
 use crate::base::report;
 use crate::catalog::projects::PROJECTS;
-use crate::catalog::requirement::{Allowed, MarkerValues, Requirement, split_cuda_suffix};
+use crate::catalog::requirement::{Allowed, MarkerValues, Requirement, TOOLKIT_PROJECT, split_cuda_suffix};
 use crate::catalog::{Component, Product, Version};
 
 /// Each is evaluated under each extra, so the time grows with the square.
@@ -220,9 +220,13 @@ impl<'a> Installs<'a> {
         // A toolkit wheel whose name has the CUDA major stays with that major's SONAME.
         let names_major = built.requirement.as_ref().is_some_and(|right| split_cuda_suffix(&right.project).1.is_some());
         let keeps_soname = component.wheel.keeps_soname || (component.product == Product::CUDA && names_major);
+        // The correction keeps a floor that is higher than the build's.
+        let own = &first.requirement;
+        let floor = own.lowest().filter(|floor| own.project != TOOLKIT_PROJECT && floor > version);
+        let right = floor.map_or(first.right.clone(), |floor| format!("{}>={floor},<{ceiling}", own.project));
         let text = format!(
-            "`{}` has no ceiling below {ceiling}, so pip may take a library of another name or folder; require `{}`",
-            first.requirement.text, first.right
+            "`{}` has no ceiling below {ceiling}, so pip may take a library of another name or folder; require `{right}`",
+            own.text
         );
         allowed.has_between(Some(ceiling), None).then_some((access != Access::Named && !keeps_soname, text))
     }
