@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::catalog::tables::CATALOG;
 use crate::catalog::{Component, Product, Version};
@@ -67,9 +67,51 @@ pub fn cuda_major_of<'a>(libraries: impl IntoIterator<Item = &'a String>, nvidia
 /// What the paths of alternative builds have in common, such as `libbitsandbytes_cuda128.so` and `…_cuda130.so`.
 ///
 /// A package loads only one of them, which it chooses by the CUDA release or the GPU that it finds.
-pub fn without_build_number(path: &str) -> String {
-    // A bare number counts only if it looks like a CUDA release, as 12 and 128 do. In `attn_64.so` it is no such thing.
-    const PATTERN: &str = "(cuda|cu|sm)_?[0-9][0-9_.]*[0-9][af]?|([_/.-])1[1-9][0-9]?([_/.-])";
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
-    NUMBER.replace_all(path, "$1$2$3").into_owned()
+///
+/// `major` and `release` are what the file's contents show of its CUDA. A number counts only if it agrees with them, so
+/// `attn_128.so` and `attn_192.so` are two modules.
+pub fn without_build_number(path: &str, major: Option<u32>, release: Option<(u32, u32)>) -> String {
+    static GPU: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("(^|[^a-z])sm_?[0-9]{2,3}[af]?").expect("the pattern is valid"));
+    // Such as 12, 128, 12_8 or 12.8.1, and then any further digits.
+    static CUDA: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(cuda_?|cu|[_/.-]|^)(1[1-9])(?:[_.]?([0-9])(?:[_.][0-9])?)?([0-9]*)").expect("the pattern is valid")
+    });
+    let without_release = |found: &Captures| {
+        let number = |index| found.get(index).and_then(|digits| digits.as_str().parse::<u32>().ok());
+        let is_major = match major {
+            Some(_) => number(2) == major,
+            None => number(2).is_some_and(|major| NEWEST_RELEASES.contains_key(&major)),
+        };
+        // After `cuda`, a name may give the release that the file is meant for, and not the one that compiled it.
+        let is_minor = found[1].starts_with("cu")
+            || (found[4].is_empty() && number(3).zip(release).is_none_or(|(minor, release)| minor == release.1));
+        found[usize::from(is_major && is_minor)].to_owned()
+    };
+    CUDA.replace_all(&GPU.replace_all(path, "${1}sm"), without_release).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_build_number;
+
+    #[test]
+    fn a_number_names_a_build_only_if_it_is_the_files_own_cuda_or_a_gpu() {
+        let key = |path: &str, cuda: u32| without_build_number(path, Some(cuda / 10), Some((cuda / 10, cuda % 10)));
+        for (older, newer) in [
+            ("a/liba_cuda118.so", "a/liba_cuda130.so"),
+            ("a/cu11/a.so", "a/cu13/a.so"),
+            ("a/a_64_118.so", "a/a_64_130.so"),
+            ("a/11.8/a.so", "a/13.0/a.so"),
+            ("a/a_sm80.so", "a/a_sm_100a.so"),
+        ] {
+            assert_eq!(key(older, 118), key(newer, 130));
+        }
+        for stem in ["attn_", "attn_cuda_", "prism_"] {
+            let keys = [16, 64, 112, 128, 160, 192, 256].map(|size| format!("a/{stem}{size}.so"));
+            let keys = std::collections::BTreeSet::from_iter(keys.iter().map(|path| key(path, 128)));
+            assert_eq!(keys.len(), 7, "{keys:?}");
+        }
+        assert_ne!(key("attn_120.so", 128), key("attn_128.so", 128));
+    }
 }

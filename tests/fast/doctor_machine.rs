@@ -34,8 +34,7 @@ fn a_driver_that_is_too_old_is_named_with_its_path_and_what_is_needed() {
         .succeeds()
         .says("1 x NVIDIA H100 80GB HBM3 (sm_90)")
         .says("the driver's version")
-        .never_says("the code for each GPU")
-        .says("not checked: whether NVIDIA's own libraries");
+        .never_says("the code for each GPU");
 
     // On WSL, the library's name has no version.
     sandbox.shell("mkdir wsl; cp driver/libcuda.so.1 wsl").succeeds();
@@ -131,14 +130,45 @@ fn each_package_needs_code_that_the_gpu_and_the_driver_can_run() {
     on(H100, "550.54.15").succeeds();
 
     // These are two modules, and not two builds of one.
-    install_kernels(
-        &sandbox,
-        &[("a/attn_64.so", &[Code::machine("75", 124)]), ("a/attn_128.so", &[Code::machine("90", 124)])],
-    );
-    on(H100, "550.54.15").fails().says("attn_64.so has machine code for sm_75");
+    for other in ["attn_64.so", "attn_192.so"] {
+        let (older, newer) = ([Code::machine("75", 128)], [Code::machine("90", 128)]);
+        install_kernels(&sandbox, &[(&format!("a/{other}"), &older), ("a/attn_128.so", &newer)]);
+        on(H100, "550.54.15").fails().says(&format!("{other} has machine code for sm_75"));
+    }
 
     let sandbox = with_runtime();
     doctor_after(&sandbox, sandbox.mock_machine("Tesla V100, 7.0", "580.65.06"))
         .fails()
         .says("CUDA 13 dropped the Tesla V100");
+}
+
+#[test]
+fn nvidias_own_libraries_need_code_for_the_gpu_too() {
+    let sandbox = Sandbox::new();
+    let on = |gpu: &str| doctor_after(&sandbox, sandbox.mock_machine(gpu, "570.86.10"));
+    let library = |name: &str, gpus: &[&str]| {
+        let modules: Vec<_> = gpus.iter().flat_map(|gpu| container(&[Code::machine(gpu, 128)])).collect();
+        sandbox.with_device_code(&modules, &format!("-Wl,-soname,{name}"))
+    };
+    let install_library = |wheel: &str, folder: &str, name: &str, gpus: &[&str]| {
+        install(&sandbox, wheel, &[(&format!("nvidia/{folder}/lib/{name}"), &library(name, gpus))], &[]);
+    };
+    install_library("nvidia_nccl_cu12-2.27.7", "nccl", "libnccl.so.2", &["75", "80", "90"]);
+    install_library("nvidia_cusparselt_cu12-0.7.1", "cusparselt", "libcusparseLt.so.0", &["80", "90"]);
+    on(H100).succeeds().says("the code for each GPU in NVIDIA's cusparselt, nccl").never_says("note:");
+    on("Tesla T4, 7.5").succeeds().says("note: nvidia-cusparselt-cu12 0.7.1 has no code for the Tesla T4");
+    on("Tesla V100, 7.0")
+        .fails()
+        .says("problem: nvidia-nccl-cu12 2.27.7 has no code for the Tesla V100 (sm_70)")
+        .says("cure: # install a version of nvidia-nccl-cu12 with machine code for sm_70, which is an earlier one");
+    on("NVIDIA B200, 10.0").fails().says("which is a later one");
+
+    // Kernels that are left in one file do not make up for the others.
+    let (front, back) = (library("libcublas.so.12", &["80", "90"]), library("libcublasLt.so.12", &["75", "80", "90"]));
+    let files = [("nvidia/cublas/lib/libcublas.so.12", &front[..]), ("nvidia/cublas/lib/libcublasLt.so.12", &back[..])];
+    install(&sandbox, "nvidia_cublas_cu12-12.9.1.4", &files, &[]);
+    on("Tesla T4, 7.5").fails().says("problem: nvidia-cublas-cu12 12.9.1.4 has no code for the Tesla T4");
+
+    install_library("nvidia_cufft_cu12-11.4.1.4", "cufft", "libcufft.so.11", &[]);
+    on(H100).succeeds().says("not checked: the code for each GPU in cufft");
 }

@@ -42,17 +42,19 @@ pub fn by_patterns(wheel: &mut BuiltWheel, patterns: &[String], findings: &mut F
 /// Where a wheel has one build of a file for each CUDA release, those of other releases are not held against the build.
 pub fn by_release(wheel: &mut BuiltWheel, build: &Build, findings: &mut Findings) {
     let Some(cuda) = build.cuda() else { return };
+    let release_of = |binary: &Binary| wheel.code.get(&binary.path).and_then(|code| code.release);
+    let group_of = |binary: &Binary| without_build_number(&binary.path, binary.cuda_major, release_of(binary));
     let closeness = |binary: &Binary| {
-        let release = wheel.code.get(&binary.path).and_then(|code| code.release);
+        let release = release_of(binary);
         (binary.cuda_major == Some(cuda.major()), build.is_known() && release == Some((cuda.major(), cuda.minor())))
     };
     let builds = || wheel.binaries.iter().filter(|binary| binary.role == Role::Judged && binary.cuda_major.is_some());
     let mut closest = HashMap::new();
     for binary in builds() {
-        let best = closest.entry(without_build_number(&binary.path)).or_insert((false, false));
+        let best = closest.entry(group_of(binary)).or_insert((false, false));
         *best = closeness(binary).max(*best);
     }
-    let is_passed_over = |binary: &&Binary| closeness(binary) < closest[&without_build_number(&binary.path)];
+    let is_passed_over = |binary: &&Binary| closeness(binary) < closest[&group_of(binary)];
     let others: std::collections::BTreeSet<_> =
         builds().filter(is_passed_over).map(|binary| binary.path.clone()).collect();
     if others.is_empty() {

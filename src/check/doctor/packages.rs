@@ -1,5 +1,6 @@
 //! The packages of a Python environment: their libraries, and what they require.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -260,6 +261,11 @@ impl Package {
 
     pub fn site(&self) -> &Path {
         self.dist_info.parent().unwrap_or(&self.dist_info)
+    }
+
+    /// A file's path as its wheel has it, so that the name of the environment plays no part.
+    pub fn path_in_wheel<'a>(&self, path: &'a Path) -> Cow<'a, str> {
+        path.strip_prefix(self.site()).unwrap_or(path).to_string_lossy()
     }
 
     pub fn title(&self) -> String {

@@ -78,7 +78,7 @@ impl<'a> Trial<'a> {
             }
             if preloaded.len() == count {
                 trial.assumed = preloaded.iter().map(|path| file_name(path).to_owned()).collect();
-                trial.drop_unchosen_builds(patient);
+                trial.drop_unchosen_builds(patient, package);
                 return trial;
             }
         }
@@ -107,10 +107,12 @@ impl<'a> Trial<'a> {
     }
 
     /// Of alternative builds, a package takes one that loads. If none does, only the likeliest is held against it.
-    fn drop_unchosen_builds(&mut self, patient: &Patient) {
+    fn drop_unchosen_builds(&mut self, patient: &Patient, package: &Package) {
         let mut groups: HashMap<_, Vec<_>> = HashMap::new();
         for &id in &self.own {
-            groups.entry(without_build_number(&self.process.get(id).path.to_string_lossy())).or_default().push(id);
+            let loaded = self.process.get(id);
+            let major = cuda_major_of(&loaded.object.needed, &patient.nvidia);
+            groups.entry(without_build_number(&package.path_in_wheel(&loaded.path), major, None)).or_default().push(id);
         }
         let runtime = patient.packages.runtime().map(Version::major);
         for group in groups.into_values().filter(|group| group.len() > 1) {

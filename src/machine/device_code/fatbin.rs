@@ -10,6 +10,8 @@ use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Le, ReadRef};
 
+use crate::catalog::gpus::{Architecture, Gpu};
+
 const CONTAINER_MAGIC: u32 = 0xBA55_ED50;
 const CONTAINER_HEADER: usize = 16;
 const ENTRY_HEADER: usize = 64;
@@ -58,6 +60,13 @@ pub struct Entry {
     pub has_kernels: bool,
 }
 
+impl Entry {
+    pub fn is_machine_code_for(&self, gpu: Gpu) -> bool {
+        let architecture = Architecture { gpu: Gpu(self.architecture), suffix: self.suffix };
+        self.kind == Kind::MachineCode && self.has_kernels && architecture.machine_code_runs_on(gpu)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Container {
     /// It is the input of a device link, whose result is another container.
@@ -92,6 +101,8 @@ pub struct Reader {
     pub release: Option<(u32, u32)>,
     /// The first entry that was passed over, in words.
     pub unknown: Option<String>,
+    /// If set, the reading ends once none of these GPUs is left. One leaves when linked machine code for it is seen.
+    sought: Option<Vec<Gpu>>,
     has_seen_kernels: bool,
     entry_count: usize,
     unpacked_bytes: u64,
@@ -132,6 +143,11 @@ impl Header {
 }
 
 impl Reader {
+    /// One that reads only until it has seen machine code for each of these GPUs.
+    pub fn seeking(gpus: &[Gpu]) -> Self {
+        Self { sought: Some(gpus.to_vec()), ..Self::default() }
+    }
+
     /// Reads a section. After a failure, the containers before it remain.
     pub fn read_section<S: Source + ?Sized>(
         &mut self,
@@ -140,7 +156,7 @@ impl Reader {
         is_relocatable: bool,
     ) -> Result<()> {
         let mut offset = section.start;
-        while offset < section.end {
+        while offset < section.end && !self.sought.as_ref().is_some_and(Vec::is_empty) {
             let header = read(file, offset, (section.end - offset).min(CONTAINER_HEADER as u64))?;
             // A linker may pad between containers.
             if header.iter().take(8).all(|byte| *byte == 0) {
@@ -248,7 +264,11 @@ impl Reader {
         };
         let suffixes = [(FLAG_SUFFIX_A, 'a'), (FLAG_SUFFIX_F, 'f')];
         let suffix = suffixes.iter().find(|(flag, _)| header.flags & flag != 0).map(|(_, letter)| *letter);
-        container.entries.push(Entry { kind, architecture: header.architecture, suffix, is_zstd, has_kernels });
+        let entry = Entry { kind, architecture: header.architecture, suffix, is_zstd, has_kernels };
+        if let Some(sought) = self.sought.as_mut().filter(|_| !container.is_relocatable) {
+            sought.retain(|gpu| !entry.is_machine_code_for(*gpu));
+        }
+        container.entries.push(entry);
         Ok(())
     }
 

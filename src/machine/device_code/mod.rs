@@ -51,7 +51,15 @@ pub enum Share {
 impl DeviceCode {
     /// Gives no code for a file that is not a 64-bit ELF file.
     pub fn read(file: &File) -> Self {
-        let mut reader = Reader::default();
+        Self::read_with(Reader::default(), file)
+    }
+
+    /// Stops once it has seen machine code for each of these GPUs, which in a large library saves most of the time.
+    pub fn read_until_served(file: &File, gpus: &[Gpu]) -> Self {
+        Self::read_with(Reader::seeking(gpus), file)
+    }
+
+    fn read_with(mut reader: Reader, file: &File) -> Self {
         let layout = Layout::of(file);
         let is_cubin = matches!(layout, Ok(Layout::Cubin(_)));
         let outcome = layout.and_then(|layout| match layout {
@@ -142,7 +150,6 @@ impl DeviceCode {
         let ptx_in = |container: &Container| {
             usable(container).filter(|entry| architecture(entry).ptx_runs_on(gpu)).filter_map(isa).min()
         };
-        let runs = |entry: &Entry| entry.kind == Kind::MachineCode && architecture(entry).machine_code_runs_on(gpu);
         // A device link keeps no PTX. For a GPU that it lacks, the driver links that of the relocatable code.
         let relocatable: Vec<_> = modules(true).map(ptx_in).collect();
         let mut of_link = relocatable.iter().max().copied().flatten().filter(|_| !relocatable.contains(&None));
@@ -151,7 +158,7 @@ impl DeviceCode {
         let is_unlinked = !relocatable.is_empty() && modules(false).next().is_none();
         for container in modules(false).chain(is_unlinked.then_some(&unlinked)) {
             support.modules += 1;
-            if usable(container).any(runs) {
+            if container.entries.iter().any(|entry| entry.is_machine_code_for(gpu)) {
                 support.by_machine_code += 1;
             } else if let Some(isa) = ptx_in(container).or_else(|| of_link.take()) {
                 support.by_ptx += 1;
