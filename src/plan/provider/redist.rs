@@ -120,7 +120,7 @@ pub fn builds<'a>(product: Product, index: &'a PinIndex) -> Vec<Build<'a>> {
 }
 
 /// The releases whose list is pinned, whether or not it has been read.
-pub fn releases<'a>(product: Product, index: &'a PinIndex) -> Vec<&'a Version> {
+pub fn releases(product: Product, index: &PinIndex) -> Vec<&Version> {
     let rows = index.rows(|pins| &pins.redistribs).filter(|(row, _)| row.product == product);
     rows.map(|(row, _)| &row.release).collect()
 }
