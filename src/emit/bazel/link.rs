@@ -100,7 +100,8 @@ impl Linker<'_> {
             vec![self.part_target(component, Part::Stubs, name)]
         };
         let deps = select(&format!("{}//bazel:links_stubs", self.module), stubs, libraries);
-        build.add("cc_library", &format!("{name}.shared"), json!({"deps": deps}))
+        build.load(&format!("{}//bazel/private/facade:link_only.bzl", self.module), "link_only");
+        build.add("link_only", &format!("{name}.shared"), json!({"deps": deps}))
     }
 
     fn archives(&self, component: &Component, name: &str, target: &Target) -> Vec<String> {
