@@ -7,6 +7,7 @@ mod checks;
 mod conda;
 mod contenders;
 mod inputs;
+mod lock;
 mod run;
 mod slow_link;
 
@@ -34,7 +35,7 @@ fn main() {
     let to_build_12 = inputs::cuda_12_work(&contenders.sandbox);
     let distant = slow_link::in_front_of(&fast.url);
 
-    let cases: [(&str, &dyn Fn() -> String); 25] = [
+    let cases: [(&str, &dyn Fn() -> String); 26] = [
         ("set, what a build needs, 50 MB/s in all and 50 ms", &|| contenders.race(&to_build, &distant, 3, false)),
         ("CUDA 12.8.1, what a build needs, 50 MB/s in all and 50 ms", &|| {
             contenders.race(&to_build_12, &distant, 3, false)
@@ -58,6 +59,7 @@ fn main() {
         ("CUDA 12 from conda-forge, with gcc", &|| conda::race(&contenders, "--gcc auto")),
         ("cudapin run, warm", &|| run::overhead(&["--cuda", "13.0.2"])),
         ("cudapin run --python, warm", &|| run::overhead(&["--python", kit("torch").to_str().unwrap()])),
+        ("lock --check, for two platforms", &lock::check),
         ("doctor on fresh environments", &checks::doctor),
         ("memory, audit of torch", &checks::audit_memory),
         ("memory, set", &|| contenders.peak_memory(&[&set], &fast.url)),
