@@ -156,8 +156,9 @@ fn of_two_trees_the_later_wins_under_nvcc_as_under_gcc() {
     for (first, last) in [("a", "b"), ("b", "a")] {
         for compiler in ["nvcc", "g++"] {
             let settings = format!("eval \"$($CUDAPIN env {first})\"; eval \"$($CUDAPIN env {last})\"");
-            let build =
-                format!("{compiler} -M main.cc | grep nccl.h; {compiler} main.cc -lnccl -Xlinker --trace | grep nccl");
+            // nvcc reaches its own tree's headers through the link in `targets`.
+            let header = format!("realpath $({compiler} -M main.cc | grep -o '[^ ]*/nccl.h')");
+            let build = format!("{header}; {compiler} main.cc -lnccl -Xlinker --trace | grep nccl");
             let outcome = sandbox.shell(&format!("{settings}; {build}")).succeeds();
             outcome
                 .says(&format!("/{last}/include/nccl.h"))
