@@ -17,6 +17,15 @@ fn with_two_nccls() -> Sandbox {
     sandbox
 }
 
+/// A locked project whose toolkit `older` has the older NCCL.
+fn with_two_toolkits() -> Sandbox {
+    let sandbox = with_two_nccls();
+    let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
+    sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
+    sandbox.run("lock").succeeds();
+    sandbox
+}
+
 fn with_nccl(version: &str) -> String {
     format!("--cuda 13.99.0 --nccl {version} --component nvcc,nccl --parts headers,tools")
 }
@@ -92,10 +101,7 @@ fn jobs_that_start_together_share_one_tree() {
 
 #[test]
 fn objects_of_another_toolkit_stop_make() {
-    let sandbox = with_two_nccls();
-    let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
-    sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
-    sandbox.run("lock").succeeds();
+    let sandbox = with_two_toolkits();
     sandbox.script("bin/make", "echo \"main.o: $NCCL_HOME/include/nccl.h\" >obj/main.d");
     sandbox.write("obj/main.o", "");
     sandbox.run("run -- bin/make").succeeds();
@@ -130,10 +136,7 @@ fn a_cmake_folder_for_another_toolkit_or_other_gpus_stops_the_run() {
 
 #[test]
 fn the_folder_of_a_preset_or_a_python_build_is_examined_too() {
-    let sandbox = with_two_nccls();
-    let toolkits = "cuda = '13.99.0'\nnccl = '2.99.0'\n[toolkits.older]\ncuda = '13.99.0'\nnccl = '2.98.0'";
-    sandbox.write("cudapin.toml", format!("components = ['nccl']\nparts = ['headers']\n{toolkits}"));
-    sandbox.run("lock").succeeds();
+    let sandbox = with_two_toolkits();
     sandbox.write("kept/pyproject.toml", "[tool.scikit-build]\nbuild-dir = 'out/{wheel_tag}'");
     sandbox.write("setup.py", "");
     sandbox.write(
